@@ -1,0 +1,14 @@
+"""What can be done to a forward pass.
+
+Each intervention is a small frozen value. They compose in any order, and one that cannot take
+effect is an error. Layers, heads and positions count from 0.
+"""
+
+from circuitbook.hooks import EMBED, READOUT, attn, mlp
+from circuitbook.interventions.attention import BlockEdge, ForceAttention, PatchKeyValue, RemoveAttention, RemoveHead
+from circuitbook.interventions.residual import Drop, Freeze, Replace
+
+__all__ = [
+    "EMBED", "READOUT", "BlockEdge", "Drop", "ForceAttention", "Freeze", "PatchKeyValue",
+    "RemoveAttention", "RemoveHead", "Replace", "attn", "mlp",
+]  # fmt: skip

@@ -1,0 +1,222 @@
+"""One transformer for both papers, and the one forward pass that every experiment uses."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from circuitbook.config import ModelConfig
+from circuitbook.hooks import (
+    ACTIVATIONS,
+    EMBED,
+    READOUT,
+    Activation,
+    Component,
+    Context,
+    Heads,
+    Intervention,
+    Residual,
+    Tokens,
+    Trace,
+    attn,
+    bind_all,
+    mlp,
+)
+from circuitbook.parsing import unknown
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.n_heads = config.n_heads
+        self.qkv = nn.Linear(config.d_model, 3 * config.d_model)
+        self.out = nn.Linear(config.d_model, config.d_model)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def project(self, x: Residual) -> tuple[Heads, Heads, Heads]:
+        """Queries, keys and values, split into heads."""
+        q, k, v = self.qkv(x).unflatten(-1, (3, self.n_heads, -1)).permute(2, 0, 3, 1, 4)
+        return q, k, v
+
+    def forward(
+        self, q: Heads, k: Heads, v: Heads, layer: int, edits: Sequence[Intervention], trace: Trace
+    ) -> Residual:
+        n_queries, n_keys = q.shape[2], k.shape[2]
+        scaled = q * q.shape[-1] ** -0.5
+        scores = scaled @ k.mT
+        causal = torch.ones(n_queries, n_keys, dtype=torch.bool).tril(n_keys - n_queries)
+        allowed = causal
+        for edit in edits:
+            scores = edit.on_scores(layer, scores, scaled)
+            allowed = edit.on_mask(layer, allowed)
+        if allowed is not causal and not allowed.any(-1).all():
+            raise ValueError(f"The interventions mask every key of a query in layer {layer}")
+        scores = scores + torch.where(allowed, 0.0, -torch.inf).to(scores)
+
+        pattern = scores.softmax(-1)
+        for edit in edits:
+            pattern = edit.on_pattern(layer, pattern)
+        z = self.dropout(pattern) @ v
+        for edit in edits:
+            z = edit.on_mix(layer, z, pattern, v)
+        for edit in edits:
+            z = edit.on_z(layer, z)
+        out: Residual = self.dropout(self.out(z.transpose(1, 2).flatten(2)))
+        for edit in edits:
+            out = edit.on_attn_out(layer, out)
+        trace.keep(layer, q=q, k=k, v=v, scores=scores, pattern=pattern, z=z, attn_out=out)
+        return out
+
+
+class MLP(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.up = nn.Linear(config.d_model, config.d_mlp)
+        self.gelu = nn.GELU("tanh" if config.activation == "gelu_tanh" else "none")
+        self.down = nn.Linear(config.d_mlp, config.d_model)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: Residual, layer: int = 0, trace: Trace | None = None) -> Residual:
+        hidden = self.gelu(self.up(x))
+        out: Residual = self.dropout(self.down(hidden))
+        if trace is not None:
+            trace.keep(layer, mlp_hidden=hidden, mlp_out=out)
+        return out
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.ln1 = nn.LayerNorm(config.d_model)
+        self.attn = Attention(config)
+        self.ln2 = nn.LayerNorm(config.d_model)
+        self.mlp = MLP(config)
+
+
+class Transformer(nn.Module):
+    """A decoder-only transformer whose initial weights depend on `seed` alone."""
+
+    blocks: Sequence[Block]
+
+    def __init__(self, config: ModelConfig, n_tokens: int, seed: int = 0) -> None:
+        super().__init__()
+        self.config, self.n_tokens = config, n_tokens
+        with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's stream
+            self.embed = nn.Embedding(n_tokens, config.d_model)
+            if config.n_positions:
+                self.pos_embed = nn.Embedding(config.n_positions, config.d_model)
+            self.add_module("blocks", nn.ModuleList(Block(config) for _ in range(config.n_layers)))
+            self.ln_final = nn.LayerNorm(config.d_model)
+            if not config.tied:
+                self.unembed = nn.Linear(config.d_model, n_tokens, bias=False)
+        self.dropout = nn.Dropout(config.dropout)
+        self._initialise(seed)
+        self.eval()
+
+    @torch.no_grad()
+    def _initialise(self, seed: int) -> None:
+        rng = np.random.default_rng(seed)  # unlike torch's, the same on every processor
+        for name, weight in self.named_parameters():
+            if weight.ndim == 2:
+                scope, index, *_ = name.split(".")
+                in_block = scope == "blocks"
+                scale = self.config.scales[int(index)] if in_block else self.config.init_scale
+                weight.copy_(torch.from_numpy(scale * rng.standard_normal(weight.shape)))
+            elif name.endswith("bias"):
+                weight.zero_()
+
+    @property
+    def device(self) -> torch.device:
+        return self.embed.weight.device
+
+    @property
+    def unembedding(self) -> Float[Tensor, "token d_model"]:
+        return self.embed.weight if self.config.tied else self.unembed.weight
+
+    def run(
+        self,
+        tokens: Tokens,
+        interventions: Iterable[Intervention] = (),
+        *,
+        record: Iterable[Activation] = (),
+        last: int | None = None,
+        reuse: Trace | None = None,
+    ) -> Trace:
+        """Run the model under `interventions`, keeping the logits and the activations in `record`.
+
+        Two options save work, and leave the earlier rows out of the trace. With `last`, the final
+        block computes only that many final rows. With `reuse`, a clean trace of the same tokens
+        that recorded ``k`` and ``v``, the pass starts at the first position that is changed.
+        """
+        trace = Trace(frozenset([record] if isinstance(record, str) else record))
+        for name in trace.wanted.difference(ACTIVATIONS):
+            raise unknown("activation", name, ACTIVATIONS)
+        self._check(tokens)
+        edits = bind_all(Context(self.config, tokens, tuple(interventions), self.run))
+        length = tokens.shape[1]
+        last = length if last is None else last
+        if not 1 <= last <= length:
+            raise ValueError(f"last must be between 1 and {length}, not {last}")
+        start = min(edit.first_position for edit in edits) if reuse and edits else 0
+
+        resid = self.embed(tokens[:, start:].to(self.device))
+        if self.config.n_positions:
+            resid = resid + self.pos_embed.weight[start:length]
+        resid = self.dropout(resid)
+        written = {EMBED: resid}
+
+        def read(reader: Component) -> Residual:
+            seen: Residual = resid
+            for edit in edits:
+                seen = edit.on_read(reader, seen, written)
+            return seen
+
+        for layer, block in enumerate(self.blocks):
+            trace.keep(layer, resid_pre=resid)
+            q, k, v = block.attn.project(block.ln1(read(attn(layer))))
+            if reuse and start:
+                k = torch.cat([reuse["k", layer][:, :, :start], k], dim=2)
+                v = torch.cat([reuse["v", layer][:, :, :start], v], dim=2)
+            if layer == self.config.n_layers - 1:
+                q, resid = q[:, :, -last:], resid[:, -last:]
+            written[attn(layer)] = block.attn(q, k, v, layer, edits, trace)
+            resid = resid + written[attn(layer)]
+            trace.keep(layer, resid_mid=resid)
+            written[mlp(layer)] = block.mlp(block.ln2(read(mlp(layer))), layer, trace)
+            resid = resid + written[mlp(layer)]
+            trace.keep(layer, resid_post=resid)
+
+        trace.logits = self.ln_final(read(READOUT)) @ self.unembedding.T
+        return trace
+
+    def forward(
+        self, tokens: Tokens, interventions: Iterable[Intervention] = ()
+    ) -> Float[Tensor, "batch position token"]:
+        return self.run(tokens, interventions).logits
+
+    @torch.no_grad()
+    def generate(
+        self, prompt: Tokens, n_new: int, interventions: Iterable[Intervention] = ()
+    ) -> Tokens:
+        """Decode `n_new` tokens greedily, and return only those."""
+        if n_new < 1:
+            raise ValueError(f"n_new must be at least 1, not {n_new}")
+        edits = tuple(interventions)
+        # Padding is invisible to earlier rows, and lets interventions name rows still to come.
+        tokens = nn.functional.pad(prompt.to(self.device), (0, n_new))
+        for step in range(n_new):
+            logits = self.run(tokens[:, :-1], edits, last=n_new - step).logits
+            tokens[:, prompt.shape[1] + step] = logits[:, 0].argmax(-1)
+        return tokens[:, prompt.shape[1] :]
+
+    def _check(self, tokens: Tokens) -> None:
+        if tokens.ndim != 2 or not tokens.numel():
+            raise ValueError(f"tokens must have shape (batch, position), not {tuple(tokens.shape)}")
+        if 0 < self.config.n_positions < tokens.shape[1]:
+            raise ValueError(
+                f"{tokens.shape[1]} tokens do not fit in {self.config.n_positions} positions"
+            )
+        if not tokens.is_meta and not 0 <= tokens.min() <= tokens.max() < self.n_tokens:
+            raise ValueError(f"tokens must lie between 0 and {self.n_tokens - 1}")

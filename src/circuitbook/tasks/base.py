@@ -1,0 +1,150 @@
+"""What every task provides."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
+from torch import Tensor
+
+from circuitbook.parsing import Checked, unknown
+
+IGNORE = -100
+"""A target that is neither trained on nor scored."""
+
+Array = NDArray[np.int64]
+Split = dict[str, list[int]]
+"""What a model's task held out from its training. Empty where data is drawn afresh."""
+
+# Each use of random data has its own stream, so that no seed can make two of them coincide.
+TRAINING, VALIDATION, TEST = range(1, 4)
+
+
+def stream(use: int, *keys: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(use, spawn_key=keys))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Teacher-forced sequences. The `targets` belong to the last positions of `inputs`."""
+
+    inputs: Int[Tensor, "example position"]
+    targets: Int[Tensor, "example answer"]
+
+    @classmethod
+    def from_parts(cls, prompts: Array, answers: Array) -> Self:
+        inputs = np.hstack([prompts, np.maximum(answers[:, :-1], 0)])  # IGNORE is not a token
+        return cls(torch.tensor(inputs, dtype=torch.long), torch.tensor(answers, dtype=torch.long))
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, rows: slice | Tensor | Array) -> Self:
+        return type(self)(self.inputs[rows], self.targets[rows])
+
+    @property
+    def n_answers(self) -> int:
+        return self.targets.shape[1]
+
+    @property
+    def prompts(self) -> Int[Tensor, "example position"]:
+        return self.inputs[:, : self.inputs.shape[1] - self.n_answers + 1]
+
+    def accuracy(self, predictions: Int[Tensor, "example answer"]) -> dict[str, float]:
+        """The share of scored tokens that are right, and of examples with every one right."""
+        wrong = (predictions.cpu() != self.targets) & (self.targets != IGNORE)
+        return {
+            "token_accuracy": 1 - int(wrong.sum()) / int((self.targets != IGNORE).sum()),
+            "sample_accuracy": 1 - int(wrong.any(1).sum()) / len(self),
+        }
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each slot's position in a training sequence, and the slots that it may attend to."""
+
+    positions: Int[Tensor, " slot"]
+    allowed: Bool[Tensor, "query key"]
+
+    @classmethod
+    def causal(cls, length: int) -> Self:
+        return cls(torch.arange(length), torch.ones(length, length, dtype=torch.bool).tril())
+
+
+class Feed:
+    """A run's training data. By default, fresh samples that depend on the data seed alone."""
+
+    def __init__(self, task: "Task", batch_size: int, data_seed: int) -> None:
+        self.task, self.batch_size, self.data_seed = task, batch_size, data_seed
+        self.layout = Layout.causal(task.n_positions)
+        self.state: dict[str, Tensor] = {}
+        """What a checkpoint must keep, if the feed adapts to the model."""
+
+    def draw(self, step: int, n_steps: int) -> Examples:
+        """The batches of `n_steps` steps from `step` on, one after another."""
+        return _shared_sample(self.task, n_steps * self.batch_size, self.data_seed, step)
+
+    def observe(self, losses: Float[Tensor, "example answer"]) -> None:
+        """Hear the losses of the last draw."""
+
+
+@lru_cache(maxsize=4)  # runs that advance together on a GPU share their batches
+def _shared_sample(task: "Task", n: int, data_seed: int, step: int) -> Examples:
+    return task.sample(n, stream(TRAINING, data_seed, step))
+
+
+_REGISTRY: dict[str, type["Task"]] = {}
+
+
+class Task(Checked):
+    """A source of examples. A subclass sets `key`, and its fields are the task's settings."""
+
+    key: ClassVar[str]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "key" in vars(cls):
+            _REGISTRY[cls.key] = cls
+
+    @staticmethod
+    def create(name: str, **settings: Any) -> "Task":
+        if name not in _REGISTRY:
+            raise unknown("task", name, _REGISTRY)
+        return _REGISTRY[name](**settings)
+
+    @property
+    @abstractmethod
+    def n_tokens(self) -> int:
+        """The size of the model's vocabulary."""
+
+    @property
+    @abstractmethod
+    def n_positions(self) -> int:
+        """The number of input tokens in an example."""
+
+    @property
+    def slots_per_sequence(self) -> int:
+        """The number of tokens in a row of a training batch."""
+        return self.n_positions
+
+    @abstractmethod
+    def sample(self, n: int, rng: np.random.Generator) -> Examples:
+        """Draw `n` examples."""
+
+    def split(self, seed: int) -> Split:
+        return {}
+
+    def feed(self, split: Split, batch_size: int, data_seed: int) -> Feed:
+        return Feed(self, batch_size, data_seed)
+
+    def validation(self, split: Split) -> Examples:
+        """The examples behind the learning curve."""
+        return self.sample(256, stream(VALIDATION))
+
+    def fresh(self, n: int, seed: int = 0) -> Examples:
+        """`n` examples for scoring, from a stream that training never uses."""
+        return self.sample(n, stream(TEST, seed))

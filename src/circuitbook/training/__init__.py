@@ -1,0 +1,1 @@
+"""Recipes, the training loop, the model file and the store."""

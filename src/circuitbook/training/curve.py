@@ -1,0 +1,36 @@
+"""The cheap signals that make up a learning curve."""
+
+import torch
+from torch import nn
+
+from circuitbook.interventions import RemoveAttention
+from circuitbook.model import Transformer
+from circuitbook.tasks import Examples
+from circuitbook.training.recipe import Training
+
+EARLY_POINTS = 16
+EARLY_SHARE = 0.2
+
+
+def curve_steps(plan: Training, multiple: int) -> set[int]:
+    """Evenly spaced steps, and more at the start, where a run settles on its solution."""
+    even = [point / plan.curve_points for point in range(plan.curve_points)]
+    early = [EARLY_SHARE * (point / EARLY_POINTS) ** 1.5 for point in range(EARLY_POINTS)]
+    steps = {round(share * plan.steps / multiple) * multiple for share in even + early}
+    return {min(step, plan.steps) for step in steps} | {plan.steps}
+
+
+@torch.no_grad()
+def signals(model: Transformer, examples: Examples, ablations: bool) -> dict[str, float]:
+    logits = model.run(examples.inputs, last=examples.n_answers).logits
+    loss = nn.functional.cross_entropy(logits.mT, examples.targets.to(logits.device))
+    point = {"loss": loss.item(), **examples.accuracy(logits.argmax(-1))}
+    for layer, block in enumerate(model.blocks):
+        for name, part in (("attn", block.attn), ("mlp", block.mlp)):
+            matrices = [weight for weight in part.parameters() if weight.ndim == 2]
+            point[f"{name}_{layer}_norm"] = nn.utils.get_total_norm(matrices).item()
+        if ablations:
+            trace = model.run(examples.inputs, [RemoveAttention(layer)], last=examples.n_answers)
+            for name, value in examples.accuracy(trace.logits.argmax(-1)).items():
+                point[f"{name}_without_attn_{layer}"] = value
+    return {name: float(f"{value:.4g}") for name, value in point.items()}

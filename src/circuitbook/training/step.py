@@ -1,0 +1,105 @@
+"""One optimiser step."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from circuitbook.hooks import Tokens
+from circuitbook.model import Transformer
+from circuitbook.tasks.base import Examples, Layout
+from circuitbook.training.fast import scored_loss
+from circuitbook.training.folded import Gradients, can_fold, folded_gradients
+from circuitbook.training.muon import Muon
+from circuitbook.training.recipe import Training
+
+Losses = Float[Tensor, "example answer"]
+
+
+def _bundle(weights: list[Tensor]) -> Tensor:
+    """Move the weights into one tensor, which an optimiser updates in a single pass."""
+    bundle = torch.cat([weight.detach().flatten() for weight in weights])
+    for weight, part in zip(weights, bundle.split([w.numel() for w in weights]), strict=True):
+        weight.data = part.view_as(weight)
+    if len({weight.shape for weight in weights}) == 1:
+        bundle = bundle.view(-1, *weights[0].shape)
+    bundle.grad = torch.zeros_like(bundle)
+    return bundle
+
+
+class Stepper:
+    """Trains a model on batches, wherever the model is."""
+
+    def __init__(self, model: Transformer, plan: Training, layout: Layout) -> None:
+        self.model, self.plan, device = model, plan, model.device
+        self.layout = Layout(layout.positions.to(device), layout.allowed.to(device))
+        self.rate = torch.zeros((), device=device if device.type == "cuda" else "cpu")
+
+        muon = plan.optimizer == "muon"
+        members: dict[tuple[str, object], list[Tensor]] = {}
+        for name, weight in model.named_parameters():
+            if muon and weight.ndim == 2 and name.startswith("blocks"):
+                members.setdefault(("muon", weight.shape), []).append(weight)
+            else:
+                decay = plan.weight_decay if weight.ndim == 2 and not muon else 0.0
+                members.setdefault(("adamw", decay), []).append(weight)
+        bundles = {key: _bundle(weights) for key, weights in members.items()}
+        self.bundles = {bundles[key]: weights for key, weights in members.items()}
+
+        groups = [{"params": [b], "weight_decay": d} for (kind, d), b in bundles.items() if kind == "adamw"]
+        fused, capturable = device.type != "meta", device.type == "cuda"
+        self.optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(groups, self.rate, plan.betas, fused=fused, capturable=capturable)
+        ]
+        if muon:
+            stacks = [bundle for (kind, _), bundle in bundles.items() if kind == "muon"]
+            self.optimizers.append(Muon(stacks, self.rate, plan.weight_decay))
+
+    def run(self, examples: Examples, first_step: int) -> Losses:
+        """One step for each batch in `examples`. On a GPU, this returns before they finish."""
+        device, size = self.model.device, self.plan.batch_size
+        inputs, targets = examples.inputs.to(device), examples.targets.to(device)
+        losses = []
+        self.model.train()
+        for step, batch in enumerate(zip(inputs.split(size), targets.split(size), strict=True), first_step):
+            self.rate.fill_(self.plan.rate(step))
+            losses.append(self.step(*batch))
+        self.model.eval()
+        return torch.cat(losses)
+
+    def gradients(self, inputs: Tokens, targets: Tokens) -> tuple[Gradients, Losses]:
+        """The mean loss's gradient in each weight, and each target's loss."""
+        if self.model.device.type == "cpu" and can_fold(self.model.config, self.model.n_tokens):
+            return folded_gradients(self.model, inputs, targets, self.layout)
+        loss, losses = self.loss(inputs, targets)
+        weights = list(self.model.parameters())
+        return dict(zip(weights, torch.autograd.grad(loss, weights), strict=True)), losses
+
+    def loss(self, inputs: Tokens, targets: Tokens) -> tuple[Tensor, Losses]:
+        return scored_loss(self.model, inputs, targets, self.layout)
+
+    def step(self, inputs: Tokens, targets: Tokens) -> Losses:
+        grads, losses = self.gradients(inputs, targets)
+        for bundle, weights in self.bundles.items():
+            assert bundle.grad is not None
+            torch.cat([grads[weight].flatten() for weight in weights], out=bundle.grad.view(-1))
+        if self.plan.clip_norm:
+            nn.utils.clip_grad_norm_(list(self.bundles), self.plan.clip_norm)
+        for optimizer in self.optimizers:
+            optimizer.step()
+        return losses
+
+    def state(self) -> dict[str, Tensor]:
+        """The optimisers' state, as a checkpoint keeps it."""
+        return {
+            f"{which}.{index}.{name}": value
+            for which, optimizer in enumerate(self.optimizers)
+            for index, state in optimizer.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        for key, value in state.items():
+            which, index, name = key.split(".")
+            optimizer = self.optimizers[int(which)]
+            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+            optimizer.state[weights[int(index)]][name] = value.to(self.model.device, copy=True)

@@ -1,0 +1,54 @@
+"""The one cache: models by recipe and seed, shipped with the package or trained by the user."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+from circuitbook.training.model_file import ModelFileError, TrainedModel, read_card, read_model
+from circuitbook.training.recipe import Recipe
+
+SHIPPED = Path(__file__).parents[1] / "pretrained"
+STORE_VARIABLE = "CIRCUITBOOK_STORE"
+
+
+def model_folders(root: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Each ``<task>/<name>`` folder that holds models, with its files."""
+    for folder in sorted(root.glob("*/*")):
+        if files := sorted(folder.glob("seed-*.safetensors")):
+            yield folder, files
+
+
+@cache
+def _shipped_folders(root: Path) -> dict[str, Path]:
+    return {read_card(files[0]).recipe.key: folder for folder, files in model_folders(root)}
+
+
+class Store:
+    """A folder of models: `root`, else ``$CIRCUITBOOK_STORE``, else the platform's cache folder."""
+
+    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+        default = os.environ.get(STORE_VARIABLE) or platformdirs.user_cache_dir("circuitbook")
+        self.root = Path(root or default).expanduser().resolve()
+        if self.root.exists() and not self.root.is_dir():
+            raise ValueError(f"The store {self.root} is a file, not a folder")
+
+    def path(self, recipe: Recipe, seed: int) -> Path:
+        """Where a newly trained model goes."""
+        return self.root / recipe.task.key / recipe.key / f"seed-{seed}.safetensors"
+
+    def find(self, recipe: Recipe, seed: int) -> Path | None:
+        own = self.path(recipe, seed)
+        shipped = _shipped_folders(SHIPPED).get(recipe.key, own.parent) / own.name
+        return next((path for path in (shipped, own) if path.exists()), None)
+
+    def read(self, recipe: Recipe, seed: int) -> TrainedModel:
+        path = self.find(recipe, seed)
+        if path is None:
+            raise FileNotFoundError(f"No model is stored at {self.path(recipe, seed)}")
+        model = read_model(path)
+        if (model.card.recipe.key, model.seed) != (recipe.key, seed):
+            raise ModelFileError(f"{path} holds another recipe or seed than its place says")
+        return model

@@ -1,0 +1,86 @@
+"""What one worker process does: train a cohort of runs into the store."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+
+from circuitbook.training.cuda import stream_for
+from circuitbook.training.loop import Run
+from circuitbook.training.model_file import write_model
+from circuitbook.training.recipe import Recipe
+from circuitbook.training.store import Store
+
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise glibc returns each step's activations to the system, and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "CUDA_DEVICE_MAX_CONNECTIONS": "32",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model to train. `label` names it in messages."""
+
+    recipe: Recipe
+    seed: int
+    label: str = ""
+
+    def file(self, store: Store, suffix: str) -> Path:
+        return store.path(self.recipe, self.seed).with_suffix(suffix)
+
+    def steps_done(self, store: Store) -> int:
+        try:
+            return int(self.file(store, ".progress").read_text() or 0)
+        except FileNotFoundError:
+            return self.recipe.training.steps if store.find(self.recipe, self.seed) else 0
+
+
+def prepare_process() -> None:
+    """One thread, so that the weights do not depend on the number of cores."""
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # confident softmaxes make denormals, which are very slow
+
+
+def _on_stream(device: torch.device, slot: int) -> AbstractContextManager[object]:
+    return torch.cuda.stream(stream_for(slot)) if device.type == "cuda" else nullcontext()
+
+
+def train_cohort(
+    jobs: Sequence[Job], store: Store, device: torch.device, parent: int | None = None
+) -> None:
+    """Train the jobs by turns, or stop when the `parent` process has gone.
+
+    A job that another process holds is waited for, and is not trained twice.
+    """
+    prepare_process()
+    if device.type == "cuda":
+        torch.compiler.reset()  # or the ninth shape in a process would go uncompiled
+    with ExitStack() as locks:
+        active = {}
+        for slot, job in enumerate(sorted(jobs, key=lambda job: job.file(store, ".lock"))):
+            locks.enter_context(FileLock(job.file(store, ".lock")))
+            if not store.find(job.recipe, job.seed):
+                with _on_stream(device, slot):
+                    run = Run(job.recipe, job.seed, device, job.file(store, ".checkpoint"))
+                active[slot] = job, run, run.chunks()
+        while active:
+            if parent is not None and os.getppid() != parent:
+                os._exit(1)
+            for slot, (job, run, chunks) in list(active.items()):
+                with _on_stream(device, slot):
+                    if next(chunks, "finished") == "finished":
+                        write_model(run.result(), store.path(job.recipe, job.seed))
+                        job.file(store, ".checkpoint").unlink(missing_ok=True)
+                        job.file(store, ".progress").unlink(missing_ok=True)
+                        del active[slot]
+                    else:
+                        job.file(store, ".progress").write_text(str(run.step))

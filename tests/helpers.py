@@ -1,0 +1,34 @@
+"""Small models and recipes that many tests use."""
+
+import torch
+
+from circuitbook.config import ModelConfig
+from circuitbook.model import Transformer
+from circuitbook.tasks import Sorting
+from circuitbook.training.recipe import Recipe
+
+CPU = torch.device("cpu")
+TINY = Recipe(task=Sorting(vocab=8, length=3)).change(
+    d_model=8, steps=60, batch_size=8, warmup_steps=5, curve_points=3
+)
+
+
+def random_model(n_tokens=9, seed=0, **config):
+    """A float64 model in which no bias is zero and no gain is one, so that none can go unused."""
+    config = {"d_model": 8, "init_scale": 0.4} | config
+    model = Transformer(ModelConfig(**config), n_tokens, seed).double()
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for weight in model.parameters():
+            if weight.ndim == 1:
+                weight += 0.3 * torch.randn(weight.shape, generator=generator)
+    return model
+
+
+def random_tokens(batch=4, length=6, n_tokens=9, seed=0):
+    return torch.randint(n_tokens, (batch, length), generator=torch.Generator().manual_seed(seed))
+
+
+def same_weights(first, second):
+    pairs = zip(first.state_dict().values(), second.state_dict().values(), strict=True)
+    return all(torch.equal(a, b) for a, b in pairs)

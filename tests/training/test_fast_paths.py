@@ -1,0 +1,84 @@
+import pytest
+import torch
+from helpers import random_model
+from torch.nn import functional as F
+
+from circuitbook.tasks import IGNORE, Coins, Digits, Examples, Minimum, Sorting
+from circuitbook.tasks.base import Layout
+from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX
+from circuitbook.training.folded import can_fold
+from circuitbook.training.muon import Muon
+from circuitbook.training.recipe import Training
+from circuitbook.training.step import Stepper
+
+
+def gradients(model):
+    found = {name: weight.grad.clone() for name, weight in model.named_parameters()}
+    model.zero_grad()
+    return found
+
+
+def plain(model, examples):
+    logits = model(examples.inputs)[:, -examples.n_answers :].mT
+    F.cross_entropy(logits, examples.targets).backward()
+    return F.cross_entropy(logits, examples.targets, reduction="none").detach(), gradients(model)
+
+
+def fast(model, examples, layout):
+    grads, losses = Stepper(model, Training(), layout).gradients(examples.inputs, examples.targets)
+    return losses, {name: grads[weight] for name, weight in model.named_parameters()}
+
+
+@pytest.mark.parametrize(
+    "task", [Sorting(vocab=9, length=4), Minimum(vocab=9, length=5), Coins(vocab=9, length=3)]
+)
+@pytest.mark.parametrize(
+    ("config", "folds"),
+    [
+        ({}, True),
+        ({"n_layers": 1, "activation": "gelu"}, True),
+        ({"n_layers": 4, "tied": False, "d_model": 6}, True),
+        ({"n_heads": 2}, False),
+        ({"n_layers": 3, "n_positions": 16, "tied": False}, False),
+    ],
+)
+def test_loss_and_gradients_match_the_plain_forward_pass(task, config, folds):
+    model, examples = random_model(task.n_tokens, **config), task.fresh(7)
+    assert can_fold(model.config, model.n_tokens) == folds
+    ours = fast(model, examples, Layout.causal(task.n_positions))
+    torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
+
+
+def test_a_pack_trains_like_its_examples_alone():
+    task = Digits(batches="packs")
+    feed = task.feed(task.split(0), batch_size=12, data_seed=0)
+    packs = feed.draw(0, 1)
+    tails = packs.inputs[:, PREFIX:].view(-1, 3, BRANCHES).mT
+    prefixes = packs.inputs[:, None, :PREFIX].expand(-1, BRANCHES, -1)
+    targets = packs.targets.view(-1, 2, BRANCHES).mT
+    used = targets[..., 0] != IGNORE
+    alone = Examples(torch.cat([prefixes, tails], -1)[used], targets[used])
+    assert len(packs) < len(alone) < BRANCHES * len(packs)
+
+    model = random_model(task.n_tokens, n_layers=3, n_heads=2, n_positions=13)
+    losses, found = fast(model, packs, feed.layout)
+    ours = losses.view(-1, 2, BRANCHES).mT[used], found
+    torch.testing.assert_close(ours, plain(model, alone), atol=1e-10, rtol=1e-9)
+
+
+def test_muon_follows_pytorchs_own():
+    generator = torch.Generator().manual_seed(0)
+    start = [torch.randn(shape, generator=generator) for shape in [(24, 8), (24, 8), (8, 32)]]
+    ours, theirs = ([w.clone().requires_grad_() for w in start] for _ in range(2))
+    optimizers = [
+        Muon(ours, torch.tensor(0.01), weight_decay=0.5),
+        torch.optim.Muon(theirs, 0.01, weight_decay=0.5, adjust_lr_fn="match_rms_adamw"),
+    ]
+    for _ in range(4):
+        for a, b in zip(ours, theirs, strict=True):
+            a.grad = torch.randn(a.shape, generator=generator)
+            b.grad = a.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for a, b, first in zip(ours, theirs, start, strict=True):
+        assert (a - b).norm() < 0.02 * (b - first).norm()  # theirs rounds to bfloat16
