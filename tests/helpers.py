@@ -5,6 +5,7 @@ import torch
 from circuitbook.config import ModelConfig
 from circuitbook.model import Transformer
 from circuitbook.tasks import Sorting
+from circuitbook.training.loop import Run
 from circuitbook.training.recipe import Recipe
 
 CPU = torch.device("cpu")
@@ -29,6 +30,16 @@ def random_tokens(batch=4, length=6, n_tokens=9, seed=0):
     return torch.randint(n_tokens, (batch, length), generator=torch.Generator().manual_seed(seed))
 
 
+def tiny_model(seed=0, **settings):
+    return finish(Run(TINY.change(**settings), seed, CPU))
+
+
 def same_weights(first, second):
     pairs = zip(first.state_dict().values(), second.state_dict().values(), strict=True)
     return all(torch.equal(a, b) for a, b in pairs)
+
+
+def finish(run):
+    for _ in run.chunks():
+        pass
+    return run.result()

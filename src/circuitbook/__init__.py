@@ -1,1 +1,31 @@
+"""Small transformers, interventions on them, and the trained models of two papers.
+
+>>> import circuitbook
+>>> model = circuitbook.load("sorting/main", seed=0)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from circuitbook.config import ModelConfig
+    from circuitbook.model import Transformer
+    from circuitbook.training.library import load, load_all, train
+    from circuitbook.training.model_file import TrainedModel, read_model, write_model
+    from circuitbook.training.recipe import Recipe, Training
+
 __version__ = "0.1.0"
+__all__ = [
+    "ModelConfig", "Recipe", "TrainedModel", "Training", "Transformer",
+    "load", "load_all", "read_model", "train", "write_model",
+]  # fmt: skip
+
+_MODULES = ("config", "model", "training.recipe", "training.model_file", "training.library")
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, which `circuitbook --help` should not pay.
+    for module in _MODULES if name in __all__ else ():
+        if value := getattr(import_module(f"circuitbook.{module}"), name, None):
+            return value
+    raise AttributeError(f"module 'circuitbook' has no attribute {name!r}")

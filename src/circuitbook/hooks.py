@@ -100,7 +100,7 @@ class Intervention:
         """No position before this one is changed."""
         return 0
 
-    def take(self, rows: slice, total: int) -> Self:
+    def take(self, rows: slice | Tensor, total: int) -> Self:
         """The same intervention for one batch out of `total` examples."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}

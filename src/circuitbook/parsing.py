@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from numbers import Real
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -51,7 +52,7 @@ def _number(value: Any) -> Any:
 
 
 def _items(value: Any) -> Any:
-    if isinstance(value, int | float):
+    if isinstance(value, Real):
         return [value]
     if not isinstance(value, str):
         return value
@@ -134,3 +135,11 @@ class Checked(BaseModel):
             return self.model_validate(dict(self) | changes)
         except ValidationError as error:
             raise ValueError(explain(error)) from None
+
+
+class _Seeds(Checked):
+    seeds: Ints = (0,)
+
+
+def parse_seeds(seeds: Any) -> tuple[int, ...]:
+    return _Seeds().replace(seeds=seeds).seeds

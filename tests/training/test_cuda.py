@@ -2,14 +2,20 @@
 
 import pytest
 import torch
-from helpers import CPU, TINY
+from helpers import CPU, TINY, random_model, random_tokens
 
-from circuitbook.interventions import EMBED, BlockEdge, Drop, ForceAttention, PatchKeyValue, RemoveHead
+from circuitbook.interventions import (
+    EMBED,
+    BlockEdge,
+    Drop,
+    ForceAttention,
+    PatchKeyValue,
+    RemoveHead,
+)
 from circuitbook.tasks import Digits
 from circuitbook.training.recipe import Recipe
 from circuitbook.training.store import Store
 from circuitbook.training.worker import Job, train_cohort
-from helpers import random_model, random_tokens
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CUDA = torch.device("cuda")

@@ -40,7 +40,9 @@ def plain_trainer(
 ) -> Callable[[], None]:
     """A function that takes one step, with the optimiser that the plan names."""
     weights = dict(model.named_parameters())
-    muon = [n for n in weights if plan.optimizer == "muon" and "blocks" in n and weights[n].ndim > 1]
+    muon = [
+        n for n in weights if plan.optimizer == "muon" and "blocks" in n and weights[n].ndim > 1
+    ]
     rest = [weight for name, weight in weights.items() if name not in muon]
     fused = model.device.type == "cuda"
     optimizers: list[torch.optim.Optimizer] = [

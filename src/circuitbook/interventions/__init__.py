@@ -5,7 +5,13 @@ effect is an error. Layers, heads and positions count from 0.
 """
 
 from circuitbook.hooks import EMBED, READOUT, attn, mlp
-from circuitbook.interventions.attention import BlockEdge, ForceAttention, PatchKeyValue, RemoveAttention, RemoveHead
+from circuitbook.interventions.attention import (
+    BlockEdge,
+    ForceAttention,
+    PatchKeyValue,
+    RemoveAttention,
+    RemoveHead,
+)
 from circuitbook.interventions.residual import Drop, Freeze, Replace
 
 __all__ = [

@@ -8,7 +8,17 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from circuitbook.hooks import Context, Heads, Intervention, Mask, Residual, Scores, Tokens, Trace, attn
+from circuitbook.hooks import (
+    Context,
+    Heads,
+    Intervention,
+    Mask,
+    Residual,
+    Scores,
+    Tokens,
+    Trace,
+    attn,
+)
 
 Indices = int | Iterable[int]
 

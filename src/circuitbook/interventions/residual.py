@@ -3,7 +3,17 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from circuitbook.hooks import EMBED, READOUT, Activation, Component, Context, Intervention, Residual, attn, mlp
+from circuitbook.hooks import (
+    EMBED,
+    READOUT,
+    Activation,
+    Component,
+    Context,
+    Intervention,
+    Residual,
+    attn,
+    mlp,
+)
 
 
 def _in_order(context: Context) -> list[Component]:

@@ -85,7 +85,10 @@ class Run:
             kept_step=self.kept_step,
             diverged_at=self.diverged_at,
             provenance=Provenance(
-                versions={"circuitbook": __version__, **{n: version(n) for n in ("torch", "numpy")}},
+                versions={
+                    "circuitbook": __version__,
+                    **{n: version(n) for n in ("torch", "numpy")},
+                },
                 device=device.type,
                 hardware=hardware_name(device),
                 seconds=round(self.seconds, 1),
@@ -112,7 +115,11 @@ class Run:
             "optimizer": self.stepper.state(),
             "feed": self.feed.state,
         }
-        tensors = {f"{part}/{k}": v.to("cpu", copy=True) for part, own in parts.items() for k, v in own.items()}
+        tensors = {
+            f"{part}/{k}": v.to("cpu", copy=True)
+            for part, own in parts.items()
+            for k, v in own.items()
+        }
         progress = [self.step, self.kept_step, self.seconds, self.diverged_at, self.points]
         metadata = {METADATA_KEY: json.dumps(progress)}
         write_atomically(path, safetensors.torch.save(tensors, metadata))

@@ -8,7 +8,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
 
 from circuitbook.config import ModelConfig
-from circuitbook.parsing import AnyCase, Bool, Checked, Float, Fraction, Int, Listed, Seed, explain, unknown
+from circuitbook.parsing import (
+    AnyCase,
+    Bool,
+    Checked,
+    Float,
+    Fraction,
+    Int,
+    Listed,
+    Seed,
+    explain,
+    unknown,
+)
 from circuitbook.tasks import Task
 
 MAX_PARAMETERS = 500_000_000

@@ -25,7 +25,9 @@ def normalise(x: Tensor) -> Stage:
 
     def backward(grad: Tensor) -> Tensor:
         wanted = [True, False, False]
-        grad = aten.native_layer_norm_backward.default(grad, y, [width], one, one, None, None, wanted)[0]
+        grad = aten.native_layer_norm_backward.default(
+            grad, y, [width], one, one, None, None, wanted
+        )[0]
         return grad.mul_(scale)
 
     return y.mul_(scale).add_(one), backward

@@ -45,7 +45,11 @@ class Stepper:
         bundles = {key: _bundle(weights) for key, weights in members.items()}
         self.bundles = {bundles[key]: weights for key, weights in members.items()}
 
-        groups = [{"params": [b], "weight_decay": d} for (kind, d), b in bundles.items() if kind == "adamw"]
+        groups = [
+            {"params": [b], "weight_decay": d}
+            for (kind, d), b in bundles.items()
+            if kind == "adamw"
+        ]
         fused, capturable = device.type != "meta", device.type == "cuda"
         self.optimizers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(groups, self.rate, plan.betas, fused=fused, capturable=capturable)
@@ -60,7 +64,9 @@ class Stepper:
         inputs, targets = examples.inputs.to(device), examples.targets.to(device)
         losses = []
         self.model.train()
-        for step, batch in enumerate(zip(inputs.split(size), targets.split(size), strict=True), first_step):
+        for step, batch in enumerate(
+            zip(inputs.split(size), targets.split(size), strict=True), first_step
+        ):
             self.rate.fill_(self.plan.rate(step))
             losses.append(self.step(*batch))
         self.model.eval()

@@ -10,7 +10,7 @@ import loky
 import torch
 from tqdm import tqdm
 
-from circuitbook.parsing import explain
+from circuitbook.parsing import explain, format_ranges
 from circuitbook.training.cost import core_seconds, format_duration, step_flops
 from circuitbook.training.cuda import MAX_TOGETHER
 from circuitbook.training.store import Store
@@ -64,6 +64,19 @@ def count_workers(requested: int | None, n_cohorts: int, device: torch.device) -
 def describe_cost(jobs: Sequence[Job], workers: int) -> str:
     seconds = sum(core_seconds(job.recipe) for job in jobs) / workers
     return f"roughly {format_duration(seconds)} on {workers} of this machine's cores"
+
+
+def describe_plan(jobs: Iterable[Job], store: Store, workers: int | None = None) -> str:
+    """What would be trained, and what it would cost on this machine's CPU."""
+    todo = missing(jobs, store)
+    if not todo:
+        return "Nothing to train."
+    lines = [
+        f"{label}: seeds {format_ranges(job.seed for job in own)}"
+        for label, own in groupby(todo, lambda job: job.label)
+    ]
+    cost = describe_cost(todo, count_workers(workers, len(todo), torch.device("cpu")))
+    return "\n".join([*lines, f"Models to train: {len(todo)}, {cost}."])
 
 
 def worker_pool(workers: int) -> loky.ProcessPoolExecutor:

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: book html test lint refresh install
+
+book: $(READY)  ## Re-execute every chapter from the shipped models, and build the site
+	$(BIN)/circuitbook build
+
+html: $(READY)  ## Render the stored notebooks only
+	$(BIN)/circuitbook build --no-execute
+
+# Two workers with one thread each are quicker than one worker with two.
+test: $(READY)  ## Test the package, run every chapter at smoke scale, and check each with nbval
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --nbval tests book
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+refresh: $(READY)  ## Rewrite the stored notebooks that nbval trusts: all, or CHAPTERS="sorting/setup"
+	$(BIN)/circuitbook refresh $(CHAPTERS)
+
+install: $(READY)
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --requirement requirements.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,22 @@
+title: circuitbook
+author: the circuitbook project
+copyright: ""
+only_build_toc_files: true
+exclude_patterns: [".*", "_build", "dist", "notebooks", "runs", "src", "tests", "**.ipynb_checkpoints"]
+
+execute:
+  execute_notebooks: "off"  # papermill runs the chapters; the site only renders them
+
+parse:
+  myst_enable_extensions: [colon_fence, deflist]  # no TeX, because MathJax needs a network
+
+sphinx:
+  extra_extensions: [circuitbook.publish.directives]
+  config:
+    html_static_path: [book/_static]
+    html_css_files: [circuitbook.css]
+    html_show_copyright: false
+    myst_heading_anchors: 3
+    numfig: false  # "Figure 3" always means the paper's
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code

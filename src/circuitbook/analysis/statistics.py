@@ -1,0 +1,139 @@
+"""Estimates over seeds, with 95% intervals. What cannot be estimated is NaN, never zero."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import hypot, isnan, nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+RESAMPLES = 100_000
+SEED = 20260517
+"""The digits paper's bootstrap settings, used throughout."""
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its interval. "Clearly above zero" is ``estimate.low > 0``."""
+
+    value: float
+    low: float = nan
+    high: float = nan
+
+    def __format__(self, spec: str) -> str:
+        if isnan(self.value):
+            return "not measurable"
+        value, low, high = (
+            format(x + 0.0, spec or ".3f") for x in (self.value, self.low, self.high)
+        )
+        return value if isnan(self.low) else f"{value} [{low}, {high}]"
+
+
+def _present(values: ArrayLike) -> Values:
+    array = np.asarray(values, dtype=float)
+    return array[~np.isnan(array)]
+
+
+def _bootstrap(statistic: Callable[..., Any], *samples: Values, paired: bool = False) -> Estimate:
+    smallest = min(map(len, samples))
+    if smallest < 2:
+        return Estimate(float(statistic(*samples, axis=-1)) if smallest else nan)
+    rng, draws = np.random.default_rng(SEED), []
+    for _ in range(10):  # in parts, to bound memory with many seeds
+        picks = [rng.integers(len(s), size=(RESAMPLES // 10, len(s))) for s in samples]
+        resampled = (s[picks[0] if paired else p] for s, p in zip(samples, picks, strict=True))
+        draws.append(statistic(*resampled, axis=-1))
+    defined = _present(np.concatenate(draws))
+    interval = np.percentile(defined, [2.5, 97.5]) if len(defined) else (nan, nan)
+    return Estimate(float(statistic(*samples, axis=-1)), *map(float, interval))
+
+
+def mean(values: ArrayLike) -> Estimate:
+    """The mean, with a percentile bootstrap."""
+    return _bootstrap(np.mean, _present(values))
+
+
+def median(values: ArrayLike) -> Estimate:
+    return _bootstrap(np.median, _present(values))
+
+
+def extreme(values: ArrayLike, pick: Callable[[Values], Any]) -> Estimate:
+    """The `min` or `max` over seeds, which has no interval."""
+    present = _present(values)
+    return Estimate(float(pick(present)) if len(present) else nan)
+
+
+def difference(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """The difference between the means of two separate sets of seeds."""
+    return _bootstrap(
+        lambda a, b, axis: a.mean(axis) - b.mean(axis), _present(first), _present(second)
+    )
+
+
+def ratio(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """The ratio of the means of two separate sets of seeds."""
+    return _bootstrap(
+        lambda a, b, axis: a.mean(axis) / b.mean(axis), _present(first), _present(second)
+    )
+
+
+def correlation(x: ArrayLike, y: ArrayLike, ranks: bool = False) -> Estimate:
+    """Pearson's correlation, or Spearman's with `ranks`."""
+
+    def statistic(a: Values, b: Values, axis: int) -> Any:
+        a, b = (stats.rankdata(v, axis=axis) if ranks else v for v in (a, b))
+        varies = (np.ptp(a, axis) > 0) & (np.ptp(b, axis) > 0)
+        a, b = (v - v.mean(axis, keepdims=True) for v in (a, b))
+        spread = np.sqrt((a * a).sum(axis) * (b * b).sum(axis))
+        return (a * b).sum(axis) / np.where(varies, spread, nan)
+
+    pairs = np.array([x, y], dtype=float)
+    return _bootstrap(statistic, *pairs[:, ~np.isnan(pairs).any(0)], paired=True)
+
+
+def share(outcomes: ArrayLike) -> Estimate:
+    """The share of true outcomes, with Wilson's interval."""
+    present = _present(outcomes)
+    if not len(present):
+        return Estimate(nan)
+    interval = stats.binomtest(int(present.sum()), len(present)).proportion_ci(method="wilson")
+    return Estimate(float(present.mean()), float(interval.low), float(interval.high))
+
+
+def share_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """The difference between two shares, with Newcombe's interval."""
+    a, b = share(first), share(second)
+    value = a.value - b.value
+    below, above = (
+        hypot(a.value - a.low, b.high - b.value),
+        hypot(a.high - a.value, b.value - b.low),
+    )
+    return Estimate(value, value - below, value + above)
+
+
+def turning_depth(groups: list[ArrayLike], permutations: int = 10_000) -> tuple[float, float]:
+    """The depth of the largest interior peak or dip in the groups' means, and its p-value.
+
+    A peak's depth is its height above the higher of the lowest points on its two sides. The
+    p-value comes from shuffling the outcomes among the groups.
+    """
+    samples = [sample for sample in map(_present, groups) if len(sample)]
+    if len(samples) < 3:
+        return nan, nan
+    sizes = np.array([len(sample) for sample in samples])
+
+    def depth(outcomes: Values) -> Values:
+        means = np.add.reduceat(outcomes, np.cumsum(sizes) - sizes, axis=-1) / sizes
+        both = np.stack([means, -means])
+        left = np.minimum.accumulate(both, -1)
+        right = np.minimum.accumulate(both[..., ::-1], -1)[..., ::-1]
+        return np.asarray((both - np.maximum(left, right)).max(axis=(0, -1)))
+
+    pooled = np.concatenate(samples)
+    shuffled = np.random.default_rng(SEED).permuted(np.tile(pooled, (permutations, 1)), axis=1)
+    observed = float(depth(pooled))
+    return observed, (1 + int((depth(shuffled) >= observed - 1e-12).sum())) / (1 + permutations)

@@ -1,0 +1,199 @@
+"""The command line. Each command imports what it needs, so that help is instant."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from circuitbook import __version__
+
+
+def _settings(pairs: list[list[str]]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for name, value in pairs:
+        if settings.setdefault(name.strip().replace("-", "_"), value) != value:
+            raise ValueError(f"{name} is given twice, with different values")
+    return settings
+
+
+def _print_table(rows: Sequence[dict[str, Any]]) -> None:
+    from tabulate import tabulate
+
+    print(tabulate(rows, headers="keys", disable_numparse=True))
+
+
+def _build(args: argparse.Namespace) -> None:
+    from circuitbook.publish.site import build
+
+    print(f"The site is at {build(args.out, args.scale, not args.no_execute).resolve()}")
+
+
+def _run(args: argparse.Namespace) -> None:
+    from circuitbook.publish.paths import find_chapter
+
+    chapter, parameters = find_chapter(args.chapter), _settings(args.parameters)
+    from circuitbook.publish import claims
+    from circuitbook.publish.execute import execute
+
+    path, seconds = execute(chapter, parameters, args.out)
+    for output in claims.notebook_outputs(path):
+        if claims.MIME_TYPE in output.get("data", ()):
+            print("".join(output["data"]["text/plain"]))
+    print(f"Wrote {path} in {seconds:.0f} s")
+
+
+def _refresh(args: argparse.Namespace) -> None:
+    from circuitbook.publish.paths import BOOK, chapter_names, find_chapter
+    from circuitbook.publish.site import execute_all
+
+    execute_all(list(map(find_chapter, args.chapters)) or chapter_names(), {}, BOOK)
+
+
+def _train(args: argparse.Namespace) -> None:
+    from circuitbook.devices import choose_device
+    from circuitbook.training import sweep
+    from circuitbook.training.groups import conditions
+    from circuitbook.training.library import jobs_for
+    from circuitbook.training.model_file import read_card
+    from circuitbook.training.store import Store
+
+    settings, store = _settings(args.parameters), Store()
+    wanted = [
+        c for name in args.groups for c in conditions(name, args.scale, args.seeds, **settings)
+    ]
+    jobs = jobs_for(wanted)
+    if args.dry_run:
+        print(sweep.describe_plan(jobs, store, args.jobs))
+        return
+    sweep.train_missing(jobs, store, choose_device(args.device), args.jobs)
+    for job in jobs:
+        if (path := store.find(job.recipe, job.seed)) and (step := read_card(path).diverged_at):
+            print(f"{job.label} seed {job.seed} diverged by step {step}, and is stored as such")
+    print(f"Models ready: {len(jobs)}. Those not shipped are in {store.root}")
+
+
+def _models(args: argparse.Namespace) -> None:
+    from circuitbook.training.inventory import inventory
+    from circuitbook.training.store import Store
+
+    _print_table(inventory(Store()))
+
+
+def _claims(args: argparse.Namespace) -> None:
+    from circuitbook.publish import claims
+    from circuitbook.publish.paths import BOOK
+
+    results = claims.results(args.book or BOOK)
+    rows = claims.as_rows(results)
+    if args.json:
+        print(json.dumps(rows, indent=2))
+        return
+    columns = ("id", "verdict", "ours", "scale", "chapter", "paper", "criterion")
+    for row, result in zip(rows, results, strict=True):
+        row |= {
+            "ours": result.ours,
+            "scale": result.scale + (" (changed)" if result.changes else ""),
+        }
+    _print_table([{column: row[column] for column in columns} for row in rows])
+
+
+def _bench(args: argparse.Namespace) -> None:
+    from circuitbook.bench.runner import describe, run_benchmarks
+
+    rows = run_benchmarks(args.names, args.device)
+    if args.json:
+        print(json.dumps(rows, indent=2))
+    else:
+        _print_table([describe(row) for row in rows])
+
+
+def _folder(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _word(text: str) -> str:
+    return text.strip().lower()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "circuitbook", description="Reproduce two papers on what small transformers compute."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    shared: dict[str, dict[str, Any]] = {
+        "--scale": {"default": "laptop", "type": _word, "choices": ["laptop", "paper", "smoke"]},
+        "--device": {"default": "auto", "type": _word, "help": "auto, cpu or cuda"},
+        "--store": {"type": _folder, "metavar": "DIR", "help": "where your own models are kept"},
+        "--json": {"action": "store_true", "help": "print JSON"},
+        "-p": {
+            "dest": "parameters", "nargs": 2, "action": "append", "default": [],
+            "metavar": ("NAME", "VALUE"), "help": "change a setting; may be repeated",
+        },
+    }  # fmt: skip
+
+    def command(handler: Any, summary: str, *options: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(handler.__name__[1:], help=summary, description=summary)
+        own.set_defaults(handler=handler)
+        for option in options:
+            own.add_argument(option, **shared[option])
+        return own
+
+    build = command(_build, "execute every chapter and build the site", "--scale", "--store")
+    build.add_argument(
+        "--out", type=_folder, default="_build", metavar="DIR", help="default: _build"
+    )
+    build.add_argument("--no-execute", action="store_true", help="render the stored notebooks")
+
+    run = command(_run, "execute one chapter with your own parameters", "-p", "--store")
+    run.add_argument("chapter", metavar="CHAPTER", help="such as sorting/two_algorithms")
+    run.add_argument("--out", type=_folder, default="runs", metavar="DIR", help="default: runs")
+
+    train = command(
+        _train, "train the models that are missing", "-p", "--scale", "--device", "--store"
+    )
+    train.add_argument("groups", nargs="+", metavar="GROUP", help="such as sorting/main")
+    train.add_argument("--seeds", help="such as 0-47; default: the group's own")
+    train.add_argument(
+        "--jobs", type=int, metavar="N", help="processes; default: one for each core"
+    )
+    train.add_argument(
+        "--dry-run", action="store_true", help="print what would train, and its cost"
+    )
+
+    command(_models, "list the models that are shipped and stored", "--store")
+
+    claims = command(_claims, "print the scorecard", "--json")
+    claims.add_argument(
+        "--book", type=_folder, metavar="DIR", help="score your own executed chapters"
+    )
+
+    bench = command(_bench, "time the fast paths against plain code", "--json", "--device")
+    bench.add_argument("names", nargs="*", metavar="NAME", help="default: every benchmark")
+    bench.set_defaults(device="cpu")
+
+    refresh = command(_refresh, "rewrite the book's stored notebooks, which nbval trusts")
+    refresh.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: every chapter")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    if getattr(args, "store", None):  # through the environment, it also reaches notebook kernels
+        os.environ["CIRCUITBOOK_STORE"] = str(args.store.resolve())
+    try:
+        args.handler(args)
+    except BrokenPipeError:
+        return 1
+    except (ValueError, OSError, RuntimeError) as error:
+        from circuitbook.parsing import explain
+
+        print(f"circuitbook: {explain(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\ncircuitbook: stopped. Training resumes from its checkpoints.", file=sys.stderr)
+        return 130
+    return 0

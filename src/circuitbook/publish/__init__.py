@@ -1,0 +1,1 @@
+"""From analyses to the book: parameters, figures, claims, execution and the site."""

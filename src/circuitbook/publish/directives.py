@@ -1,0 +1,87 @@
+"""A Sphinx extension through which prose pages show what the chapters measured."""
+
+from collections import Counter
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from docutils import nodes
+from docutils.parsers.rst.directives.images import Figure
+from sphinx.application import Sphinx
+from sphinx.util.docutils import SphinxDirective
+
+from circuitbook.publish import claims
+
+
+class _FromChapters(SphinxDirective):
+    required_arguments = 1
+
+    @property
+    def book(self) -> Path:
+        self.env.note_reread()  # a chapter may change while this page does not
+        return Path(self.env.srcdir) / "book"
+
+    def results(self) -> list[claims.Result]:
+        """The verdicts whose ids start with one of the argument's letters."""
+        return [result for result in claims.results(self.book) if result.id[0] in self.arguments[0]]
+
+    def link(self, page: str, anchor: str, text: str) -> str:
+        up = "../" * self.env.docname.count("/")
+        return f"<a href='{up}book/{page}.html#{anchor}'>{escape(text)}</a>"
+
+
+class Scorecard(_FromChapters):
+    """Every claim, with each of its verdicts and a link to the evidence."""
+
+    def run(self) -> list[nodes.Node]:
+        cards = []
+        for result in self.results():
+            claim = claims.all_claims()[result.id]
+            evidence = ""
+            if result.record:
+                evidence = self.link("guide/gpu", result.record, "the recorded run")
+            elif result.chapter:
+                evidence = self.link(result.chapter, result.id, "evidence")
+            anchor = "" if result.record else f" id='{result.id}'"
+            cards.append(
+                f"<div class='verdict'{anchor}><p><b>{result.id}</b> {claims.badge(result.verdict)} "
+                f"{escape(claim.statement)} (§{claim.section}) {evidence}</p>"
+                f"{claims.facts_html(result)}</div>"
+            )
+        return [nodes.raw("", "\n".join(cards), format="html")]
+
+
+class Tally(_FromChapters):
+    """How many claims got each verdict in the book's own chapters, and a link to each."""
+
+    def run(self) -> list[nodes.Node]:
+        own = [result for result in self.results() if not result.record]
+        counts, lines = Counter(result.verdict for result in own), []
+        for verdict in (claims.REPRODUCED, claims.NOT_REPRODUCED, claims.NOT_RUN):
+            links = " ".join(
+                self.link("scorecard", r.id, r.id) for r in own if r.verdict == verdict
+            )
+            if links:
+                lines.append(
+                    f"<p class='tally'>{claims.badge(verdict)} <b>{counts[verdict]} of {len(own)}:</b> {links}</p>"
+                )
+        return [nodes.raw("", "\n".join(lines), format="html")]
+
+
+class ChapterFigure(Figure, _FromChapters):  # type: ignore[misc]
+    """A chapter's figure, named as ``chapter::key``. myst-nb's own cannot cross pages."""
+
+    def run(self) -> list[nodes.Node]:
+        chapter, _, key = self.arguments[0].partition("::")
+        for output in claims.notebook_outputs(self.book / f"{chapter}.ipynb"):
+            if output.get("metadata", {}).get("scrapbook", {}).get("name") == key:
+                self.arguments[0] = "data:image/png;base64," + output["data"]["image/png"].strip()
+                return list(super().run())
+        raise self.error(f"{chapter} has no figure {key!r}")
+
+
+def setup(app: Sphinx) -> dict[str, Any]:
+    app.add_directive("scorecard", Scorecard)
+    app.add_directive("tally", Tally)
+    app.add_directive("chapter-figure", ChapterFigure)
+    return {"parallel_read_safe": True}

@@ -1,0 +1,121 @@
+"""The kinds of plot that several chapters draw."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from circuitbook.analysis.population import DIVERGED, NOT_LEARNED, TWO_STAGE, TYPES
+from circuitbook.analysis.statistics import Estimate, share
+from circuitbook.publish.style import BLUE, COLOURS, GREY, MARKERS
+
+
+def curves(
+    ax: Axes,
+    frame: pd.DataFrame,
+    x: str,
+    y: str,
+    label: str | None = None,
+    seeds: bool = True,
+    **line: Any,
+) -> None:
+    """A thin line for each model and a thick one for their mean. Missing values leave gaps."""
+    if frame.empty:
+        return
+    line.setdefault("color", COLOURS.get(label or "", BLUE))
+    each = frame.groupby([x, "model"])[y].mean().unstack()
+    if seeds:
+        alpha = min(0.5, 1.1 / each.shape[1] ** 0.5)
+        ax.plot(each.index, each, color=line["color"], linewidth=0.7, alpha=alpha)
+    ax.plot(each.index, each.mean(axis=1), label=label, zorder=3, **line)
+
+
+def curves_by_type(
+    ax: Axes, frame: pd.DataFrame, x: str, y: str, seeds: bool = True, markers: bool = True
+) -> None:
+    for kind in MARKERS:
+        marker = MARKERS[kind] if markers else None
+        curves(ax, frame[frame["type"] == kind], x, y, kind, seeds, marker=marker)
+
+
+def points_by_type(ax: Axes, frame: pd.DataFrame, x: Any, y: str, spread: float = 0.0) -> None:
+    """A point for each row. `x` is a column or positions; `spread` scatters them sideways."""
+    across = np.broadcast_to(frame[x] if isinstance(x, str) else x, len(frame))
+    across = across + np.random.default_rng(0).uniform(-spread, spread, len(frame))
+    for kind, marker in MARKERS.items():
+        if (rows := (frame["type"] == kind).to_numpy()).any():
+            look: dict[str, Any] = {"color": COLOURS[kind], "marker": marker, "linewidths": 0}
+            ax.scatter(across[rows], frame[y][rows], 24, label=kind, alpha=0.7, **look)
+
+
+def strips(ax: Axes, frame: pd.DataFrame, columns: dict[str, str]) -> None:
+    """Some columns side by side under their labels, with a point for each model."""
+    for position, column in enumerate(columns):
+        points_by_type(ax, frame, position, column, spread=0.28)
+    ax.set_xticks(range(len(columns)), columns.values())
+    ax.set_xlim(-0.5, len(columns) - 0.5)
+
+
+def intervals(ax: Axes, x: Iterable[Any], estimates: Sequence[Estimate], **line: Any) -> None:
+    value, low, high = np.array([list(vars(e).values()) for e in estimates]).reshape(-1, 3).T
+    errors = np.maximum([value - low, high - value], 0)
+    ax.errorbar(list(x), value, errors, **{"marker": "o", "capsize": 3, "color": BLUE} | line)
+
+
+def two_stage_shares(table: pd.DataFrame, by: str) -> pd.DataFrame:
+    """For each value of a swept setting, the count of each outcome, and the two-stage share."""
+    kinds = [*TYPES, NOT_LEARNED, DIVERGED]
+    counts = pd.crosstab(table[by], table["type"]).reindex(columns=kinds, fill_value=0)
+    learned = table[table["type"].isin(TYPES)]
+    shares = [share(learned["type"][learned[by] == value] == TWO_STAGE) for value in counts.index]
+    return counts.assign(share=shares)
+
+
+def share_curve(ax: Axes, shares: pd.DataFrame, label: str) -> None:
+    """Draw `two_stage_shares`, with the swept values evenly spaced."""
+    places, failed = np.arange(len(shares)), shares[NOT_LEARNED] + shares[DIVERGED]
+    if failed.any():
+        total = failed + shares[list(TYPES)].sum(axis=1)
+        ax.bar(places, failed / total, 0.5, color=GREY, alpha=0.4, label="did not learn")
+    intervals(ax, places, list(shares["share"]), label="two-stage, of those that learned")
+    ax.set_xticks(places, [f"{value:g}" for value in shares.index])
+    fraction_axis(ax, label, "share of seeds")
+
+
+def fraction_axis(ax: Axes, xlabel: str, ylabel: str, title: str = "") -> None:
+    ax.set(xlabel=xlabel, ylabel=ylabel, title=title, ylim=(-0.04, 1.04))
+
+
+def log_axis(ax: Axes, values: Iterable[float], trained: float | None = None) -> None:
+    """A logarithmic x axis with ticks at `values`, and a dotted line at the training length."""
+    ticks: list[float] = []
+    values = sorted(values)
+    for value in reversed(values):
+        if not ticks or ticks[-1] / value >= (values[-1] / values[0]) ** (1 / 9):
+            ticks.append(value)
+    ax.set_xscale("log")
+    ax.set_xticks(ticks)
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_minor_locator(NullLocator())
+    if trained:
+        ax.axvline(trained, color=GREY, linestyle=":", linewidth=1.2, label="training length")
+
+
+def legend(figure: Figure, columns: int = 4) -> None:
+    """One legend above all the panels, with each label once."""
+    entries: dict[str, Any] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if entries:
+        figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
+
+
+def absent(ax: Axes, kind: str) -> None:
+    """Say so where a run has no model to draw."""
+    ax.text(0.5, 0.5, f"no {kind} model\nin this run", ha="center", transform=ax.transAxes)
+    ax.set_axis_off()

@@ -1,0 +1,69 @@
+"""Building the site from a copy of the book, so that the sources stay as they are."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import as_completed
+from pathlib import Path
+from typing import Any
+
+from circuitbook.publish.paths import BOOK, ROOT, chapter_names
+
+MARKER = ".circuitbook"
+"""Marks a folder as an earlier build, which a new one may replace."""
+
+
+def execute_all(chapters: Sequence[str], parameters: Mapping[str, Any], out: Path) -> None:
+    """Run chapters side by side, one to a core, and report each as it ends."""
+    import torch  # only here, so that rendering alone starts quickly
+
+    from circuitbook.publish.execute import execute
+    from circuitbook.training.sweep import count_workers, worker_pool
+
+    # At paper scale each chapter trains, and already fills the machine.
+    requested = 1 if parameters.get("scale") == "paper" else None
+    pool = worker_pool(count_workers(requested, len(chapters), torch.device("cpu")))
+    try:
+        futures = {pool.submit(execute, name, parameters, out): name for name in chapters}
+        for count, future in enumerate(as_completed(futures), 1):
+            seconds = future.result()[1]
+            print(f"[{count}/{len(chapters)}] {futures[future]}: {seconds:.0f} s", flush=True)
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _render(source: Path) -> None:
+    command = "from jupyter_book.cli.main import main; main()"
+    options = ["build", str(source), "--warningiserror", "--keep-going", "--quiet"]
+    done = subprocess.run([sys.executable, "-c", command, *options], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"The site did not build:\n{done.stderr}")
+
+
+def build(out: Path, scale: str = "laptop", execute: bool = True) -> Path:
+    """Write the site to ``out/html`` and its notebooks to ``out/book``. Returns the front page."""
+    if scale != "laptop" and not execute:
+        raise ValueError("The stored notebooks are at laptop scale; other scales must be executed")
+    for name in ("html", "book"):
+        ours = any((out / name / marker).exists() for marker in (MARKER, ".buildinfo"))
+        if (out / name).exists() and not ours:
+            raise ValueError(f"{out / name} is not an earlier build. Choose another --out folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch)
+        shutil.copytree(BOOK, source / "book", copy_function=shutil.copyfile)
+        for name in ("_config.yml", "_toc.yml"):
+            shutil.copyfile(ROOT / name, source / name)
+        if execute:
+            execute_all(
+                chapter_names(), {} if scale == "laptop" else {"scale": scale}, source / "book"
+            )
+        print("Rendering the site", flush=True)
+        _render(source)
+        for built in (source / "_build" / "html", source / "book"):
+            (built / MARKER).touch()
+            shutil.rmtree(out / built.name, ignore_errors=True)
+            shutil.move(built, out / built.name)
+    return out / "html" / "index.html"

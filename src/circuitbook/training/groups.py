@@ -1,0 +1,62 @@
+"""Named groups of models, as `groups.yaml` declares them at each scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from circuitbook.parsing import parse_seeds, unknown
+from circuitbook.tasks import Task
+from circuitbook.training.recipe import Recipe
+
+SCALES = ("laptop", "paper", "smoke")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One recipe of a group, and its seeds. A sweep has several; other groups have one."""
+
+    name: str
+    recipe: Recipe
+    seeds: tuple[int, ...]
+
+
+@cache
+def catalogue() -> dict[str, dict[str, Any]]:
+    groups: dict[str, Any] = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
+    return groups
+
+
+def _label(changes: dict[str, Any]) -> str:
+    values = (value if isinstance(value, list) else [value] for value in changes.values())
+    return "".join("-" + "_".join(map(str, value)) for value in values)
+
+
+def conditions(
+    group: str, scale: str = "laptop", seeds: Any = None, /, **settings: Any
+) -> Sequence[Condition]:
+    """A group's conditions, with other seeds or changed settings if any are given."""
+    group, scale = group.strip().lower(), scale.strip().lower()
+    if scale not in SCALES:
+        raise unknown("scale", scale, SCALES)
+    if group not in catalogue():
+        sweep = next((name for name in catalogue() if group.startswith(f"{name}-")), None)
+        within = {c.name: c for c in conditions(sweep, scale, seeds, **settings)} if sweep else {}
+        if group not in within:
+            raise unknown("group", group, within or catalogue())
+        return [within[group]]
+
+    common = dict(catalogue()[group][scale])
+    base, own_seeds = Recipe(task=Task.create(group.split("/")[0])), common.pop("seeds")
+    result = []
+    for declared in common.pop("conditions", [{}]):
+        changes = {name: value for name, value in declared.items() if name != "seeds"}
+        for name in changes.keys() & settings.keys():
+            raise ValueError(f"{group} sweeps {name}, so it cannot be set")
+        chosen = declared.get("seeds", own_seeds) if seeds is None else seeds
+        recipe = base.change(**common | changes | settings)
+        result.append(Condition(group + _label(changes), recipe, parse_seeds(chosen)))
+    return result

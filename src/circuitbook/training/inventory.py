@@ -1,0 +1,50 @@
+"""A listing of the models that are shipped and stored."""
+
+from circuitbook.parsing import format_ranges
+from circuitbook.training.groups import SCALES, catalogue, conditions
+from circuitbook.training.model_file import Card, ModelFileError, read_card
+from circuitbook.training.recipe import Recipe
+from circuitbook.training.store import SHIPPED, Store, model_folders
+
+
+def _nearest_group(recipe: Recipe, known: dict[str, Recipe]) -> str:
+    """The declared recipe that is most like this one, and how this one differs."""
+    own = recipe.settings
+    differences = {
+        name: [f"{key}={own[key]}" for key, value in other.settings.items() if own[key] != value]
+        for name, other in known.items()
+        if other.task.key == recipe.task.key
+    }
+    name = min(differences, key=lambda name: len(differences[name]), default=recipe.task.key)
+    return " ".join([name, *differences.get(name, [])])
+
+
+def inventory(store: Store) -> list[dict[str, str]]:
+    """A row for each recipe, and one for each file that cannot be read."""
+    known = {
+        condition.name + ("" if scale == "laptop" else f" ({scale})"): condition.recipe
+        for scale in SCALES
+        for group in catalogue()
+        for condition in conditions(group, scale)
+    }
+    rows = []
+    for place, root in (("shipped", SHIPPED), ("stored", store.root)):
+        for folder, files in model_folders(root):
+            cards: list[Card] = []
+            for file in files:
+                try:
+                    cards.append(read_card(file))
+                except ModelFileError as error:
+                    rows.append({"where": place, "recipe": str(error)})
+            if cards:
+                rows.append(
+                    {
+                        "where": place,
+                        "recipe": _nearest_group(cards[0].recipe, known),
+                        "seeds": format_ranges(card.seed for card in cards),
+                        "diverged": format_ranges(card.seed for card in cards if card.diverged_at),
+                        "trained on": ", ".join(sorted({c.provenance.device for c in cards})),
+                        "folder": folder.relative_to(root).as_posix(),
+                    }
+                )
+    return rows

@@ -1,0 +1,66 @@
+"""Getting models: from the package, from the store, or by training them."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from circuitbook.devices import choose_device
+from circuitbook.parsing import parse_seeds
+from circuitbook.training.groups import Condition, conditions
+from circuitbook.training.model_file import TrainedModel
+from circuitbook.training.recipe import Recipe
+from circuitbook.training.store import Store
+from circuitbook.training.sweep import train_missing
+from circuitbook.training.worker import Job
+
+Seeds = int | str | Iterable[int]
+Folder = str | os.PathLike[str] | None
+
+
+def jobs_for(wanted: Iterable[Condition]) -> list[Job]:
+    return [Job(each.recipe, seed, each.name) for each in wanted for seed in each.seeds]
+
+
+def _obtain(wanted: Iterable[Condition], device: str, folder: Folder) -> list[TrainedModel]:
+    jobs, store, where = jobs_for(wanted), Store(folder), choose_device(device)
+    train_missing(jobs, store, where)
+    return [store.read(job.recipe, job.seed).to(where) for job in jobs]
+
+
+def train(
+    recipe: Recipe, seeds: Seeds = 0, *, device: str = "auto", store: Folder = None
+) -> list[TrainedModel]:
+    """One model for each seed. Those not yet in the store are trained, in parallel."""
+    return _obtain([Condition(recipe.task.key, recipe, parse_seeds(seeds))], device, store)
+
+
+def load_all(
+    group: str,
+    seeds: Seeds | None = None,
+    *,
+    scale: str = "laptop",
+    device: str = "auto",
+    store: Folder = None,
+    **settings: Any,
+) -> list[TrainedModel]:
+    """A group's models. Other seeds, or changed recipe settings, train what is missing."""
+    return _obtain(conditions(group, scale, seeds, **settings), device, store)
+
+
+def load(
+    group: str,
+    seed: int | None = None,
+    *,
+    scale: str = "laptop",
+    device: str = "auto",
+    store: Folder = None,
+    **settings: Any,
+) -> TrainedModel:
+    """One model of a group, by default its first. See `load_all`."""
+    first, *others = conditions(group, scale, seed, **settings)
+    if others:
+        names = ", ".join(each.name for each in (first, *others))
+        raise ValueError(f"{group} is a sweep. Name one of its conditions: {names}")
+    if seed is not None and len(first.seeds) > 1:
+        raise ValueError(f"load takes one seed, not {seed!r}. Use load_all for several.")
+    return _obtain([Condition(first.name, first.recipe, first.seeds[:1])], device, store)[0]

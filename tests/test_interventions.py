@@ -1,0 +1,192 @@
+"""Every intervention against a micro model that is solved on paper.
+
+The model has width 4, two heads of width 2, and two tokens, e₀ = (1, -1, 1, -1) and e₁ = -e₀.
+LayerNorm leaves such a vector alone, so a position is described by one number: its sign s, +1 for
+token 0 and -1 for token 1. In both layers every query is (√2·ln 3 / 2, 0), and keys and values
+copy the normalised input. So a key with s = +1 has three times the weight of one with s = -1, and
+attention writes e₀·(the weighted mean of s) + BIAS·e₀. MLP 0 writes MLP_BIAS·e₀, and MLP 1
+nothing. For the signs (+, -, -), attention 0's means are 1, (3-1)/4 and (3-2)/5.
+"""
+
+import math
+from itertools import permutations
+
+import pytest
+import torch
+from helpers import random_model, random_tokens
+
+from circuitbook import ModelConfig, Transformer
+from circuitbook.interventions import (
+    EMBED,
+    READOUT,
+    BlockEdge,
+    Drop,
+    ForceAttention,
+    Freeze,
+    PatchKeyValue,
+    RemoveAttention,
+    RemoveHead,
+    Replace,
+    attn,
+    mlp,
+)
+
+E0 = torch.tensor([1.0, -1.0, 1.0, -1.0], dtype=torch.float64)
+BIAS, MLP_BIAS = 0.125, 0.5
+TOKENS = torch.tensor([[0, 1, 1]])
+CLEAN = [1, 1 / 2, 1 / 5]
+
+
+@pytest.fixture
+def micro():
+    model = (
+        Transformer(ModelConfig(d_model=4, n_heads=2), n_tokens=2).double().requires_grad_(False)
+    )
+    model.embed.weight.copy_(torch.stack([E0, -E0]))
+    for block in model.blocks:
+        for weight in (*block.attn.parameters(), *block.mlp.parameters()):
+            weight.zero_()
+        block.ln1.eps = 1e-30
+        block.attn.qkv.weight[4:] = torch.eye(4).repeat(2, 1)
+        block.attn.qkv.bias[[0, 2]] = math.sqrt(2) * math.log(3) / 2
+        block.attn.out.weight.copy_(torch.eye(4))
+        block.attn.out.bias.copy_(BIAS * E0)
+    model.blocks[0].mlp.down.bias.copy_(MLP_BIAS * E0)
+    model.ln_final = torch.nn.Identity()  # then the logit of token 0 is four times the residual
+    return model
+
+
+def means(model, edits, layer=0, column=0):
+    out = model.run(TOKENS, edits, record=["attn_out"])["attn_out", layer]
+    return pytest.approx((out[0, :, column] - BIAS).tolist())
+
+
+def readout(model, edits):
+    return pytest.approx((model(TOKENS, edits)[0, :, 0] / 4).tolist())
+
+
+def test_the_clean_pass(micro):
+    # After layer 0 the residuals are 2.625, 0.125 and -0.175, so layer 1 sees (+, +, -).
+    assert means(micro, []) == CLEAN
+    assert means(micro, [], layer=1) == [1, 1, 5 / 7]
+    assert readout(micro, []) == [3.75, 1.25, -0.05 + 5 / 7]
+
+
+def test_removing_an_attention_removes_its_bias_and_keeps_its_mlp(micro):
+    assert readout(micro, [RemoveAttention(1)]) == [2.625, 0.125, -0.175]
+    assert readout(micro, [RemoveAttention(0), RemoveAttention(1)]) == [1.5, -0.5, -0.5]
+
+
+def test_removing_a_head_keeps_the_other_head_and_the_bias(micro):
+    assert means(micro, [RemoveHead(0, 1)], column=0) == CLEAN
+    assert means(micro, [RemoveHead(0, 1)], column=2) == [0, 0, 0]
+
+
+def test_blocking_an_edge_renormalises_only_its_rows_and_layers(micro):
+    assert means(micro, [BlockEdge(1, [2], [0])]) == [1, 1 / 2, 1 / 2]
+    assert means(micro, [BlockEdge(0, [1, 2], [0])]) == [1, -1, -1]
+    assert means(micro, [BlockEdge(0, [2], [1])]) == CLEAN
+    assert means(micro, [BlockEdge(0, [2], [1])], layer=1) == [1, 1, 1 / 2]
+
+
+def test_a_patch_gives_the_donors_key_and_value_to_its_rows_alone(micro):
+    # Row 2 sees (+, +, -): (3 + 3 - 1) / 7. With the value alone it would be 3/5.
+    patch = PatchKeyValue(1, [2], [0], donor=torch.tensor([[1, 0]]))
+    assert means(micro, [patch]) == [1, 1 / 2, 5 / 7]
+
+
+def test_forcing_a_row(micro):
+    assert means(micro, [ForceAttention(0, [2], torch.tensor([[1]]))]) == [1, 1 / 2, -1]
+    assert means(micro, [ForceAttention(0, [1, 2], torch.tensor([[-1, 0]]))]) == [1, 1 / 2, 1]
+    split = ForceAttention(0, [2], torch.tensor([[[0, 1, 2]]]))
+    assert means(micro, [split]) == [1, 1 / 2, -1 / 3]
+
+
+def test_dropping_a_component_affects_only_its_readers(micro):
+    assert readout(micro, [Drop(mlp(0), READOUT)]) == [3.25, 0.75, -0.55 + 5 / 7]
+    # Without MLP 0, attention 1 sees (+, -, -), while the readout still gets MLP 0.
+    assert readout(micro, [Drop(mlp(0), attn(1))]) == [3.75, 0.75, 0.15]
+    assert readout(micro, [Drop(mlp(0))]) == [3.25, 0.25, -0.35]
+
+
+def test_replacing_a_component(micro):
+    edit = Replace(mlp(0), READOUT, value=2 * E0.expand(1, 3, 4))
+    assert readout(micro, [edit]) == [5.25, 2.75, 1.45 + 5 / 7]
+
+
+def test_freezing_closes_the_indirect_path(micro):
+    force = ForceAttention(0, [2], torch.tensor([[0]]))  # makes the last residual 0.625
+    assert readout(micro, [force]) == [3.75, 1.25, 1.75]
+    assert readout(micro, [force, Freeze(attn(1))]) == [3.75, 1.25, 0.75 + 5 / 7]
+
+
+MIXED = [
+    BlockEdge(1, [4, 5], [0, 2]),
+    PatchKeyValue(2, [4, 5], [0, 1], random_tokens(seed=1)),
+    ForceAttention(1, [3, 4], torch.tensor([[0, 2], [1, -1], [-1, 2], [3, 4]])),
+    RemoveHead(1, 0),
+    Freeze(mlp(1), READOUT),
+]
+
+
+def test_order_does_not_matter_and_the_model_is_unchanged():
+    model, tokens = random_model(n_layers=3, n_heads=2), random_tokens()
+    clean, expected = model(tokens), model(tokens, MIXED)
+    for order in permutations(MIXED):
+        torch.testing.assert_close(model(tokens, order), expected)
+    for index in range(len(MIXED)):
+        assert not torch.allclose(model(tokens, MIXED[:index] + MIXED[index + 1 :]), expected)
+    assert torch.equal(model(tokens), clean)
+
+
+@pytest.mark.parametrize("edits", [MIXED, MIXED[:1], MIXED[1:3], [Drop(EMBED, mlp(2))], []])
+@pytest.mark.parametrize("last", [1, 2])
+def test_skipping_rows_gives_the_same_logits(edits, last):
+    model, tokens = random_model(n_layers=3, n_heads=2, n_positions=6), random_tokens()
+    clean = model.run(tokens, record=["k", "v"])
+    quick = model.run(tokens, edits, last=last, reuse=clean).logits
+    torch.testing.assert_close(quick, model(tokens, edits)[:, -last:])
+
+
+def test_a_patch_from_the_example_itself_changes_nothing():
+    model, tokens = random_model(n_heads=2), random_tokens()
+    patch = PatchKeyValue(2, [3, 5], range(2), tokens)
+    torch.testing.assert_close(model(tokens, [patch]), model(tokens))
+
+
+KEY = torch.tensor([[0]])
+
+
+@pytest.mark.parametrize(
+    ("edits", "cause"),
+    [
+        ([RemoveAttention(2)], "no layer 2"),
+        ([RemoveAttention(-1)], "no layer -1"),
+        ([RemoveHead(0, 2)], "no head 2"),
+        ([BlockEdge(2, [1], [0])], "future"),
+        ([BlockEdge(0, [3], [0])], "no position 3"),
+        ([BlockEdge(0, [1], [])], "at least one layer"),
+        ([BlockEdge(0, [0], [0])], "every key"),
+        ([BlockEdge(0, [1], [1]), BlockEdge(1, [1], [1])], "every key"),
+        ([PatchKeyValue(1, [2], [0], KEY)], "reaches the source"),
+        ([ForceAttention(0, [1], torch.tensor([[2]]))], "future"),
+        ([ForceAttention(0, [1], torch.tensor([[-1]]))], "not all -1"),
+        ([ForceAttention(0, [1, 2], KEY)], "each query"),
+        ([Drop(mlp(1), attn(1))], "readers of"),
+        ([Drop(attn(5))], "components are"),
+        ([Replace(EMBED, value=torch.zeros(3))], "shape"),
+        ([Freeze(attn(1))], "no effect"),
+        ([Freeze(mlp(0)), RemoveAttention(1)], "no effect"),
+        ([RemoveAttention(0), RemoveAttention(0)], "beside"),
+        ([RemoveAttention(0), RemoveHead(0, 1)], "beside"),
+        ([RemoveAttention(1), BlockEdge(0, [1], [1])], "beside"),
+        ([RemoveAttention(1), Drop(attn(1))], "beside"),
+        ([RemoveAttention(1), Drop(EMBED, attn(1))], "beside"),
+        ([ForceAttention(0, [2], KEY), BlockEdge(1, [2], [0])], "beside"),
+        ([BlockEdge(0, [2], [0]), PatchKeyValue(0, [2], [0], TOKENS)], "beside"),
+        ([Drop(EMBED), Drop(EMBED, READOUT)], "beside"),
+    ],
+)
+def test_an_intervention_that_cannot_take_effect_is_an_error(micro, edits, cause):
+    with pytest.raises(ValueError, match=cause):
+        micro(TOKENS, edits)

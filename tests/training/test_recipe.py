@@ -1,0 +1,76 @@
+import pytest
+from helpers import TINY
+
+from circuitbook import Recipe, Training
+from circuitbook.training.groups import SCALES, catalogue, conditions
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"length": 9}, r"K = 9\) cannot exceed vocab"),
+        ({"learning_rate": "nan"}, "learning_rate.*finite"),
+        ({"learning_rate": float("inf")}, "learning_rate.*finite"),
+        ({"n_heads": 3}, "must divide"),
+        ({"layer_scales": 0.1}, "each of 2 layers"),
+        ({"n_positions": 4}, "needs 6"),
+        ({"steps": 2.5}, "steps"),
+        ({"d_modle": 8}, "Did you mean 'd_model'"),
+        ({"vocab": 10**9}, "vocab.*65536"),
+        ({"d_model": 4096, "n_layers": 64}, "parameters is past the limit"),
+        ({"vocab": 4096, "length": 4096, "batch_size": 4096}, "activations, past the limit"),
+    ],
+)
+def test_impossible_recipes_name_the_cause(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        TINY.change(**settings)
+
+
+def test_every_setting_changes_the_key():
+    changes = {
+        "vocab": 9, "length": 4, "n_layers": 3, "d_model": 16, "n_heads": 2, "mlp_ratio": 4,
+        "activation": "gelu", "n_positions": 8, "tied": False, "dropout": 0.1, "init_scale": 0.02,
+        "layer_scales": (0.01, 0.02), "steps": 61, "batch_size": 9, "optimizer": "muon",
+        "learning_rate": 0.01, "final_rate": 0, "warmup_steps": 6, "schedule": "linear", "hold": 0.5,
+        "betas": (0.9, 0.99), "weight_decay": 0.1, "clip_norm": 1, "data_seed": 1, "keep": "best",
+        "curve_points": 4, "curve_ablations": False,
+    }  # fmt: skip
+    assert changes.keys() == TINY.settings.keys()
+    keys = {TINY.change(**{name: value}).key for name, value in changes.items()}
+    assert len(keys - {TINY.key}) == len(changes)
+
+
+def test_keys_are_stable_and_equal_for_equal_models():
+    assert TINY.key == "916714df5b813268"  # another value would orphan every user's store
+    assert TINY.change(layer_scales=(0.01, 0.01)).key == TINY.key
+    assert Recipe.model_validate_json(TINY.model_dump_json()) == TINY
+
+
+def test_schedules():
+    cosine = Training(steps=110, warmup_steps=10, learning_rate=1, final_rate=0.2)
+    assert [cosine.rate(step) for step in (0, 9, 60, 110)] == pytest.approx([0.1, 1, 0.6, 0.2])
+    linear = cosine.replace(schedule="linear", steps=100, hold=0.6, final_rate=0)
+    assert [linear.rate(step) for step in (59, 70, 100)] == pytest.approx([1, 0.75, 0])
+
+
+def test_the_paper_scale_is_the_sorting_papers_recipe():
+    (main,) = conditions("sorting/main", "paper")
+    published = {
+        "vocab": 256, "length": 16, "d_model": 64, "n_layers": 2, "n_heads": 1, "mlp_ratio": 3,
+        "activation": "gelu_tanh", "n_positions": 0, "tied": True, "init_scale": 0.01,
+        "steps": 60_000, "batch_size": 4096, "learning_rate": 0.03, "warmup_steps": 200,
+        "final_rate": 1e-6, "betas": (0.9, 0.95), "weight_decay": 0, "clip_norm": 0, "data_seed": 1337,
+    }  # fmt: skip
+    assert published.items() <= main.recipe.settings.items()
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_no_group_uses_a_pilot_seed(scale):
+    for group in catalogue():
+        for condition in conditions(group, scale):
+            assert all(seed < 1000 or seed == 1337 for seed in condition.seeds)
+
+
+def test_a_misspelt_group_names_the_nearest():
+    with pytest.raises(ValueError, match="Did you mean 'sorting/main'"):
+        conditions("sortng/mian")

@@ -1,0 +1,77 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from helpers import CPU, TINY, same_weights, tiny_model
+
+import circuitbook
+from circuitbook.devices import choose_device
+from circuitbook.training.store import Store
+from circuitbook.training.sweep import TrainingError, cohorts, train_missing
+from circuitbook.training.worker import Job
+
+TRAIN = """
+import os, sys, torch
+from circuitbook import Recipe
+from circuitbook.training import loop, store, worker
+loop.CHECKPOINT_SECONDS = 0
+job = worker.Job(Recipe.model_validate_json(sys.argv[1]), 0)
+step = loop.Stepper.run
+loop.Stepper.run = lambda self, data, first: print(first, flush=True) or step(self, data, first)
+worker.train_cohort([job], store.Store(), torch.device("cpu"))
+"""
+
+
+def start(recipe):
+    command = [sys.executable, "-c", TRAIN, recipe.model_dump_json()]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def test_a_killed_run_is_finished_once_by_two_processes_that_share_the_store():
+    recipe = TINY.change(steps=600)
+    with start(recipe) as victim:
+        while victim.stdout.readline() not in ("60\n", ""):
+            pass
+        victim.kill()
+    assert Store().find(recipe, 0) is None
+
+    rivals = [start(recipe), start(recipe)]
+    idle, busy = sorted((rival.communicate()[0].split() for rival in rivals), key=len)
+    assert [rival.returncode for rival in rivals] == [0, 0]
+    assert idle == []
+    assert int(busy[0]) >= 60
+    assert same_weights(Store().read(recipe, 0), tiny_model(steps=600))
+
+
+def test_a_failed_seed_does_not_stop_the_others(capsys):
+    store, jobs = Store(), [Job(TINY, seed, "tiny") for seed in range(3)]
+    broken = jobs[0].file(store, ".checkpoint")
+    broken.parent.mkdir(parents=True)
+    broken.write_bytes(b"junk")
+    with pytest.raises(TrainingError, match="tiny seed 0: Cannot read the checkpoint"):
+        train_missing(jobs, store, CPU, workers=2)
+    assert "180/180" in capsys.readouterr().err
+
+    models = circuitbook.train(TINY, "1-2", device="cpu")
+    assert capsys.readouterr().err == ""  # nothing was left to train
+    assert same_weights(models[1], tiny_model(seed=2))
+
+
+def test_only_runs_of_one_shape_share_a_gpu():
+    recipes = [TINY, TINY.change(init_scale=0.1), TINY.change(d_model=16), TINY.change(dropout=0.1)]
+    jobs = [Job(recipe, seed) for seed in range(2) for recipe in recipes]
+    assert sorted(map(len, cohorts(jobs, torch.device("cuda")))) == [1, 1, 2, 4]
+    assert len(cohorts(jobs, CPU)) == 8
+
+
+@pytest.mark.parametrize(("present", "expected"), [(True, "cuda"), (False, "cpu")])
+def test_the_device_is_chosen_automatically(monkeypatch, present, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: present)
+    assert choose_device("auto").type == expected
+
+
+def test_cuda_without_a_gpu_is_an_error(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(ValueError, match="no GPU"):
+        circuitbook.load("sorting/main", device="CUDA")
