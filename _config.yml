@@ -17,6 +17,6 @@ sphinx:
     html_css_files: [circuitbook.css]
     html_show_copyright: false
     myst_heading_anchors: 3
-    numfig: false  # "Figure 3" always means the paper's
+    suppress_warnings: [mystnb.unknown_mime_type]  # verdicts carry JSON beside their HTML
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code

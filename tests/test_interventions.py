@@ -13,7 +13,6 @@ from itertools import permutations
 
 import pytest
 import torch
-from helpers import random_model, random_tokens
 
 from circuitbook import ModelConfig, Transformer
 from circuitbook.interventions import (
@@ -30,6 +29,7 @@ from circuitbook.interventions import (
     attn,
     mlp,
 )
+from helpers import random_model, random_tokens
 
 E0 = torch.tensor([1.0, -1.0, 1.0, -1.0], dtype=torch.float64)
 BIAS, MLP_BIAS = 0.125, 0.5

@@ -1,11 +1,11 @@
 import pytest
 import torch
-from helpers import random_model, random_tokens, same_weights
 from torch import nn
 
 from circuitbook import ModelConfig, Transformer
 from circuitbook.hooks import ACTIVATIONS
 from circuitbook.interventions import BlockEdge
+from helpers import random_model, random_tokens, same_weights
 
 RENAMED = {
     "ln1.": "norm1.",

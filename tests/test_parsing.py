@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
-from helpers import TINY
 from hypothesis import given
 from hypothesis import strategies as st
 
 from circuitbook.parsing import format_ranges, parse_seeds
+from helpers import TINY
 
 
 @pytest.mark.parametrize(
     "typed",
-    ["0-2", "0, 1, 2", "[0,1,2]", " 0 - 1,2\r\n", "0 1 2", "(0, 1, 2,)", "0–2", "0..2", "['0-1', 2]",
-     [0, "1-2"], range(3), np.arange(3)],
+    ["0-2", "0, 1, 2", "[0,1,2]", " 0 - 1,2\r\n", "0 1 2", "(0, 1, 2,)", "0–2", "0..2",
+     "['0-1', 2]", [0, "1-2"], range(3), np.arange(3)],
 )  # fmt: skip
 def test_seeds_as_people_type_them(typed):
     assert parse_seeds(typed) == (0, 1, 2)

@@ -46,10 +46,10 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _refresh(args: argparse.Namespace) -> None:
-    from circuitbook.publish.paths import BOOK, chapter_names, find_chapter
+    from circuitbook.publish.paths import BOOK, find_chapter, published_chapters
     from circuitbook.publish.site import execute_all
 
-    execute_all(list(map(find_chapter, args.chapters)) or chapter_names(), {}, BOOK)
+    execute_all(list(map(find_chapter, args.chapters)) or published_chapters(), {}, BOOK)
 
 
 def _train(args: argparse.Namespace) -> None:
@@ -61,6 +61,8 @@ def _train(args: argparse.Namespace) -> None:
     from circuitbook.training.store import Store
 
     settings, store = _settings(args.parameters), Store()
+    for name in settings.keys() & {"seeds", "scale", "device"}:
+        raise ValueError(f"train takes {name} as --{name}, not through -p")
     wanted = [
         c for name in args.groups for c in conditions(name, args.scale, args.seeds, **settings)
     ]

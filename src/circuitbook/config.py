@@ -12,15 +12,15 @@ Scale = Annotated[Float, Field(gt=0, le=100)]
 class ModelConfig(Checked):
     """A pre-LayerNorm decoder. The defaults are the sorting paper's."""
 
-    n_layers: Int = Field(2, ge=1, le=64)
-    d_model: Int = Field(64, ge=2, le=4096)
-    n_heads: Int = Field(1, ge=1, le=128)
-    mlp_ratio: Int = Field(3, ge=1, le=16)
+    n_layers: Int = Field(default=2, ge=1, le=64)
+    d_model: Int = Field(default=64, ge=2, le=4096)
+    n_heads: Int = Field(default=1, ge=1, le=128)
+    mlp_ratio: Int = Field(default=3, ge=1, le=16)
     activation: Annotated[Literal["gelu", "gelu_tanh"], AnyCase] = "gelu_tanh"
-    n_positions: Int = Field(0, ge=0, le=8192)
+    n_positions: Int = Field(default=0, ge=0, le=8192)
     """The number of learned position embeddings; 0 for none."""
     tied: Bool = True
-    dropout: Float = Field(0.0, ge=0, lt=1)
+    dropout: Float = Field(default=0.0, ge=0, lt=1)
     init_scale: Scale = 0.01
     """The standard deviation of the initial embeddings and matrices."""
     layer_scales: Annotated[tuple[Scale, ...], Listed] = ()

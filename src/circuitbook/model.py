@@ -150,7 +150,7 @@ class Transformer(nn.Module):
         block computes only that many final rows. With `reuse`, a clean trace of the same tokens
         that recorded ``k`` and ``v``, the pass starts at the first position that is changed.
         """
-        trace = Trace(frozenset([record] if isinstance(record, str) else record))
+        trace = Trace(frozenset(record))
         for name in trace.wanted.difference(ACTIVATIONS):
             raise unknown("activation", name, ACTIVATIONS)
         self._check(tokens)

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from helpers import CPU, TINY, random_model, random_tokens
 
 from circuitbook.interventions import (
     EMBED,
@@ -16,6 +15,7 @@ from circuitbook.tasks import Digits
 from circuitbook.training.recipe import Recipe
 from circuitbook.training.store import Store
 from circuitbook.training.worker import Job, train_cohort
+from helpers import CPU, TINY, random_model, random_tokens
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CUDA = torch.device("cuda")

@@ -1,8 +1,8 @@
 import pytest
 import torch
-from helpers import random_model
 from torch.nn import functional as F
 
+from circuitbook.bench.baseline import plain_loss, sorting_batch
 from circuitbook.tasks import IGNORE, Coins, Digits, Examples, Minimum, Sorting
 from circuitbook.tasks.base import Layout
 from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX
@@ -10,6 +10,7 @@ from circuitbook.training.folded import can_fold
 from circuitbook.training.muon import Muon
 from circuitbook.training.recipe import Training
 from circuitbook.training.step import Stepper
+from helpers import CPU, random_model
 
 
 def gradients(model):
@@ -82,3 +83,9 @@ def test_muon_follows_pytorchs_own():
             optimizer.step()
     for a, b, first in zip(ours, theirs, start, strict=True):
         assert (a - b).norm() < 0.02 * (b - first).norm()  # theirs rounds to bfloat16
+
+
+def test_the_benchmarks_baseline_computes_the_same_loss():
+    model, (inputs, targets) = random_model(10), sorting_batch(7, 9, 4, CPU)
+    examples = Sorting(vocab=9, length=4).encode(inputs[:, :4].numpy())
+    torch.testing.assert_close(plain_loss(model, inputs, targets), plain(model, examples)[0].mean())

@@ -1,6 +1,5 @@
 import pytest
 import torch
-from helpers import CPU, TINY, finish, same_weights
 from torch.nn import functional as F
 
 from circuitbook import Transformer, read_model, write_model
@@ -11,10 +10,12 @@ from circuitbook.training.groups import conditions
 from circuitbook.training.loop import Run
 from circuitbook.training.recipe import Recipe
 from circuitbook.training.step import Stepper
+from helpers import CPU, TINY, finish, same_weights
 
 DIGITS = Recipe(task=Digits(batches="weighted_packs", orders="canonical")).change(
     d_model=8, n_heads=2, n_positions=13, tied=False, dropout=0.1, steps=60, batch_size=4,
-    optimizer="muon", weight_decay=0.1, clip_norm=1, keep="best", curve_points=1, curve_ablations=False,
+    optimizer="muon", weight_decay=0.1, clip_norm=1, keep="best", curve_points=1,
+    curve_ablations=False,
 )  # fmt: skip
 
 

@@ -1,8 +1,8 @@
 import pytest
-from helpers import TINY
 
 from circuitbook import Recipe, Training
 from circuitbook.training.groups import SCALES, catalogue, conditions
+from helpers import TINY
 
 
 @pytest.mark.parametrize(
@@ -31,9 +31,9 @@ def test_every_setting_changes_the_key():
         "vocab": 9, "length": 4, "n_layers": 3, "d_model": 16, "n_heads": 2, "mlp_ratio": 4,
         "activation": "gelu", "n_positions": 8, "tied": False, "dropout": 0.1, "init_scale": 0.02,
         "layer_scales": (0.01, 0.02), "steps": 61, "batch_size": 9, "optimizer": "muon",
-        "learning_rate": 0.01, "final_rate": 0, "warmup_steps": 6, "schedule": "linear", "hold": 0.5,
-        "betas": (0.9, 0.99), "weight_decay": 0.1, "clip_norm": 1, "data_seed": 1, "keep": "best",
-        "curve_points": 4, "curve_ablations": False,
+        "learning_rate": 0.01, "final_rate": 0, "warmup_steps": 6, "schedule": "linear",
+        "hold": 0.5, "betas": (0.9, 0.99), "weight_decay": 0.1, "clip_norm": 1, "data_seed": 1,
+        "keep": "best", "curve_points": 4, "curve_ablations": False,
     }  # fmt: skip
     assert changes.keys() == TINY.settings.keys()
     keys = {TINY.change(**{name: value}).key for name, value in changes.items()}
@@ -59,7 +59,8 @@ def test_the_paper_scale_is_the_sorting_papers_recipe():
         "vocab": 256, "length": 16, "d_model": 64, "n_layers": 2, "n_heads": 1, "mlp_ratio": 3,
         "activation": "gelu_tanh", "n_positions": 0, "tied": True, "init_scale": 0.01,
         "steps": 60_000, "batch_size": 4096, "learning_rate": 0.03, "warmup_steps": 200,
-        "final_rate": 1e-6, "betas": (0.9, 0.95), "weight_decay": 0, "clip_norm": 0, "data_seed": 1337,
+        "final_rate": 1e-6, "betas": (0.9, 0.95), "weight_decay": 0, "clip_norm": 0,
+        "data_seed": 1337,
     }  # fmt: skip
     assert published.items() <= main.recipe.settings.items()
 

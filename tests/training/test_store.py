@@ -6,13 +6,13 @@ import pickle
 import pytest
 import safetensors.torch
 import torch
-from helpers import TINY, same_weights, tiny_model
 
 from circuitbook import Transformer, read_model, write_model
 from circuitbook.training.groups import catalogue, conditions
 from circuitbook.training.inventory import inventory
 from circuitbook.training.model_file import ModelFileError, read_card
 from circuitbook.training.store import SHIPPED, Store
+from helpers import TINY, same_weights, tiny_model
 
 
 @pytest.fixture(scope="module")

@@ -3,13 +3,13 @@ import sys
 
 import pytest
 import torch
-from helpers import CPU, TINY, same_weights, tiny_model
 
 import circuitbook
 from circuitbook.devices import choose_device
 from circuitbook.training.store import Store
 from circuitbook.training.sweep import TrainingError, cohorts, train_missing
 from circuitbook.training.worker import Job
+from helpers import CPU, TINY, same_weights, tiny_model
 
 TRAIN = """
 import os, sys, torch

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
 
 from circuitbook.analysis.batches import predict
 from circuitbook.hooks import Intervention
 from circuitbook.interventions import RemoveAttention, RemoveHead
 from circuitbook.model import Transformer
-from circuitbook.tasks import Examples
+from circuitbook.tasks import Examples, Sorting
 from circuitbook.training.model_file import TrainedModel
 
 LONG_SEQUENCES = 128
@@ -19,7 +20,7 @@ LONG_SEQUENCES = 128
 def accuracy(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> pd.DataFrame:
-    """One row: teacher-forced token accuracy, and sample accuracy, which equals greedy exact match."""
+    """One row: teacher-forced token accuracy, and sample accuracy (greedy exact match)."""
     return pd.DataFrame([examples.accuracy(predict(model, examples, interventions))])
 
 
@@ -27,6 +28,19 @@ def examples_at(model: TrainedModel, length: int, n: int = 1000) -> Examples:
     """Fresh examples of the model's task, with lists of another length."""
     long = length > model.card.recipe.settings["length"]
     return model.task.replace(length=length).fresh(min(n, LONG_SEQUENCES) if long else n)
+
+
+def length_grid(task: Sorting, lengths: Iterable[int] | None = None) -> list[int]:
+    """The given lengths, or a spread from 2 up. K, N/2 and N are always included."""
+    if lengths is None:
+        powers = (2**power for power in range(1, task.length.bit_length()))
+        lengths = [
+            *powers,
+            *np.geomspace(task.length, task.vocab // 2 or 1, 3).round(),
+            3 * task.vocab // 4,
+        ]
+    grid = sorted({*map(int, lengths), task.length, task.vocab // 2, task.vocab})
+    return [task.replace(length=k).length for k in grid]  # which checks each against the task
 
 
 def by_length(model: TrainedModel, lengths: Iterable[int], n: int = 1000) -> pd.DataFrame:

@@ -1,11 +1,15 @@
 """Where a sorter's attention goes."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 import torch
 
+from circuitbook.analysis.accuracy import examples_at
 from circuitbook.analysis.batches import traces
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
+from circuitbook.training.model_file import TrainedModel
 
 CANDIDATE_WEIGHT = 0.04
 MIN_EVENTS = 200
@@ -50,3 +54,10 @@ def attention_summary(model: Transformer, examples: Examples) -> pd.DataFrame:
     summary["misled_events"] = rows.groupby("layer")["correct_when_misled"].count()
     summary.loc[summary["misled_events"] < MIN_EVENTS, "correct_when_misled"] = float("nan")
     return summary.reset_index()
+
+
+def attention_by_length(model: TrainedModel, lengths: Iterable[int], n: int = 1000) -> pd.DataFrame:
+    """`attention_summary` at each list length."""
+    return pd.concat(
+        attention_summary(model, examples_at(model, k, n)).assign(eval_length=k) for k in lengths
+    )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from circuitbook.analysis.batches import predict
 from circuitbook.interventions import RemoveAttention
+from circuitbook.tasks import Task
 from circuitbook.training.model_file import TrainedModel
 
 TWO_STAGE, SINGLE_STAGE = TYPES = ("two-stage", "single-stage")
@@ -46,6 +47,16 @@ def _labels(model: TrainedModel) -> dict[str, Any]:
     return {"seed": model.seed, **labels, "delta": round(scales[-1] - scales[0], 12)}
 
 
+def over_models(
+    models: Sequence[TrainedModel], analysis: Callable[..., pd.DataFrame], *args: Any
+) -> pd.DataFrame:
+    """``analysis(model, *args)`` for every model, stacked, with its index and its seed."""
+    parts = (
+        analysis(model, *args).assign(model=i, seed=model.seed) for i, model in enumerate(models)
+    )
+    return pd.concat(parts, ignore_index=True)
+
+
 class Population:
     """Classified models. `table` has a row for each, with its seed, main settings and type."""
 
@@ -63,6 +74,11 @@ class Population:
     def models(self) -> list[TrainedModel]:
         return [self._models[index] for index in self.table.index]
 
+    @property
+    def task(self) -> Task:
+        """The first model's task."""
+        return self._models[0].task
+
     def where(self, chosen: pd.Series) -> Self:
         """The models whose rows of `table` are chosen."""
         subset = copy(self)
@@ -78,8 +94,6 @@ class Population:
 
     def example(self, kind: str, seed: int | None = None) -> TrainedModel | None:
         """The model to draw for a type: `seed` if it is of that type, else the lowest seed."""
-        if seed is not None and seed not in set(self.table["seed"]):
-            raise ValueError(f"Seed {seed} is not among the seeds of this run")
         return min(self.of_type(kind).models, key=lambda m: (m.seed != seed, m.seed), default=None)
 
     def measure(

@@ -6,6 +6,7 @@ from math import hypot, isnan, nan
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
@@ -27,15 +28,13 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         if isnan(self.value):
             return "not measurable"
-        value, low, high = (
-            format(x + 0.0, spec or ".3f") for x in (self.value, self.low, self.high)
-        )
+        value, low, high = (format(x, spec or "z.3f") for x in (self.value, self.low, self.high))
         return value if isnan(self.low) else f"{value} [{low}, {high}]"
 
 
 def _present(values: ArrayLike) -> Values:
     array = np.asarray(values, dtype=float)
-    return array[~np.isnan(array)]
+    return np.compress(~np.isnan(array), array)
 
 
 def _bootstrap(statistic: Callable[..., Any], *samples: Values, paired: bool = False) -> Estimate:
@@ -137,3 +136,10 @@ def turning_depth(groups: list[ArrayLike], permutations: int = 10_000) -> tuple[
     shuffled = np.random.default_rng(SEED).permuted(np.tile(pooled, (permutations, 1)), axis=1)
     observed = float(depth(pooled))
     return observed, (1 + int((depth(shuffled) >= observed - 1e-12).sum())) / (1 + permutations)
+
+
+def slopes(frame: pd.DataFrame, x: str, y: str) -> pd.Series:
+    """Each model's least-squares slope of `y` on `x`. Rounding noise counts as flat."""
+    parts = frame.dropna(subset=[y]).groupby("model")
+    found = {model: own[y].cov(own[x]) / own[x].var() for model, own in parts if len(own) > 1}
+    return pd.Series(found, dtype=float).round(12)

@@ -1,4 +1,4 @@
-"""A plain trainer in the style of nanoGPT. It exists only to be timed against ours."""
+"""A trainer in the style of nanoGPT, and a plain circuit search, to time ours against."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from circuitbook.analysis.circuits import Drops
+from circuitbook.interventions import BlockEdge
 from circuitbook.model import Transformer
-from circuitbook.tasks import IGNORE
+from circuitbook.tasks import IGNORE, Examples
 from circuitbook.training.muon import Muon
 from circuitbook.training.recipe import Training
 
@@ -63,3 +65,18 @@ def plain_trainer(
             optimizer.step()
 
     return step
+
+
+def plain_drops(model: Transformer, examples: Examples) -> Drops:
+    """Each drop from scratch, with a full forward pass for each token of the answer."""
+
+    @torch.no_grad()
+    def exact(*cut: BlockEdge) -> float:
+        tokens = examples.prompts.to(model.device)
+        for _ in range(examples.n_answers):
+            present = [edge for edge in cut if edge.first_position < tokens.shape[1]]
+            tokens = torch.cat([tokens, model(tokens, present)[:, -1:].argmax(-1)], 1)
+        return examples.accuracy(tokens[:, -examples.n_answers :])["sample_accuracy"]
+
+    clean = exact()
+    return lambda source, target, last: clean - exact(BlockEdge(source, [target], range(last + 1)))

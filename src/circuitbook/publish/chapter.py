@@ -1,8 +1,8 @@
 """A running chapter: its checked parameters, its models, and what it hands to the page."""
 
-import html
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, replace
+from itertools import product
 from math import isnan
 from typing import Any
 
@@ -15,122 +15,118 @@ from circuitbook.analysis.population import Population
 from circuitbook.analysis.statistics import Estimate
 from circuitbook.devices import choose_device
 from circuitbook.parsing import format_ranges
-from circuitbook.publish import claims, style
-from circuitbook.publish.settings import assigned_names, parameter_cells, read_parameters
-from circuitbook.training.groups import conditions
-from circuitbook.training.library import load_all
+from circuitbook.publish import claims, outputs, style
+from circuitbook.publish.departures import describe_models
+from circuitbook.publish.settings import read_notebook_parameters
+from circuitbook.training.groups import Condition, conditions
+from circuitbook.training.library import obtain
 from circuitbook.training.model_file import TrainedModel
 from circuitbook.training.recipe import Recipe
 
+Verdicts = dict[str, tuple[Estimate, bool]]
+"""For each claim, what was measured and whether it meets the criterion."""
+
 SMOKE = "This is a smoke run. It tests the plumbing, and its numbers are not results."
+UNMEASURED = "This run could not measure every claim, so only the verdicts above stand."
 UNMEASURABLE = "This run has too few models or events of a kind that the measure needs."
-
-
-@dataclass(frozen=True)
-class _Output:
-    """A cell output in several forms. nbval compares all of them but images."""
-
-    forms: dict[str, Any]
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return self.forms
+MET = {True: "met", False: "not met"}
 
 
 class Chapter:
     """Made in the cell after the parameters, from the notebook's ``globals()``."""
 
-    def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
-        own_cell, injected_cell = parameter_cells(namespace["In"])
-        declared, injected = assigned_names(own_cell), assigned_names(injected_cell)
-        values = {name: namespace[name] for name in (*declared, *injected)}
-        self.name = name
-        self.settings, self.recipe_changes = read_parameters(values, declared)
+    def __init__(self, namespace: Mapping[str, Any]) -> None:
+        self.settings, self.recipe_changes, self.changes = read_notebook_parameters(namespace)
         choose_device(self.settings.device)
-        given = dict(self.settings) | self.recipe_changes
-        changed = [name for name in injected if name in given and name not in ("scale", "device")]
-        self.changes = ", ".join(f"{name} = {_typed(given[name])}" for name in changed)
+        self.verdicts: Verdicts = {}
         style.use()
 
-    def recipes(self, group: str | None = None) -> list[Recipe]:
-        """A group's recipes in this run, which lets a chapter check its settings before training."""
-        settings = self.settings
-        found = conditions(group or settings.group, settings.scale, None, **self.recipe_changes)
-        return [condition.recipe for condition in found]
+    def _conditions(self, group: str) -> Sequence[Condition]:
+        return conditions(group, self.settings.scale, self.settings.seeds, **self.recipe_changes)
+
+    def _check(self, wanted: Sequence[Condition], task: str, min_layers: int) -> None:
+        for condition in wanted:
+            if condition.recipe.task.key != task:
+                raise ValueError(f"This chapter needs a {task} group, not {condition.name}")
+            if condition.recipe.model.n_layers < min_layers:
+                raise ValueError(f"This chapter needs n_layers to be at least {min_layers}")
+            if self.settings.shown_seed not in (None, *condition.seeds):
+                raise ValueError(f"shown_seed must be among {format_ranges(condition.seeds)}")
+
+    def recipe(self, task: str = "sorting", min_layers: int = 1) -> Recipe:
+        """The one recipe of `group`, against which to check settings before anything trains."""
+        wanted = self._conditions(self.settings.group)
+        if len({condition.recipe for condition in wanted}) > 1:
+            names = ", ".join(condition.name for condition in wanted)
+            raise ValueError(f"This chapter studies one recipe. Set group to one of: {names}")
+        self._check(wanted, task, min_layers)
+        if self.settings.compare:
+            self._check(conditions(self.settings.compare, self.settings.scale), task, min_layers)
+        return wanted[0].recipe
+
+    def _load(self, group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
+        models = obtain(wanted, self.settings.device)
+        display(outputs.paragraph(describe_models(group, self.settings.scale, models), "run-note"))
+        return models
+
+    def _classify(self, models: Sequence[TrainedModel]) -> Population:
+        population = Population(models, self.settings.n_sequences)
+        counts = population.table["type"].value_counts().sort_index(ascending=False)
+        listed = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+        display(outputs.paragraph(f"Outcomes: {listed}.", "run-note"))
+        return population
 
     def models(self, group: str | None = None) -> list[TrainedModel]:
-        """The models of a group, by default the `group` parameter. Missing ones are trained."""
-        settings = self.settings
-        return load_all(
-            group or settings.group,
-            settings.seeds,
-            scale=settings.scale,
-            device=settings.device,
-            **self.recipe_changes,
-        )
+        """A group's models, by default the `group` parameter's, with a note of their recipe."""
+        group = group or self.settings.group
+        return self._load(group, self._conditions(group))
 
     def population(self, group: str | None = None) -> Population:
-        return Population(self.models(group), self.settings.n_sequences)
+        """`models`, classified, with a note of how many of each type there are."""
+        return self._classify(self.models(group))
 
-    def comparison(self) -> Population | None:
-        """The `compare` group. It is left out of a run with other seeds or a changed recipe."""
+    def grid(self) -> Population:
+        """The sorters of `group`, or its first recipe at each of `vocabs` and `lengths`."""
         settings = self.settings
-        if self.recipe_changes or settings.seeds or settings.compare in (None, settings.group):
-            return None
-        return self.population(settings.compare)
+        wanted = self._conditions(settings.group)
+        self._check(wanted, "sorting", min_layers=2)
+        if settings.vocabs or settings.lengths:
+            first, own = wanted[0], wanted[0].recipe.settings
+            shapes = product(settings.vocabs or [own["vocab"]], settings.lengths or [own["length"]])
+            wanted = [
+                replace(first, recipe=first.recipe.change(vocab=n, length=k)) for n, k in shapes
+            ]
+        return self._classify(self._load(settings.group, wanted))
 
     def glue(self, **values: object) -> None:
         """Hand numbers and phrases to the prose, which asks for them with ``{glue:text}``."""
         for name, value in values.items():
-            text = f"{value:.3f}" if isinstance(value, float | Estimate) else str(value)
-            shown = "not measurable" if text == "nan" else text
-            glue(name, _Output({"text/plain": shown}), display=False)
+            glue(name, outputs.inline(value), display=False)
 
     def figure(self, name: str, figure: Figure) -> None:
         """Show a figure, and hand it to ``{glue:figure}`` for its caption."""
-        glue(name, _Output({"image/png": style.png(figure), "text/plain": f"<Figure {name}>"}))
+        glue(name, outputs.Output({"image/png": style.png(figure), "text/plain": f"<{name}>"}))
 
     def table(self, frame: pd.DataFrame, digits: int = 3) -> None:
-        """Show every row and column, so that nbval sees them all."""
-
-        def cell(value: Any) -> str:
-            if pd.isna(value.value if isinstance(value, Estimate) else value):
-                return "–"
-            return f"{value:.{digits}f}" if isinstance(value, float | Estimate) else str(value)
-
-        text = frame.astype(object).map(cell)
-        if any(text.index.names):
-            text = text.reset_index()
-        page = text.rename_axis(columns=None).to_html(index=False, border=0, justify="left")
-        display(
-            _Output(
-                {"text/html": page, "text/plain": text.to_csv(index=False, lineterminator="\n")}
-            )
-        )
+        display(outputs.table(frame, digits))
 
     def say(self, name: str, text: str) -> None:
         """Show a sentence that the run's own numbers chose."""
-        text = SMOKE if self.settings.scale == "smoke" else text
-        glue(
-            name,
-            _Output(
-                {"text/html": f"<p class='finding'>{html.escape(text)}</p>", "text/plain": text}
-            ),
-        )
+        glue(name, outputs.paragraph(SMOKE if self.settings.scale == "smoke" else text, "finding"))
 
     def score(
-        self, claim_id: str, measured: Estimate, holds: bool, yes: str, no: str, detail: str = ""
-    ) -> bool:
+        self, claim: str, measured: Estimate, holds: bool, yes: str, no: str, detail: str = ""
+    ) -> None:
         """Record and show a verdict, with the sentence `yes` or `no`, then `detail`."""
         holds = bool(holds) and not isnan(measured.value)
+        self.verdicts[claim] = measured, holds
         finding = UNMEASURABLE if isnan(measured.value) else f"{yes if holds else no} {detail}"
         verdict = claims.REPRODUCED if holds else claims.NOT_REPRODUCED
         if self.settings.scale == "smoke":
             finding, verdict = SMOKE, claims.NOT_RUN
-        value, low, high = (
-            None if isnan(x) else round(x, 4) + 0.0 for x in vars(measured).values()
-        )
+        value, low, high = (None if isnan(x) else round(x, 6) + 0.0 for x in astuple(measured))
         result = claims.Result(
-            id=claim_id,
+            id=claim,
             scale=self.settings.scale,
             measured=value,
             interval=None if low is None or high is None else (low, high),
@@ -138,14 +134,48 @@ class Chapter:
             finding=finding.strip(),
             changes=self.changes,
         )
-        forms = {
-            claims.MIME_TYPE: result.model_dump(mode="json"),
-            "text/html": claims.verdict_html(result),
-            "text/plain": f"{claim_id}: {verdict}, {result.ours}. {result.finding}",
-        }
-        glue(claim_id, _Output(forms))
-        return holds
+        glue(claim, outputs.verdict(result))
 
+    def answer(self, *parts: tuple[str | bool, str, str]) -> None:
+        """Close the chapter. A part is claims or a fact, then what to say if so, and if not."""
 
-def _typed(value: Any) -> str:
-    return format_ranges(value) if isinstance(value, tuple) else str(value)
+        def holds(basis: str | bool) -> bool:
+            return (
+                all(self.verdicts[id][1] for id in basis.split())
+                if isinstance(basis, str)
+                else basis
+            )
+
+        complete = not any(isnan(measured.value) for measured, _ in self.verdicts.values())
+        text = " ".join(yes if holds(basis) else no for basis, yes, no in parts)
+        self.say("answer", text if complete else UNMEASURED)
+
+    def compare(self, judge: Callable[[Population], Verdicts]) -> None:
+        """Apply the chapter's criteria to the `compare` group, and say which verdicts change."""
+        other = self.settings.compare
+        if other in (None, self.settings.group) or self.recipe_changes or self.settings.seeds:
+            self.say("comparison", "This run has no second group.")
+            return
+        verdicts = judge(self.population(other))
+        rows = [
+            (id, claims.all_claims()[id].measure, measured, MET[bool(holds)])
+            for id, (measured, holds) in verdicts.items()
+        ]
+        self.table(pd.DataFrame(rows, columns=["claim", "measure", other, "criterion"]))
+        differ = ", ".join(
+            id for id, (_, holds) in verdicts.items() if holds != self.verdicts[id][1]
+        )
+        outcome = f"the verdict differs for {differ}" if differ else "every verdict is the same"
+        self.say("comparison", f"On {other}, {outcome}.")
+
+    def by_shape(self, frame: pd.DataFrame, judge: Callable[[pd.DataFrame], Verdicts]) -> None:
+        """Apply the chapter's criteria to each vocabulary and length of a grid."""
+        rows = [
+            {"N": vocab, "K": length, "two-stage models": len(own)}
+            | {
+                id: f"{measured}, {MET[bool(holds)]}"
+                for id, (measured, holds) in judge(own).items()
+            }
+            for (vocab, length), own in frame.groupby(["vocab", "length"])
+        ]
+        self.table(pd.DataFrame(rows))

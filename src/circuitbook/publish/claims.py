@@ -12,8 +12,6 @@ from pydantic import BaseModel
 
 MIME_TYPE = "application/vnd.circuitbook.verdict+json"
 REPRODUCED, NOT_REPRODUCED, NOT_RUN = "reproduced", "not reproduced", "not run"
-RECORDS = "records"
-"""A book's folder of verdicts from runs whose weights are too large to ship."""
 
 
 class Claim(BaseModel):
@@ -35,15 +33,13 @@ class Result(BaseModel):
     finding: str = ""
     changes: str = ""
     """The parameters that were changed from the chapter's own."""
-    record: str | None = None
-    """The record that this came from, if not from a notebook of the book."""
 
     @property
     def ours(self) -> str:
         if self.measured is None:
             return "–"
-        interval = " [{:.3f}, {:.3f}]".format(*self.interval) if self.interval else ""
-        return f"{self.measured:.3f}{interval}"
+        interval = " [{:z.3f}, {:z.3f}]".format(*self.interval) if self.interval else ""
+        return f"{self.measured:z.3f}{interval}"
 
 
 @cache
@@ -80,9 +76,6 @@ def results(book: Path) -> list[Result]:
     ]
     measured = {result.id for result in found}
     found += [Result(id=id) for id in all_claims() if id not in measured]
-    for path in sorted(book.glob(f"{RECORDS}/*.json")):
-        recorded = json.loads(path.read_bytes())["claims"]
-        found += [Result(**row | {"record": path.stem}) for row in recorded]
     order = list(all_claims())
     return sorted(found, key=lambda result: order.index(result.id))
 
@@ -96,21 +89,18 @@ def badge(verdict: str) -> str:
     return f"<span class='badge-verdict {verdict.replace(' ', '-')}'>{escape(verdict)}</span>"
 
 
-def facts_html(result: Result) -> str:
+def card_html(result: Result, heading_html: str) -> str:
+    """A verdict with the facts behind it, as chapters and the scorecard show it."""
     claim = all_claims()[result.id]
-    changes = f", with {result.changes}" if result.changes else ""
     facts = {
         "Measure": claim.measure,
         "Paper": claim.paper,
         "Ours": result.ours,
         "Criterion": claim.criterion,
-        "Scale": result.scale + changes,
+        "Scale": result.scale + (f", with {result.changes}" if result.changes else ""),
     }
-    return f"<dl>{''.join(f'<dt>{k}</dt><dd>{escape(v)}</dd>' for k, v in facts.items())}</dl>"
-
-
-def verdict_html(result: Result) -> str:
+    listed = "".join(f"<dt>{name}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items())
     return (
         f"<div class='verdict' id='{result.id}'><p><b>{result.id}</b> {badge(result.verdict)} "
-        f"{escape(result.finding)}</p>{facts_html(result)}</div>"
+        f"{heading_html}</p><dl>{listed}</dl></div>"
     )

@@ -1,6 +1,5 @@
 """A Sphinx extension through which prose pages show what the chapters measured."""
 
-from collections import Counter
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -31,40 +30,28 @@ class _FromChapters(SphinxDirective):
 
 
 class Scorecard(_FromChapters):
-    """Every claim, with each of its verdicts and a link to the evidence."""
+    """Every claim, with its verdict and a link to the evidence."""
 
     def run(self) -> list[nodes.Node]:
         cards = []
         for result in self.results():
             claim = claims.all_claims()[result.id]
-            evidence = ""
-            if result.record:
-                evidence = self.link("guide/gpu", result.record, "the recorded run")
-            elif result.chapter:
-                evidence = self.link(result.chapter, result.id, "evidence")
-            anchor = "" if result.record else f" id='{result.id}'"
-            cards.append(
-                f"<div class='verdict'{anchor}><p><b>{result.id}</b> {claims.badge(result.verdict)} "
-                f"{escape(claim.statement)} (§{claim.section}) {evidence}</p>"
-                f"{claims.facts_html(result)}</div>"
-            )
+            evidence = self.link(result.chapter, result.id, "Evidence") if result.chapter else ""
+            heading = f"{escape(claim.statement)} (§{claim.section}) {evidence}"
+            cards.append(claims.card_html(result, heading))
         return [nodes.raw("", "\n".join(cards), format="html")]
 
 
 class Tally(_FromChapters):
-    """How many claims got each verdict in the book's own chapters, and a link to each."""
+    """How many claims got each verdict, and a link to each."""
 
     def run(self) -> list[nodes.Node]:
-        own = [result for result in self.results() if not result.record]
-        counts, lines = Counter(result.verdict for result in own), []
+        results, lines = self.results(), []
         for verdict in (claims.REPRODUCED, claims.NOT_REPRODUCED, claims.NOT_RUN):
-            links = " ".join(
-                self.link("scorecard", r.id, r.id) for r in own if r.verdict == verdict
-            )
-            if links:
-                lines.append(
-                    f"<p class='tally'>{claims.badge(verdict)} <b>{counts[verdict]} of {len(own)}:</b> {links}</p>"
-                )
+            if ids := [result.id for result in results if result.verdict == verdict]:
+                links = " ".join(self.link("scorecard", id, id) for id in ids)
+                count = f"<b>{len(ids)} of {len(results)}:</b>"
+                lines.append(f"<p class='tally'>{claims.badge(verdict)} {count} {links}</p>")
         return [nodes.raw("", "\n".join(lines), format="html")]
 
 
@@ -80,8 +67,15 @@ class ChapterFigure(Figure, _FromChapters):  # type: ignore[misc]
         raise self.error(f"{chapter} has no figure {key!r}")
 
 
+def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
+    """Jupyter Book always adds scripts for remote kernels, which raise errors in the page."""
+    scripts = context["script_files"]
+    scripts[:] = [js for js in scripts if "thebe" not in f"{js.filename}{js.attributes}".lower()]
+
+
 def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("scorecard", Scorecard)
     app.add_directive("tally", Tally)
     app.add_directive("chapter-figure", ChapterFigure)
+    app.connect("html-page-context", _drop_thebe)
     return {"parallel_read_safe": True}

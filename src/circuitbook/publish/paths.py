@@ -12,7 +12,12 @@ NOTEBOOKS, BOOK = ROOT / "notebooks", ROOT / "book"
 
 
 def chapter_names() -> list[str]:
-    """Every chapter, in reading order."""
+    """Every chapter that can be run."""
+    return sorted(f"{path.parent.name}/{path.stem}" for path in NOTEBOOKS.glob("*/*.py"))
+
+
+def published_chapters() -> list[str]:
+    """The chapters of the site, in reading order."""
     parts = yaml.safe_load((ROOT / "_toc.yml").read_bytes())["parts"]
     pages = (page["file"].removeprefix("book/") for part in parts for page in part["chapters"])
     return [page for page in pages if (NOTEBOOKS / f"{page}.py").exists()]

@@ -1,17 +1,18 @@
 """The kinds of plot that several chapters draw."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from circuitbook.analysis.population import DIVERGED, NOT_LEARNED, TWO_STAGE, TYPES
-from circuitbook.analysis.statistics import Estimate, share
-from circuitbook.publish.style import BLUE, COLOURS, GREY, MARKERS
+from circuitbook.analysis.statistics import Estimate, mean, share
+from circuitbook.publish.style import BLACK, BLUE, COLOURS, GREY, MARKERS, PAPER
 
 
 def curves(
@@ -21,6 +22,7 @@ def curves(
     y: str,
     label: str | None = None,
     seeds: bool = True,
+    band: bool = False,
     **line: Any,
 ) -> None:
     """A thin line for each model and a thick one for their mean. Missing values leave gaps."""
@@ -31,6 +33,9 @@ def curves(
     if seeds:
         alpha = min(0.5, 1.1 / each.shape[1] ** 0.5)
         ax.plot(each.index, each, color=line["color"], linewidth=0.7, alpha=alpha)
+    if band:
+        low, high = np.array([(e.low, e.high) for e in map(mean, each.to_numpy())]).T
+        ax.fill_between(each.index, low, high, color=line["color"], alpha=0.15, linewidth=0)
     ax.plot(each.index, each.mean(axis=1), label=label, zorder=3, **line)
 
 
@@ -63,7 +68,8 @@ def strips(ax: Axes, frame: pd.DataFrame, columns: dict[str, str]) -> None:
 def intervals(ax: Axes, x: Iterable[Any], estimates: Sequence[Estimate], **line: Any) -> None:
     value, low, high = np.array([list(vars(e).values()) for e in estimates]).reshape(-1, 3).T
     errors = np.maximum([value - low, high - value], 0)
-    ax.errorbar(list(x), value, errors, **{"marker": "o", "capsize": 3, "color": BLUE} | line)
+    line = {"marker": "o", "capsize": 3, "color": BLUE} | line
+    ax.errorbar(list(x), value, errors, **line)
 
 
 def two_stage_shares(table: pd.DataFrame, by: str) -> pd.DataFrame:
@@ -119,3 +125,39 @@ def absent(ax: Axes, kind: str) -> None:
     """Say so where a run has no model to draw."""
     ax.text(0.5, 0.5, f"no {kind} model\nin this run", ha="center", transform=ax.transAxes)
     ax.set_axis_off()
+
+
+def strips_by_shape(ax: Axes, frame: pd.DataFrame, column: str) -> None:
+    """A strip of models for each vocabulary and training length."""
+    shapes = frame.groupby(["vocab", "length"])
+    points_by_type(ax, frame, shapes.ngroup(), column, spread=0.28)
+    labels = [f"N={vocab}\nK={length}" for vocab, length in shapes.groups]
+    ax.set_xticks(range(len(labels)), labels, rotation=90 if len(labels) > 3 else 0)
+
+
+def score_map(ax: Axes, scores: pd.DataFrame, z: int, like: pd.DataFrame) -> AxesImage:
+    """Scores below each row's best, on the colour scale of the table `like`."""
+    own, reference = (table.sub(table.max(axis=1), axis=0) for table in (scores, like))
+    floor = float(np.median(reference))
+    image = ax.imshow(own, origin="lower", aspect="auto", vmin=floor, vmax=0, interpolation="none")
+    for line in (ax.axhline, ax.axvline):
+        line(z, color="white", linestyle=":", linewidth=1)
+    ax.set_xlabel("key t")
+    return image
+
+
+def match_bars(
+    ax: Axes, rates: Mapping[str, pd.DataFrame], papers: Mapping[str, tuple[float, float]]
+) -> None:
+    """For each patch, how often the answer was the source's and the donor's, with a row a seed."""
+    for place, (name, own) in enumerate(rates.items()):
+        for side, role in enumerate(("source", "donor")):
+            x, values = place + 0.4 * side - 0.2, own[f"{role}_match"]
+            estimate = mean(values)
+            ax.bar(x, estimate.value, 0.36, color=COLOURS[role], label=f"the {role}'s answer")
+            intervals(ax, [x], [estimate], color=BLACK, marker="")
+            ax.plot(np.full(len(values), x - 0.1), values, ".", color=BLACK, label="a seed")
+            if name in papers:
+                ax.plot(x + 0.1, papers[name][side], label="the paper", **PAPER)
+    ax.set_xticks(range(len(rates)), rates)
+    fraction_axis(ax, "", "share of patched answers")

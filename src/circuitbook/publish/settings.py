@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from circuitbook.config import ModelConfig
-from circuitbook.parsing import AnyCase, Bool, Checked, Int, Ints, Seed, unknown
+from circuitbook.parsing import AnyCase, Bool, Checked, Int, Ints, Seed, format_ranges, unknown
 from circuitbook.tasks import Coins, Digits
 from circuitbook.training.recipe import Training
 
@@ -19,27 +19,25 @@ Word = Annotated[str, AnyCase]
 
 
 class Settings(Checked):
-    scale: Word = Field("laptop", description="`laptop`, `paper` or `smoke`")
-    device: Word = Field("auto", description="`auto`, `cpu` or `cuda`")
-    seeds: Ints | None = Field(None, description="the seeds to use, in place of the group's own")
-    group: Word = Field("", description="the group of models to study")
-    compare: Word | None = Field(None, description="a second group on which to check the finding")
-    n_sequences: Int = Field(
-        1000, ge=1, le=100_000, description="how many fresh sequences score a model"
-    )
-    n_events: Int = Field(
-        200, ge=200, le=20_000, description="how many built sequences score each bin"
-    )
-    lengths: Ints | None = Field(None, description="the list lengths to evaluate")
-    gaps: Ints | None = Field(None, description="the gaps to the successor to evaluate")
-    offsets: Ints | None = Field(None, description="how far above the current value a hijack aims")
-    spacings: Ints | None = Field(None, description="the distances δ between split hints")
-    value: Int | None = Field(None, ge=0, description="the current value z; N/2 by default")
-    shown_seed: Seed | None = Field(
-        None, description="the model drawn where a figure shows one; the lowest seed by default"
-    )
-    show_seeds: Bool = Field(True, description="whether curves show each seed, or only the mean")
-    prompt: str = Field("", description="a digit prompt, such as `N 255 B 16 D 0`")
+    """The guide to re-running chapters says what each means."""
+
+    scale: Word = "laptop"
+    device: Word = "auto"
+    seeds: Ints | None = None
+    group: Word = ""
+    compare: Word | None = None
+    n_sequences: Int = Field(default=1000, ge=1, le=100_000)
+    n_events: Int = Field(default=200, ge=200, le=20_000)
+    lengths: Ints | None = None
+    vocabs: Ints | None = None
+    gaps: Ints | None = None
+    offsets: Ints | None = None
+    spacings: Ints | None = None
+    value: Int | None = None
+    shown_seed: Seed | None = None
+    show_seeds: Bool = True
+    layer: Int = Field(default=1, ge=0)
+    prompt: str = ""
 
 
 def assigned_names(source: str) -> list[str]:
@@ -47,21 +45,37 @@ def assigned_names(source: str) -> list[str]:
     return [t.id for node in assignments for t in node.targets if isinstance(t, ast.Name)]
 
 
-def parameter_cells(history: Sequence[str]) -> tuple[str, str]:
-    """The latest parameters cell that a kernel ran, and the cell that papermill injected."""
-    injected = [cell for cell in history if cell.startswith("# Parameters\n")]
-    own = [c for c in history if c not in injected and re.search(r"^scale = ", c, re.MULTILINE)]
-    return own[-1] if own else "", injected[-1] if injected else ""
-
-
 def read_parameters(
     values: Mapping[str, Any], declared: Sequence[str]
 ) -> tuple[Settings, dict[str, Any]]:
     """A chapter's own settings, and the changes to its recipes. Any recipe setting is allowed."""
-    own, recipe = {}, {}
+    own, recipe = dict[str, Any](), dict[str, Any]()
     for name, value in values.items():
         if name not in {*declared, *RECIPE_SETTINGS}:
             raise unknown("parameter", name, {*declared, *RECIPE_SETTINGS})
         if value is not None and str(value).strip().lower() not in ("none", "null"):
             (recipe if name in RECIPE_SETTINGS else own)[name] = value
     return Settings().replace(**own), recipe
+
+
+def read_notebook_parameters(namespace: Mapping[str, Any]) -> tuple[Settings, dict[str, Any], str]:
+    """`read_parameters` inside a kernel, and a description of those that papermill changed.
+
+    papermill only warns about a misspelt name, so the names come from the kernel's history: those
+    of the parameters cell, and those of the cell that papermill put after it.
+    """
+    declared, injected = list[str](), list[str]()
+    for cell in namespace["In"]:
+        if cell.startswith("# Parameters\n"):
+            injected = assigned_names(cell)
+        elif re.search(r"^scale = ", cell, re.MULTILINE):
+            declared = assigned_names(cell)
+    values = {name: namespace[name] for name in (*declared, *injected)}
+    settings, recipe = read_parameters(values, declared)
+    given = settings.model_dump(exclude={"scale", "device"}, exclude_unset=True) | recipe
+    changes = (
+        f"{name} = {format_ranges(value) if isinstance(value, tuple) else value}"
+        for name, value in given.items()
+        if name in injected
+    )
+    return settings, recipe, ", ".join(changes)

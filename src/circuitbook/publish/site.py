@@ -9,7 +9,7 @@ from concurrent.futures import as_completed
 from pathlib import Path
 from typing import Any
 
-from circuitbook.publish.paths import BOOK, ROOT, chapter_names
+from circuitbook.publish.paths import BOOK, ROOT, published_chapters
 
 MARKER = ".circuitbook"
 """Marks a folder as an earlier build, which a new one may replace."""
@@ -58,7 +58,7 @@ def build(out: Path, scale: str = "laptop", execute: bool = True) -> Path:
             shutil.copyfile(ROOT / name, source / name)
         if execute:
             execute_all(
-                chapter_names(), {} if scale == "laptop" else {"scale": scale}, source / "book"
+                published_chapters(), {} if scale == "laptop" else {"scale": scale}, source / "book"
             )
         print("Rendering the site", flush=True)
         _render(source)

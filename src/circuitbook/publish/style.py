@@ -2,9 +2,12 @@
 
 import base64
 import io
+from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -48,7 +51,7 @@ def use() -> None:
             "axes.titlelocation": "left",
             "axes.spines.top": False,
             "axes.spines.right": False,
-            "axes.prop_cycle": mpl.cycler(color=[BLACK, ORANGE, SKY, GREY]),
+            "axes.prop_cycle": f"cycler(color={[BLACK, ORANGE, SKY, GREY]})",
             "legend.frameon": False,
             "legend.fontsize": 9.5,
             "lines.linewidth": 1.9,
@@ -63,12 +66,28 @@ def shades(n: int) -> list[Any]:
     return [mpl.colormaps["viridis"](0.88 * index / max(1, n - 1)) for index in range(n)]
 
 
+def seed_looks() -> Iterator[dict[str, Any]]:
+    """Line styles for a few named seeds."""
+    for dashes, colour in cycle(
+        zip(("-", "--", ":", "-."), (BLUE, ORANGE, BLACK, SKY), strict=True)
+    ):
+        yield {"color": colour, "linestyle": dashes}
+
+
 def panels(
     rows: int = 1, columns: int = 1, height: float = 2.9, **options: Any
 ) -> tuple[Figure, Any]:
     """A page-wide figure and its axes. `height` is that of one row, in inches."""
     figure = Figure(figsize=(WIDTH, height * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, **options)
+
+
+def grid(n: int, columns: int, **options: Any) -> tuple[Figure, list[Axes]]:
+    """`panels` for any number of axes, in reading order."""
+    figure, axes = panels(-(-n // columns), min(n, columns), squeeze=False, **options)
+    for spare in axes.flat[n:]:
+        spare.remove()
+    return figure, list(axes.flat[:n])
 
 
 def png(figure: Figure) -> str:

@@ -1,6 +1,7 @@
 """What every task provides."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -39,6 +40,10 @@ class Examples:
     def from_parts(cls, prompts: Array, answers: Array) -> Self:
         inputs = np.hstack([prompts, np.maximum(answers[:, :-1], 0)])  # IGNORE is not a token
         return cls(torch.tensor(inputs, dtype=torch.long), torch.tensor(answers, dtype=torch.long))
+
+    @classmethod
+    def join(cls, parts: Sequence["Examples"]) -> Self:
+        return cls(torch.cat([p.inputs for p in parts]), torch.cat([p.targets for p in parts]))
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -111,7 +116,7 @@ class Task(Checked):
             _REGISTRY[cls.key] = cls
 
     @staticmethod
-    def create(name: str, **settings: Any) -> "Task":
+    def create(name: str = "", **settings: Any) -> "Task":
         if name not in _REGISTRY:
             raise unknown("task", name, _REGISTRY)
         return _REGISTRY[name](**settings)

@@ -17,7 +17,7 @@ class Coins(ListTask):
     """
 
     key = "coins"
-    max_coins: Int = Field(8, ge=1, le=MAX_LENGTH)
+    max_coins: Int = Field(default=8, ge=1, le=MAX_LENGTH)
 
     @model_validator(mode="after")
     def _enough_coins(self) -> Self:

@@ -16,8 +16,7 @@ WEIGHT_FLOOR = 0.25
 
 
 def _in_orders(queries: Queries, orders: tuple[str, ...], with_end: bool) -> Examples:
-    parts = [encode(queries, order, with_end) for order in orders]
-    return Examples(torch.cat([p.inputs for p in parts]), torch.cat([p.targets for p in parts]))
+    return Examples.join([encode(queries, order, with_end) for order in orders])
 
 
 @lru_cache(maxsize=2)

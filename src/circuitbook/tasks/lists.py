@@ -15,8 +15,8 @@ MAX_LENGTH = 4_096
 class ListTask(Task):
     """`length` values (the paper's K) from 0 to `vocab` - 1 (its N). The separator is `vocab`."""
 
-    vocab: Int = Field(256, ge=2, le=MAX_VOCAB)
-    length: Int = Field(16, ge=1, le=MAX_LENGTH)
+    vocab: Int = Field(default=256, ge=2, le=MAX_VOCAB)
+    length: Int = Field(default=16, ge=1, le=MAX_LENGTH)
 
     @property
     def n_tokens(self) -> int:

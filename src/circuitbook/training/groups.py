@@ -35,6 +35,14 @@ def _label(changes: dict[str, Any]) -> str:
     return "".join("-" + "_".join(map(str, value)) for value in values)
 
 
+def parent_group(name: str) -> str:
+    """The group with this name, or the sweep that a condition of this name would belong to."""
+    for group in sorted(catalogue(), key=len, reverse=True):
+        if name == group or name.startswith(f"{group}-"):
+            return group
+    raise unknown("group", name, catalogue())
+
+
 def conditions(
     group: str, scale: str = "laptop", seeds: Any = None, /, **settings: Any
 ) -> Sequence[Condition]:
@@ -43,13 +51,14 @@ def conditions(
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     if group not in catalogue():
-        sweep = next((name for name in catalogue() if group.startswith(f"{name}-")), None)
-        within = {c.name: c for c in conditions(sweep, scale, seeds, **settings)} if sweep else {}
+        within = {c.name: c for c in conditions(parent_group(group), scale, seeds, **settings)}
         if group not in within:
-            raise unknown("group", group, within or catalogue())
+            raise unknown("group", group, within)
         return [within[group]]
 
     common = dict(catalogue()[group][scale])
+    if "groups" in common:
+        return [c for name in common["groups"] for c in conditions(name, scale, seeds, **settings)]
     base, own_seeds = Recipe(task=Task.create(group.split("/")[0])), common.pop("seeds")
     result = []
     for declared in common.pop("conditions", [{}]):

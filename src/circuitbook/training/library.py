@@ -21,7 +21,7 @@ def jobs_for(wanted: Iterable[Condition]) -> list[Job]:
     return [Job(each.recipe, seed, each.name) for each in wanted for seed in each.seeds]
 
 
-def _obtain(wanted: Iterable[Condition], device: str, folder: Folder) -> list[TrainedModel]:
+def obtain(wanted: Iterable[Condition], device: str, folder: Folder = None) -> list[TrainedModel]:
     jobs, store, where = jobs_for(wanted), Store(folder), choose_device(device)
     train_missing(jobs, store, where)
     return [store.read(job.recipe, job.seed).to(where) for job in jobs]
@@ -31,7 +31,7 @@ def train(
     recipe: Recipe, seeds: Seeds = 0, *, device: str = "auto", store: Folder = None
 ) -> list[TrainedModel]:
     """One model for each seed. Those not yet in the store are trained, in parallel."""
-    return _obtain([Condition(recipe.task.key, recipe, parse_seeds(seeds))], device, store)
+    return obtain([Condition(recipe.task.key, recipe, parse_seeds(seeds))], device, store)
 
 
 def load_all(
@@ -44,7 +44,7 @@ def load_all(
     **settings: Any,
 ) -> list[TrainedModel]:
     """A group's models. Other seeds, or changed recipe settings, train what is missing."""
-    return _obtain(conditions(group, scale, seeds, **settings), device, store)
+    return obtain(conditions(group, scale, seeds, **settings), device, store)
 
 
 def load(
@@ -63,4 +63,4 @@ def load(
         raise ValueError(f"{group} is a sweep. Name one of its conditions: {names}")
     if seed is not None and len(first.seeds) > 1:
         raise ValueError(f"load takes one seed, not {seed!r}. Use load_all for several.")
-    return _obtain([Condition(first.name, first.recipe, first.seeds[:1])], device, store)[0]
+    return obtain([Condition(first.name, first.recipe, first.seeds[:1])], device, store)[0]

@@ -31,24 +31,24 @@ Beta = Annotated[Float, Field(ge=0, lt=1)]
 class Training(Checked):
     """How to optimise. The defaults are the sorting paper's."""
 
-    steps: Int = Field(60_000, ge=1, le=100_000_000)
-    batch_size: Int = Field(4096, ge=1, le=262_144)
+    steps: Int = Field(default=60_000, ge=1, le=100_000_000)
+    batch_size: Int = Field(default=4096, ge=1, le=262_144)
     optimizer: Annotated[Literal["adamw", "muon"], AnyCase] = "adamw"
     """With ``muon``, the blocks' matrices use Muon and the rest use AdamW without decay."""
-    learning_rate: Float = Field(0.03, gt=0)
-    final_rate: Float = Field(1e-6, ge=0)
-    warmup_steps: Int = Field(200, ge=0)
+    learning_rate: Float = Field(default=0.03, gt=0)
+    final_rate: Float = Field(default=1e-6, ge=0)
+    warmup_steps: Int = Field(default=200, ge=0)
     schedule: Annotated[Literal["cosine", "linear"], AnyCase] = "cosine"
     hold: Fraction = 0.0
     """The share of all steps that pass before the rate starts to fall."""
     betas: Annotated[tuple[Beta, Beta], Listed] = (0.9, 0.95)
-    weight_decay: Float = Field(0.0, ge=0)
-    clip_norm: Float = Field(0.0, ge=0)
+    weight_decay: Float = Field(default=0.0, ge=0)
+    clip_norm: Float = Field(default=0.0, ge=0)
     """The largest gradient norm; 0 for no clipping."""
     data_seed: Seed = 1337
     keep: Annotated[Literal["last", "best"], AnyCase] = "last"
     """``best`` keeps the point of the curve with the highest validation token accuracy."""
-    curve_points: Int = Field(16, ge=1, le=10_000)
+    curve_points: Int = Field(default=16, ge=1, le=10_000)
     curve_ablations: Bool = True
 
     def rate(self, step: int) -> float:
@@ -70,7 +70,7 @@ class Recipe(Checked):
     @field_validator("task", mode="before")
     @classmethod
     def _read_task(cls, task: Any) -> Any:
-        return Task.create(**{"name": None} | task) if isinstance(task, dict) else task
+        return Task.create(**task) if isinstance(task, dict) else task
 
     @field_serializer("task")
     def _write_task(self, task: Task) -> dict[str, Any]:

@@ -24,11 +24,9 @@ def normalise(x: Tensor) -> Stage:
     one = norm.fill_(1)
 
     def backward(grad: Tensor) -> Tensor:
-        wanted = [True, False, False]
-        grad = aten.native_layer_norm_backward.default(
-            grad, y, [width], one, one, None, None, wanted
-        )[0]
-        return grad.mul_(scale)
+        kernel, wanted = aten.native_layer_norm_backward.default, [True, False, False]
+        result: Tensor = kernel(grad, y, [width], one, one, None, None, wanted)[0]
+        return result.mul_(scale)
 
     return y.mul_(scale).add_(one), backward
 

@@ -50,7 +50,7 @@ def prepare_process() -> None:
     torch.set_flush_denormal(True)  # confident softmaxes make denormals, which are very slow
 
 
-def _on_stream(device: torch.device, slot: int) -> AbstractContextManager[object]:
+def on_stream(device: torch.device, slot: int) -> AbstractContextManager[object]:
     return torch.cuda.stream(stream_for(slot)) if device.type == "cuda" else nullcontext()
 
 
@@ -69,14 +69,14 @@ def train_cohort(
         for slot, job in enumerate(sorted(jobs, key=lambda job: job.file(store, ".lock"))):
             locks.enter_context(FileLock(job.file(store, ".lock")))
             if not store.find(job.recipe, job.seed):
-                with _on_stream(device, slot):
+                with on_stream(device, slot):
                     run = Run(job.recipe, job.seed, device, job.file(store, ".checkpoint"))
                 active[slot] = job, run, run.chunks()
         while active:
             if parent is not None and os.getppid() != parent:
                 os._exit(1)
             for slot, (job, run, chunks) in list(active.items()):
-                with _on_stream(device, slot):
+                with on_stream(device, slot):
                     if next(chunks, "finished") == "finished":
                         write_model(run.result(), store.path(job.recipe, job.seed))
                         job.file(store, ".checkpoint").unlink(missing_ok=True)

@@ -1,0 +1,124 @@
+"""A greedy right-to-left search for a sparse circuit of attention edges."""
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from functools import cache
+from math import nan
+
+import pandas as pd
+import torch
+
+from circuitbook.interventions import BlockEdge
+from circuitbook.model import Transformer
+from circuitbook.tasks import Examples
+
+Drops = Callable[[int, int, int], float]
+"""The fall in exact accuracy when (source, destination) is blocked at layers 0 to the third."""
+Relation = tuple[str, str]
+THRESHOLDS, FRACTIONS = (0.01, 0.02, 0.05), (0.1, 0.2, 0.3)
+"""The digits paper's sweep of the greedy rule."""
+PATIENCE = 2
+BATCH_TOKENS = {"cpu": 2_000, "cuda": 200_000}
+
+
+def edge_drops(model: Transformer, examples: Examples) -> Drops:
+    """Measure drops on demand, each once, in float32.
+
+    An answer is exactly right under greedy decoding if and only if it is under teacher forcing,
+    so one pass does the work of one for each token. That pass starts at the destination, because
+    an edge into it changes no earlier position.
+    """
+    model = deepcopy(model).float().requires_grad_(False)
+    size = max(1, BATCH_TOKENS[model.device.type] // examples.inputs.shape[1])
+    batches, last = examples.inputs.to(model.device).split(size), examples.n_answers
+    clean = [model.run(tokens, record=["k", "v"], last=last) for tokens in batches]
+    predicted = torch.cat([trace.logits.argmax(-1) for trace in clean])
+    baseline = examples.accuracy(predicted)["sample_accuracy"]
+
+    @cache
+    def drop(source: int, destination: int, through: int) -> float:
+        cut = [BlockEdge(source, [destination], range(through + 1))]
+        runs = (model.run(b, cut, last=last, reuse=t) for b, t in zip(batches, clean, strict=True))
+        changed = torch.cat([trace.logits.argmax(-1) for trace in runs])
+        answers = torch.cat([predicted[:, : last - changed.shape[1]], changed], 1)
+        return baseline - examples.accuracy(answers)["sample_accuracy"]
+
+    return drop
+
+
+def kept_through(drops: Iterable[float], threshold: float, fraction: float) -> int | None:
+    """The last layer that the greedy rule keeps, given the cumulative drop at each layer.
+
+    The first drop of at least `threshold` is kept. A later layer is kept if it adds more than
+    `fraction` of that first drop to the last one kept. Two misses in a row end the walk.
+    """
+    kept, first, level = None, 0.0, 0.0
+    for layer, drop in enumerate(drops):
+        if kept is None:
+            if drop >= threshold:
+                kept, first, level = layer, drop, drop
+        elif drop - level > fraction * first:
+            kept, level = layer, drop
+        elif layer - kept >= PATIENCE:
+            break
+    return kept
+
+
+def search(
+    drops: Drops,
+    streams: Sequence[str],
+    n_outputs: int,
+    n_layers: int,
+    threshold: float = 0.02,
+    fraction: float = 0.2,
+) -> pd.DataFrame:
+    """A row for each candidate edge tried, with the `depth` searched and the layer `kept_through`.
+
+    The last `n_outputs` streams are searched at full depth. A prompt stream with a kept edge is
+    then searched up to that edge's layer, once for each stream that it mattered `via`.
+    """
+    first_output = len(streams) - n_outputs
+    wanted: list[dict[str, int]] = [{} for _ in range(first_output)]
+    wanted += [{"answer": n_layers - 1} for _ in range(n_outputs)]
+    rows = []
+    for destination, name in reversed(list(enumerate(streams))):
+        for via, depth in wanted[destination].items():
+            for source in range(destination):
+                curve = (drops(source, destination, layer) for layer in range(depth + 1))
+                kept = kept_through(curve, threshold, fraction)
+                rows.append((streams[source], name, via, depth, nan if kept is None else kept))
+                if kept is not None and source < first_output:
+                    wanted[source][name] = max(kept, wanted[source].get(name, 0))
+    return pd.DataFrame(rows, columns=["source", "destination", "via", "depth", "kept_through"])
+
+
+def relations(circuit: pd.DataFrame) -> dict[Relation, int]:
+    """The distinct kept edges of a search, each with its last kept layer."""
+    kept = circuit.groupby(["source", "destination"])["kept_through"].max().dropna()
+    return {relation: int(layer) for relation, layer in kept.items()}
+
+
+def sparsity(circuit: pd.DataFrame) -> dict[str, float]:
+    """The shares of candidates kept, with a repeated search counted each time."""
+    return {
+        "relations_kept": circuit["kept_through"].notna().mean(),
+        "layer_edges_kept": (circuit["kept_through"] + 1).sum() / (circuit["depth"] + 1).sum(),
+    }
+
+
+def keep_only(circuit: pd.DataFrame, streams: Sequence[str]) -> list[BlockEdge]:
+    """Block every candidate that the search did not keep, as deep as it was searched."""
+    kept = relations(circuit)
+    depths = circuit.groupby(["source", "destination"])["depth"].max()
+    return [
+        BlockEdge(streams.index(source), [streams.index(destination)], layers)
+        for (source, destination), depth in depths.items()
+        if (layers := range(kept.get((source, destination), -1) + 1, depth + 1))
+    ]
+
+
+def overlap(*circuits: Iterable[Relation]) -> float:
+    """Intersection over union."""
+    sets = [set(circuit) for circuit in circuits]
+    union = set.union(*sets)
+    return len(set.intersection(*sets)) / len(union) if union else nan

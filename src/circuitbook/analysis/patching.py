@@ -1,0 +1,80 @@
+"""Cutting and patching an attention route, and choosing donors that differ in one factor."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from circuitbook.analysis.accuracy import accuracy
+from circuitbook.analysis.batches import decode
+from circuitbook.analysis.statistics import SEED
+from circuitbook.interventions import BlockEdge, PatchKeyValue
+from circuitbook.model import Transformer
+from circuitbook.tasks import IGNORE, Examples
+from circuitbook.tasks.base import Array
+
+
+def cumulative_ablation(
+    model: Transformer, examples: Examples, source: int, targets: Sequence[int]
+) -> pd.DataFrame:
+    """Exact accuracy with a route blocked at the first few layers, and at the last few."""
+    layers = range(model.config.n_layers)
+    rows = []
+    for count in range(len(layers) + 1):
+        for sweep, blocked in (("forward", layers[:count]), ("reverse", layers[::-1][:count])):
+            cut = [BlockEdge(source, targets, blocked)] if blocked else []
+            exact = accuracy(model, examples, cut)["sample_accuracy"].item()
+            rows.append({"sweep": sweep, "n_blocked": count, "accuracy": exact})
+    return pd.DataFrame(rows)
+
+
+def _donors(examples: Examples, factors: pd.DataFrame, vary: str) -> Iterator[tuple[int, Array]]:
+    """For each example, those that match it in every other factor and have another answer."""
+    answers = np.unique(examples.targets.numpy(), axis=0, return_inverse=True)[1]
+    others = [factors[name].to_numpy() for name in factors.columns.drop(vary)]
+    for members in factors.groupby(others or np.zeros(len(factors))).indices.values():
+        for source in members:
+            yield source, members[answers[members] != answers[source]]
+
+
+def all_pairs(examples: Examples, factors: pd.DataFrame, vary: str) -> pd.DataFrame:
+    """Every `source` and `donor` that differ in their answer and in the factor `vary` alone."""
+    pairs = [(s, donor) for s, donors in _donors(examples, factors, vary) for donor in donors]
+    return pd.DataFrame(pairs, columns=["source", "donor"], dtype=int)
+
+
+def matched_pairs(examples: Examples, factors: pd.DataFrame, seed: int = SEED) -> pd.DataFrame:
+    """One random donor for each factor (`differs_in`), for the sources that have all of them."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (vary, source, rng.choice(donors))
+        for vary in factors.columns
+        for source, donors in _donors(examples, factors, vary)
+        if len(donors)
+    ]
+    pairs = pd.DataFrame(rows, columns=["differs_in", "source", "donor"])
+    return pairs[pairs.groupby("source")["donor"].transform("size") == factors.shape[1]]
+
+
+def _matches(answers: torch.Tensor, examples: Examples) -> np.ndarray:
+    return ((answers == examples.targets) | (examples.targets == IGNORE)).all(1).numpy()
+
+
+def answered_correctly(model: Transformer, examples: Examples) -> np.ndarray:
+    return _matches(decode(model, examples), examples)
+
+
+def patch_route(
+    model: Transformer,
+    examples: Examples,
+    pairs: pd.DataFrame,
+    source: int,
+    targets: Sequence[int],
+    layers: Iterable[int],
+) -> pd.DataFrame:
+    """`pairs`, with whether the patched greedy answer is the source's own or the donor's."""
+    own, donors = (examples[pairs[role].to_numpy(int, copy=True)] for role in ("source", "donor"))
+    patch = PatchKeyValue(source, targets, layers, donors.inputs)
+    answers = decode(model, own, [patch]) if len(pairs) else own.targets
+    return pairs.assign(source_match=_matches(answers, own), donor_match=_matches(answers, donors))

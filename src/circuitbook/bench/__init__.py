@@ -1,0 +1,1 @@
+"""Our fast paths, timed against plain code that computes the same thing."""

@@ -1,0 +1,42 @@
+"""How a group's recipes differ from the paper's, worked out from the recipes themselves."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from circuitbook.training.groups import conditions, parent_group
+from circuitbook.training.model_file import TrainedModel
+from circuitbook.training.recipe import Recipe
+
+_ONLY_MEASURING = {"curve_points", "curve_ablations"}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "/".join(map(_text, value)) or "equal"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _values(recipes: Iterable[Recipe]) -> dict[str, str]:
+    settings = [recipe.settings for recipe in dict.fromkeys(recipes)]
+    names = (name for name in settings[0] if name not in _ONLY_MEASURING)
+    return {
+        name: ", ".join(map(_text, sorted({each[name] for each in settings}))) for name in names
+    }
+
+
+def departures(group: str, recipes: Iterable[Recipe]) -> dict[str, tuple[str, str]]:
+    """Each setting that differs from the group's at paper scale: our values, then the paper's."""
+    ours = _values(recipes)
+    theirs = _values(condition.recipe for condition in conditions(parent_group(group), "paper"))
+    return {name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]}
+
+
+def describe_models(group: str, scale: str, models: Sequence[TrainedModel]) -> str:
+    devices = {"a GPU" if model.card.provenance.device == "cuda" else "a CPU" for model in models}
+    changed = departures(group, (model.card.recipe for model in models))
+    listed = "; ".join(f"{name} {ours} ({theirs})" for name, (ours, theirs) in changed.items())
+    count = f"{len(models)} model{'s' if len(models) > 1 else ''}"
+    recipe = f"Departures from the paper's recipe (its values in brackets): {listed}."
+    return f"{group} at {scale} scale: {count}, trained on {' or '.join(sorted(devices))}. " + (
+        recipe if changed else "The recipe is the paper's."
+    )

@@ -1,0 +1,50 @@
+import pytest
+import torch
+
+from circuitbook.analysis import batches, digits, patching
+from circuitbook.analysis.digits import D_ONES, OUTPUTS
+from circuitbook.interventions import PatchKeyValue
+from circuitbook.tasks import Digits, Examples
+from circuitbook.tasks.digits import queries_in
+from helpers import random_model
+
+
+def held_out(seed, count=None):
+    queries = queries_in(Digits().split(seed), "test")[:count]
+    return digits.encode(queries), digits.factors(queries)
+
+
+@pytest.mark.parametrize(("seed", "ordered", "sources"), [(0, 5812, 1696), (1337, 4892, 1552)])
+def test_pair_counts_match_the_authors(seed, ordered, sources):
+    examples, factors = held_out(seed)
+    assert len(patching.all_pairs(examples, factors, "D")) == ordered
+    pairs = patching.matched_pairs(examples, factors)
+    assert pairs.groupby("differs_in").size().tolist() == [sources] * 3
+    differs = factors.to_numpy()[pairs.source] != factors.to_numpy()[pairs.donor]
+    assert (differs == (pairs.differs_in.to_numpy()[:, None] == ["N", "B", "D"])).all()
+
+
+def test_patching_one_layer_mirrors_patching_all_the_others():
+    model = random_model(15, n_layers=3, n_positions=11, n_heads=2, init_scale=1, tied=False)
+    examples, factors = held_out(0, 300)
+    examples = Examples.from_parts(
+        examples.prompts.numpy(), model.generate(examples.prompts, 2).numpy()
+    )
+    pairs = patching.all_pairs(examples, factors, "D")
+    one, rest = (
+        patching.patch_route(model, examples, pairs, D_ONES, OUTPUTS, layers).mean()
+        for layers in ([1], [0, 2])
+    )
+    assert 0 < one.source_match < 1
+    assert (one.source_match, one.donor_match) == (rest.donor_match, rest.source_match)
+
+
+def test_batched_decoding_matches_plain_greedy_decoding(monkeypatch):
+    monkeypatch.setitem(batches.ELEMENTS, "cpu", 5_000)
+    model, examples = random_model(15, n_positions=11, init_scale=1), held_out(0, 200)[0]
+    patch = PatchKeyValue(D_ONES, OUTPUTS, [0, 1], examples.inputs.flip(0))
+    expected = model.generate(examples.prompts, 2, [patch])
+    assert torch.equal(batches.decode(model, examples, [patch]), expected)
+    assert not torch.equal(batches.predict(model, examples, [patch]), expected)
+    with pytest.raises(ValueError, match="200 rows for 50 examples"):
+        batches.decode(model, examples[:50], [patch])

@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from circuitbook.bench import runner
+from circuitbook.cli import main
+from circuitbook.publish.paths import find_chapter
+from circuitbook.publish.settings import read_parameters
+from helpers import CPU
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("run sorting/two_algoritms", "Did you mean 'sorting/two_algorithms'"),
+        ("run sorting/setup -p learning_rat 0.1", "Did you mean 'learning_rate'"),
+        ("run sorting/setup -p show_seeds maybe", "show_seeds = 'maybe'"),
+        ("run sorting/setup -p steps 1 -p steps 2", "given twice"),
+        ("train sorting/mian", "Did you mean 'sorting/main'"),
+        ("train sorting/main -p n_heads 5", "must divide"),
+        ("train sorting/main -p learning_rate inf", "finite"),
+        ("train sorting/main -p seeds 1", "--seeds"),
+        ("train sorting/main --seeds 5-2", "backwards"),
+        ("train sorting/main --jobs 0", "at least 1"),
+        ("train sorting/main --device gpu", "Unknown device"),
+        ("bench sorter", "Did you mean 'sorter-step'"),
+        ("build --scale paper --no-execute", "must be executed"),
+        ("claims --book nowhere", "no executed chapters"),
+    ],
+)
+def test_a_mistake_is_named_without_a_traceback(command, cause, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(command.split()) == 1
+    assert cause in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_build_does_not_replace_a_folder_of_the_users(tmp_path, capsys):
+    (tmp_path / "book").mkdir()
+    assert main(["build", "--out", str(tmp_path)]) == 1
+    assert "not an earlier build" in capsys.readouterr().err
+
+
+def test_a_dry_run_prices_only_what_is_missing(capsys):
+    assert main(["train", "sorting/main", "--seeds", "40-49", "--dry-run"]) == 0
+    assert "seeds 48-49\nModels to train: 2, roughly" in capsys.readouterr().out
+
+
+def test_models_lists_what_is_shipped(capsys):
+    assert main(["models"]) == 0
+    assert ["shipped", "sorting/main", "0-47"] in [
+        line.split()[:3] for line in capsys.readouterr().out.splitlines()
+    ]
+
+
+def test_help_imports_nothing_slow():
+    check = "import sys, circuitbook.cli as cli; cli._parser(); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "typed", ["notebooks/sorting/setup.py", r"book\sorting\setup.ipynb", " Sorting/Setup "]
+)
+def test_a_chapter_can_be_named_by_its_file(typed):
+    assert find_chapter(typed) == "sorting/setup"
+
+
+def test_chapter_parameters_as_papermill_passes_them():
+    typed = {"lengths": "[3,4]", "show_seeds": "false", "seeds": "None", "learning_rate": "1e-3"}
+    settings, recipe = read_parameters(typed, ["lengths", "show_seeds", "seeds"])
+    assert (settings.lengths, settings.show_seeds, settings.seeds) == ((3, 4), False, None)
+    assert recipe == {"learning_rate": "1e-3"}
+
+
+def test_a_benchmark_row_has_the_documented_fields(monkeypatch):
+    monkeypatch.setattr(runner, "SECONDS_EACH", 0)
+    row = json.loads(json.dumps(runner.measure("sorter-step", CPU)))
+    assert row["name"] == "sorter-step"
+    assert row["ratio"] == row["baseline_s"] / row["ours_s"]
