@@ -1,11 +1,11 @@
 sorting/main:
   laptop: {seeds: 0-47, vocab: 96, length: 16, d_model: 32, init_scale: 0.075, steps: 5000, batch_size: 128}
   paper: {seeds: 0-99}
-  smoke: &smoke {seeds: 0-1, vocab: 24, length: 4, d_model: 16, steps: 300, batch_size: 64, warmup_steps: 20, curve_points: 4}
+  smoke: &smoke {seeds: 0-1, vocab: 20, length: 4, d_model: 24, init_scale: 0.1, steps: 500, batch_size: 64, warmup_steps: 20, curve_points: 4}
 sorting/paper-size:
   laptop: {seeds: 0-7, steps: 11000, batch_size: 512, learning_rate: 0.02}
   paper: {seeds: 0-99}
-  smoke: {<<: *smoke, seeds: 0, d_model: 20}
+  smoke: {<<: *smoke, seeds: 0, d_model: 32}
 
 sorting/grid:
   laptop: {groups: [sorting/main]}
