@@ -18,15 +18,11 @@ parts:
       - file: book/sorting/split_hints
       - file: book/sorting/clean_up
       - file: book/sorting/value_and_gap
-  - caption: Represented is not computed
-    chapters:
-      - file: book/digits/setup
-      - file: book/digits/probes
-      - file: book/digits/ablation
-      - file: book/digits/patch_layer
-      - file: book/digits/patch_route
-      - file: book/digits/circuit
-      - file: book/digits/companion
   - caption: Guide
     chapters:
+      - file: book/guide/rerunning
+      - file: book/guide/package
+      - file: book/guide/models
+      - file: book/guide/speed
+      - file: book/guide/departures
       - file: book/references

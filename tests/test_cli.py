@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from circuitbook.bench import runner
+from circuitbook.bench import benchmarks, runner
 from circuitbook.cli import main
 from circuitbook.publish.paths import find_chapter
 from circuitbook.publish.settings import read_parameters
@@ -75,7 +75,7 @@ def test_chapter_parameters_as_papermill_passes_them():
 
 
 def test_a_benchmark_row_has_the_documented_fields(monkeypatch):
-    monkeypatch.setattr(runner, "SECONDS_EACH", 0)
+    monkeypatch.setattr(benchmarks, "SECONDS_EACH", 0)
     row = json.loads(json.dumps(runner.measure("sorter-step", CPU)))
     assert row["name"] == "sorter-step"
     assert row["ratio"] == row["baseline_s"] / row["ours_s"]

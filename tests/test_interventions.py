@@ -162,6 +162,9 @@ KEY = torch.tensor([[0]])
     [
         ([RemoveAttention(2)], "no layer 2"),
         ([RemoveAttention(-1)], "no layer -1"),
+        ([RemoveAttention(range(2))], "takes one layer"),
+        ([ForceAttention(1, [2], KEY), Freeze(attn(1))], "beside"),
+        ([RemoveHead(1, 0), Drop(attn(1))], "beside"),
         ([RemoveHead(0, 2)], "no head 2"),
         ([BlockEdge(2, [1], [0])], "future"),
         ([BlockEdge(0, [3], [0])], "no position 3"),

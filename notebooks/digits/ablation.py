@@ -124,7 +124,7 @@ chapter.answer(
     (
         "D10 D11",
         "The outputs need D_ones, and start to need it at layer 1.",
-        "The outputs' need for D_ones does not follow the paper's pattern in the early layers.",
+        "The outputs' need for D_ones does not follow the paper's pattern.",
     ),
     (
         "D12",

@@ -240,7 +240,7 @@ chapter.answer(
     (
         "D08",
         "But much of the quotient can be read from a network that has learned nothing.",
-        "What can be read of the quotient is mostly the work of training.",
+        "An untrained network reveals little more of the quotient than the raw inputs do.",
     ),
 )
 

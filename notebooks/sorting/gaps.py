@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = "sorting/paper-size"
+compare = None
 n_sequences = 1000
 n_events = 200
 gaps = None
@@ -116,7 +116,9 @@ chapter.score(
     "S06",
     *verdicts["S06"],
     yes="Two-stage models sort consecutive values, and single-stage models do clearly worse.",
-    no="Either two-stage models fail here too, or single-stage models are not clearly worse.",
+    no="Two-stage models do clearly better, but they too fail on too many of these lists."
+    if verdicts["S06"][0].low > 0
+    else "Two-stage models do not do clearly better than single-stage models.",
     detail="Two-stage sample accuracy is "
     f"{stats.mean(runs[runs.type == TWO_STAGE].sample_accuracy)}.",
 )
@@ -182,9 +184,14 @@ chapter.compare(lambda population: judge(*experiment(population)))
 # %% tags=["hide-input"]
 chapter.answer(
     (
-        "S06",
+        verdicts["S06"][0].low > 0,
         "Small gaps are enough to separate the two types, with no change in length.",
-        "Small gaps alone do not separate the two types as the paper describes.",
+        "Small gaps alone do not clearly separate the two types.",
+    ),
+    (
+        "S06",
+        "Only the single-stage models are defeated by them.",
+        "The paper's stronger claim, that only single-stage models fail on them, is not met.",
     ),
     (
         "S07 S08",

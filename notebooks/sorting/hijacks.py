@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = "sorting/paper-size"
+compare = None
 n_sequences = 1000
 n_events = 200
 gaps = None
@@ -99,7 +99,7 @@ chapter.figure("hijacks", figure)
 # lines are means.
 # ```
 #
-# Averaged over the offsets, and beside the control:
+# Here are the same rates averaged over the offsets, beside the control.
 
 # %% tags=["hide-input", "remove-output"]
 figure, axes = style.panels(1, 2, sharey=True)
@@ -212,7 +212,7 @@ chapter.answer(
     (
         "S09",
         "Attention 1's direct control of the answer fades as the gap grows.",
-        "Attention 1's direct control of the answer does not clearly depend on the gap.",
+        "Attention 1's direct control of the answer does not clearly fade as the gap grows.",
     ),
     (
         "S10",

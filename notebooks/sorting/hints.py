@@ -20,7 +20,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = "sorting/paper-size"
+compare = None
 n_sequences = 1000
 lengths = None
 value = None
@@ -136,7 +136,7 @@ chapter.score(
 # real forward pass with forced attention.
 
 # %%
-model = population.example(TWO_STAGE, settings.shown_seed)
+model = chapter.shown(population)
 scores = hints.Scores(model, z) if model else None
 
 # %% tags=["hide-input", "remove-output"]
@@ -206,13 +206,16 @@ chapter.figure("window", figure)
 # ```
 
 # %% tags=["hide-input"]
-near = stats.mean(summary[summary.type == TWO_STAGE].near_slope)
+near = summary[summary.type == TWO_STAGE].near_slope
 chapter.score(
     "S14",
     *verdicts["S14"],
     yes="The best key stays between the current value and the hint, and follows a near hint.",
-    no="The best key either leaves that window too often, or follows the hint too weakly.",
-    detail=f"Over the nearest quarter of hints its slope is {near}.",
+    no="The best key stays in that window, but its mean slope misses the criterion."
+    if verdicts["S14"][0].value >= 0.7
+    else "The best key leaves that window too often.",
+    detail=f"Over the nearest quarter of hints the mean slope is {stats.mean(near)}. The median, "
+    f"which one stray key sways less, is {stats.median(near)}.",
 )
 chapter.score(
     "S15",
@@ -256,7 +259,7 @@ chapter.score(
     *verdicts["S16"],
     yes="Attention 1 has fewer candidates in two-stage models, at every length from the "
     "training length up.",
-    no="At some length, attention 1 has no fewer candidates in two-stage models.",
+    no="Two-stage models are not shown to have fewer candidates at every length.",
 )
 
 # %% [markdown]

@@ -62,7 +62,7 @@ for ax, (column, limit) in zip(
     ax.axhline(limit, color=style.GREY, linestyle="--", linewidth=1, label="criterion")
     ax.set_yscale("symlog", linthresh=0.001)
 axes[0].set(ylabel="ℓ1 distance", ylim=(0, 2.5))
-axes[1].set(ylabel="sample accuracy lost")
+axes[1].set(ylabel="sample accuracy lost", ylim=(min([-0.002, *2 * results.accuracy_lost]), 1.5))
 plots.legend(figure)
 chapter.figure("restricted", figure)
 
@@ -122,12 +122,20 @@ chapter.table(pd.DataFrame({label: outliers[column] for column, label in names.i
 # ## Answer
 
 # %% tags=["hide-input"]
+unharmed = two_stage.accuracy_lost < 0.01
+count = (
+    f"{unharmed.sum()} of {len(unharmed)} two-stage models lose less than 0.01 of their accuracy"
+)
 chapter.answer(
     (
-        "S19 S20",
-        "In most two-stage models, attention 2 needs nothing but the first MLP's output, so the "
-        "closed-form score describes them well.",
-        "The first MLP's output is not quite all that attention 2 uses here, so the closed-form "
-        "score is an approximation for these models.",
-    )
+        "S19",
+        "In most two-stage models, the first MLP's output all but fixes attention 2's pattern.",
+        "The embedding and attention 1 shift attention 2's pattern by more than the "
+        "criterion allows.",
+    ),
+    (
+        unharmed.mean() > 0.5,
+        f"For sorting, the first MLP's output is usually enough: {count}.",
+        f"For sorting, the first MLP's output is not shown to be enough: {count}.",
+    ),
 )

@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = "sorting/paper-size"
+compare = None
 n_sequences = 1000
 value = None
 shown_seed = None
@@ -54,7 +54,7 @@ chapter.glue(z=z)
 
 # %%
 population = chapter.population()
-model = population.example(TWO_STAGE, settings.shown_seed)
+model = chapter.shown(population)
 scores = hints.Scores(model, z) if model else None
 
 # %% tags=["hide-input", "remove-output"]
@@ -157,8 +157,12 @@ chapter.compare(lambda population: judge(experiment(population)))
 chapter.answer(
     (
         "S17",
-        "Within its window, attention 2 orders neighbouring values more reliably than attention 1.",
-        "By this measure, attention 2 does not order neighbouring values more reliably "
-        "than attention 1.",
-    )
+        "Within its window, attention 2's scores fall more steadily than attention 1's.",
+        "Within its window, attention 2's scores do not fall more steadily than attention 1's.",
+    ),
+    (
+        advantage(smoothness, "turns").low > 0,
+        "They change direction less often, so in that sense they are smoother.",
+        "They do not clearly change direction less often.",
+    ),
 )

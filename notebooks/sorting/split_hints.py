@@ -20,7 +20,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = "sorting/paper-size"
+compare = None
 n_sequences = 1000
 value = None
 spacings = None
@@ -59,7 +59,7 @@ chapter.glue(z=z, delta=middle, deltas=", ".join(map(str, deltas)))
 
 # %%
 population = chapter.population()
-model = population.example(TWO_STAGE, settings.shown_seed)
+model = chapter.shown(population)
 scores = hints.Scores(model, z) if model else None
 
 # %% tags=["hide-input", "remove-output"]

@@ -105,17 +105,19 @@ chapter.figure("headline", figure)
 
 # %% tags=["hide-input"]
 ablated = without_second.sample_accuracy
+sorts = without_second.type.isin(TYPES)  # a model that never learned belongs to neither type
+filled = min((sorts & (ablated < 0.1)).mean(), (sorts & (ablated > 0.9)).mean())
 in_cluster = stats.share((ablated < 0.1) | (ablated > 0.9))
 chapter.score(
     "S01",
     in_cluster,
-    in_cluster.value >= 0.9 and min((ablated < 0.1).mean(), (ablated > 0.9).mean()) >= 0.1,
+    in_cluster.value >= 0.9 and filled >= 0.1,
     yes="The seeds fall into two clusters.",
     no="The seeds do not form two clusters as tight and as well filled as the criterion asks.",
     detail=f"Without attention 2, {(ablated < 0.1).sum()} score below 0.1, {(ablated > 0.9).sum()} "
     f"above 0.9, and {ablated.between(0.1, 0.9).sum()} in between.",
 )
-best = stats.extreme(without_first.sample_accuracy, max)
+best = stats.extreme(without_first.sample_accuracy if sorts.any() else [], max)
 chapter.score(
     "S02",
     best,

@@ -100,6 +100,10 @@ class Intervention:
         """No position before this one is changed."""
         return 0
 
+    def reaches(self, position: int, last_layer: int) -> bool:
+        """Whether this can change the logits at `position` or later."""
+        return True
+
     def take(self, rows: slice | Tensor, total: int) -> Self:
         """The same intervention for one batch out of `total` examples."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}

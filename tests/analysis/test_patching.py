@@ -3,7 +3,7 @@ import torch
 
 from circuitbook.analysis import batches, digits, patching
 from circuitbook.analysis.digits import D_ONES, OUTPUTS
-from circuitbook.interventions import PatchKeyValue
+from circuitbook.interventions import BlockEdge, PatchKeyValue
 from circuitbook.tasks import Digits, Examples
 from circuitbook.tasks.digits import queries_in
 from helpers import random_model
@@ -48,3 +48,8 @@ def test_batched_decoding_matches_plain_greedy_decoding(monkeypatch):
     assert not torch.equal(batches.predict(model, examples, [patch]), expected)
     with pytest.raises(ValueError, match="200 rows for 50 examples"):
         batches.decode(model, examples[:50], [patch])
+
+
+def test_an_edit_that_reaches_no_answer_is_an_error():
+    with pytest.raises(ValueError, match="no answer"):
+        batches.predict(random_model(15), held_out(0, 5)[0], [BlockEdge(0, [D_ONES], [1])])

@@ -1,5 +1,7 @@
 """The sorter analyses, against plain loops over one example at a time."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from circuitbook import load_all
 from circuitbook.analysis import gaps, hints, pathways
 from circuitbook.analysis.accuracy import accuracy, length_grid
 from circuitbook.analysis.attention import attention_summary
+from circuitbook.analysis.batches import predict
 from circuitbook.analysis.population import NOT_LEARNED, TWO_STAGE, Population, classify
 from circuitbook.interventions import ForceAttention, RemoveAttention
 from circuitbook.tasks import IGNORE, Sorting, cases
@@ -153,3 +156,14 @@ def test_default_grids_scale_with_the_task():
     assert length_grid(Sorting(vocab=64, length=12), [5]) == [5, 12, 32, 64]
     with pytest.raises(ValueError, match="cannot exceed"):
         length_grid(Sorting(vocab=64, length=12), [65])
+
+
+def test_predictions_are_those_of_float64_even_where_float32_cannot_tell(model):
+    close = deepcopy(model)
+    close.embed.weight[41] = close.embed.weight[40] * (1 + 1e-12)
+    examples = model.task.fresh(100)
+    exact, rounded = (
+        m(examples.inputs)[:, 16:].argmax(-1) for m in (close, deepcopy(close).float())
+    )
+    assert not torch.equal(rounded, exact)
+    assert torch.equal(predict(close, examples), exact)

@@ -58,7 +58,7 @@ def test_plain_papermill_takes_typed_parameters_and_the_prose_follows_the_number
     assert "seeds = 0-1" in found["S01"].changes
     text = (tmp_path / "sorting" / "own.ipynb").read_text("utf-8")
     assert "Outcomes: 2 not learned" in text
-    assert "could not measure every claim" in text
+    assert "could not measure S03" in text
 
 
 def test_plain_papermill_stops_at_a_misspelt_parameter():

@@ -117,3 +117,8 @@ def test_prompts_as_people_type_them(typed):
 def test_a_bad_prompt_names_its_field(typed, cause):
     with pytest.raises(ValueError, match=cause):
         parse_prompt(typed)
+
+
+def test_a_query_outside_the_domain_is_not_encoded():
+    with pytest.raises(ValueError, match="Field N"):
+        encode(np.array([[1255, 16, 0]]))

@@ -1,16 +1,19 @@
 """Running the forward pass over any number of examples in bounded memory."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 
 import torch
 from torch import Tensor
 
 from circuitbook.hooks import Activation, Intervention, Trace
 from circuitbook.model import Transformer
-from circuitbook.tasks import Examples
+from circuitbook.tasks import IGNORE, Examples
 
-ELEMENTS = {"cpu": 500_000, "cuda": 100_000_000}
+ELEMENTS = {"cpu": 250_000, "cuda": 100_000_000}
 """The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
+CLOSE_CALL = 0.05
+"""A lead between the top two logits that float32 rounding is far too small to overturn."""
 
 
 def batch_rows(model: Transformer, examples: Examples) -> Iterator[slice]:
@@ -34,15 +37,29 @@ def traces(
     edits, names = tuple(interventions), tuple(record)
     for rows in batch_rows(model, examples):
         batch, own = examples[rows], [edit.take(rows, len(examples)) for edit in edits]
-        yield batch, model.run(batch.inputs, own, record=names, last=batch.n_answers)
+        trace = model.run(batch.inputs, own, record=names, last=batch.n_answers)
+        for edit in edits:
+            if not edit.reaches(examples.prompts.shape[1] - 1, model.config.n_layers - 1):
+                raise ValueError(f"{edit} changes only prompt rows of the last layer, so no answer")
+        yield batch, trace
 
 
 def predict(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> Tensor:
-    """The likeliest token at each answer row, given the right tokens before it."""
-    parts = traces(model, examples, interventions)
-    return torch.cat([trace.logits.argmax(-1).cpu() for _, trace in parts])
+    """The likeliest token at each answer row, given the right tokens before it.
+
+    A float32 copy decides the clear cases in half the time, and the model itself the close ones.
+    """
+    edits = tuple(interventions)
+    tops = [trace.logits.topk(2) for _, trace in traces(deepcopy(model).float(), examples, edits)]
+    answers = torch.cat([top.indices[..., 0] for top in tops]).cpu()
+    leads = torch.cat([top.values[..., 0] - top.values[..., 1] for top in tops]).cpu()
+    close = ((leads < CLOSE_CALL) & (examples.targets != IGNORE)).any(1).nonzero()[:, 0]
+    if len(close):
+        again = traces(model, examples[close], [edit.take(close, len(examples)) for edit in edits])
+        answers[close] = torch.cat([trace.logits.argmax(-1) for _, trace in again]).cpu()
+    return answers
 
 
 def decode(

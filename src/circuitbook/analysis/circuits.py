@@ -109,7 +109,14 @@ def sparsity(circuit: pd.DataFrame) -> dict[str, float]:
 def keep_only(circuit: pd.DataFrame, streams: Sequence[str]) -> list[BlockEdge]:
     """Block every candidate that the search did not keep, as deep as it was searched."""
     kept = relations(circuit)
-    depths = circuit.groupby(["source", "destination"])["depth"].max()
+    # What a prompt stream reads at the last layer can reach no answer.
+    useful = circuit["depth"].max() - (circuit["via"] != "answer")
+    depths = (
+        circuit["depth"]
+        .clip(upper=useful)
+        .groupby([circuit["source"], circuit["destination"]])
+        .max()
+    )
     return [
         BlockEdge(streams.index(source), [streams.index(destination)], layers)
         for (source, destination), depth in depths.items()

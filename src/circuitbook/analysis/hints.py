@@ -18,6 +18,8 @@ from circuitbook.training.recipe import Recipe
 
 Tokens = int | Tensor
 SPLIT_SIZES, PAPER_SPACINGS = (2, 3, 4), (1, 5, 20)
+MAX_VOCAB = 4096
+"""The score is a table with a row and a column for each value."""
 WINDOWS = (1, 2, 3)
 """The widths of the windows over which smoothness is measured, in mean gaps."""
 
@@ -80,6 +82,8 @@ def current_value(recipe: Recipe, z: int | None = None) -> int:
     model, vocab = recipe.model, sorting_task(recipe.task).vocab
     if model.n_heads != 1 or model.n_layers < 2 or model.n_positions:
         raise ValueError("The score needs one head, at least two layers and no positions")
+    if vocab > MAX_VOCAB:
+        raise ValueError(f"The score is limited to a vocab of {MAX_VOCAB}, not {vocab}")
     z = vocab // 2 if z is None else z
     if not 0 <= z <= vocab - 9:
         raise ValueError(f"value (z = {z}) must leave eight hints above it at N = {vocab}")

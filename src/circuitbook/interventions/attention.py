@@ -36,6 +36,12 @@ def _require(owner: Intervention, kind: str, values: Indices, count: int) -> Non
             raise ValueError(f"{owner}: there is no {kind} {value}, only 0 to {count - 1}")
 
 
+def _require_one(owner: Intervention, kind: str, value: int, count: int) -> None:
+    if isinstance(value, Iterable):
+        raise ValueError(f"{owner} takes one {kind}. Use one intervention for each.")
+    _require(owner, kind, value, count)
+
+
 def _rows(positions: Indices, n_rows: int, length: int) -> list[int]:
     """Where `positions` lie among the last `n_rows` rows of the sequence."""
     skipped = length - n_rows
@@ -53,7 +59,7 @@ class RemoveAttention(Intervention):
     layer: int
 
     def bind(self, context: Context) -> Intervention:
-        _require(self, "layer", self.layer, context.config.n_layers)
+        _require_one(self, "layer", self.layer, context.config.n_layers)
         return self
 
     def needs(self, context: Context) -> set[Hashable]:
@@ -73,8 +79,8 @@ class RemoveHead(Intervention):
     head: int
 
     def bind(self, context: Context) -> Intervention:
-        _require(self, "layer", self.layer, context.config.n_layers)
-        _require(self, "head", self.head, context.config.n_heads)
+        _require_one(self, "layer", self.layer, context.config.n_layers)
+        _require_one(self, "head", self.head, context.config.n_heads)
         return self
 
     def needs(self, context: Context) -> set[Hashable]:
@@ -112,6 +118,9 @@ class _Edge(Intervention):
     @property
     def first_position(self) -> int:
         return min(_as_tuple(self.targets))
+
+    def reaches(self, position: int, last_layer: int) -> bool:
+        return min(_as_tuple(self.layers)) < last_layer or max(_as_tuple(self.targets)) >= position
 
     def _parts(self, kind: str, *source: int) -> set[Hashable]:
         layers, targets = _as_tuple(self.layers), _as_tuple(self.targets)
@@ -200,7 +209,7 @@ class ForceAttention(Intervention):
         object.__setattr__(self, "queries", _as_tuple(self.queries))
 
     def bind(self, context: Context) -> Intervention:
-        _require(self, "layer", self.layer, context.config.n_layers)
+        _require_one(self, "layer", self.layer, context.config.n_layers)
         _require(self, "position", self.queries, context.tokens.shape[1])
         queries = torch.tensor(self.queries, device=self.keys.device)
         if self.keys.ndim > 3 or self.keys.shape[:2] != (len(context.tokens), len(queries)):
@@ -215,6 +224,9 @@ class ForceAttention(Intervention):
     @property
     def first_position(self) -> int:
         return min(_as_tuple(self.queries))
+
+    def reaches(self, position: int, last_layer: int) -> bool:
+        return self.layer < last_layer or max(_as_tuple(self.queries)) >= position
 
     def needs(self, context: Context) -> set[Hashable]:
         return self.overrides(context) | {attn(self.layer)}

@@ -50,10 +50,14 @@ class _Path(Intervention):
         return replace(self, readers=self._readers(context))
 
     def needs(self, context: Context) -> set[Hashable]:
-        return self.overrides(context) | set(self._named_readers())
+        paths = self.overrides(context) - {self.component}
+        return paths | set(self._named_readers())
 
     def overrides(self, context: Context) -> set[Hashable]:
-        return {(self.component, reader) for reader in self._readers(context)}
+        readers, order = self._readers(context), _in_order(context)
+        parts: set[Hashable] = {(self.component, reader) for reader in readers}
+        hidden_from_all = set(readers) == set(order[order.index(self.component) + 1 :])
+        return parts | {self.component} if hidden_from_all else parts
 
     def on_read(
         self, reader: Component, resid: Residual, written: Mapping[Component, Residual]

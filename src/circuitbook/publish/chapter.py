@@ -1,6 +1,8 @@
 """A running chapter: its checked parameters, its models, and what it hands to the page."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stderr
 from dataclasses import astuple, replace
 from itertools import product
 from math import isnan
@@ -11,7 +13,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from myst_nb import glue
 
-from circuitbook.analysis.population import Population
+from circuitbook.analysis.population import TWO_STAGE, Population
 from circuitbook.analysis.statistics import Estimate
 from circuitbook.devices import choose_device
 from circuitbook.parsing import format_ranges
@@ -27,7 +29,6 @@ Verdicts = dict[str, tuple[Estimate, bool]]
 """For each claim, what was measured and whether it meets the criterion."""
 
 SMOKE = "This is a smoke run. It tests the plumbing, and its numbers are not results."
-UNMEASURED = "This run could not measure every claim, so only the verdicts above stand."
 UNMEASURABLE = "This run has too few models or events of a kind that the measure needs."
 MET = {True: "met", False: "not met"}
 
@@ -50,8 +51,8 @@ class Chapter:
                 raise ValueError(f"This chapter needs a {task} group, not {condition.name}")
             if condition.recipe.model.n_layers < min_layers:
                 raise ValueError(f"This chapter needs n_layers to be at least {min_layers}")
-            if self.settings.shown_seed not in (None, *condition.seeds):
-                raise ValueError(f"shown_seed must be among {format_ranges(condition.seeds)}")
+            if condition.recipe.settings.get("length") == 1:
+                raise ValueError("This chapter needs length to be at least 2")
 
     def recipe(self, task: str = "sorting", min_layers: int = 1) -> Recipe:
         """The one recipe of `group`, against which to check settings before anything trains."""
@@ -60,12 +61,15 @@ class Chapter:
             names = ", ".join(condition.name for condition in wanted)
             raise ValueError(f"This chapter studies one recipe. Set group to one of: {names}")
         self._check(wanted, task, min_layers)
+        if self.settings.shown_seed not in (None, *wanted[0].seeds):
+            raise ValueError(f"shown_seed must be among {format_ranges(wanted[0].seeds)}")
         if self.settings.compare:
             self._check(conditions(self.settings.compare, self.settings.scale), task, min_layers)
         return wanted[0].recipe
 
     def _load(self, group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
-        models = obtain(wanted, self.settings.device)
+        with redirect_stderr(sys.__stderr__):  # papermill would keep the progress from the terminal
+            models = obtain(wanted, self.settings.device)
         display(outputs.paragraph(describe_models(group, self.settings.scale, models), "run-note"))
         return models
 
@@ -84,6 +88,16 @@ class Chapter:
     def population(self, group: str | None = None) -> Population:
         """`models`, classified, with a note of how many of each type there are."""
         return self._classify(self.models(group))
+
+    def shown(self, population: Population) -> TrainedModel | None:
+        """The two-stage model to draw: `shown_seed`, or else the lowest seed."""
+        seed, two_stage = self.settings.shown_seed, population.of_type(TWO_STAGE).table["seed"]
+        if seed not in (None, *two_stage):
+            raise ValueError(
+                "shown_seed must be a two-stage seed: "
+                f"{format_ranges(two_stage) or 'there is none'}"
+            )
+        return population.example(TWO_STAGE, seed)
 
     def grid(self) -> Population:
         """The sorters of `group`, or its first recipe at each of `vocabs` and `lengths`."""
@@ -139,34 +153,34 @@ class Chapter:
     def answer(self, *parts: tuple[str | bool, str, str]) -> None:
         """Close the chapter. A part is claims or a fact, then what to say if so, and if not."""
 
-        def holds(basis: str | bool) -> bool:
-            return (
-                all(self.verdicts[id][1] for id in basis.split())
-                if isinstance(basis, str)
-                else basis
-            )
+        def sentence(basis: str | bool, yes: str, no: str) -> str:
+            if not isinstance(basis, str):
+                return yes if basis else no
+            own = {id: self.verdicts[id] for id in basis.split()}
+            unmeasured = [id for id, (measured, _) in own.items() if isnan(measured.value)]
+            if any(not holds for id, (_, holds) in own.items() if id not in unmeasured):
+                return no
+            return f"This run could not measure {', '.join(unmeasured)}." if unmeasured else yes
 
-        complete = not any(isnan(measured.value) for measured, _ in self.verdicts.values())
-        text = " ".join(yes if holds(basis) else no for basis, yes, no in parts)
-        self.say("answer", text if complete else UNMEASURED)
+        self.say("answer", " ".join(sentence(*part) for part in parts))
 
     def compare(self, judge: Callable[[Population], Verdicts]) -> None:
-        """Apply the chapter's criteria to the `compare` group, and say which verdicts change."""
+        """Apply the chapter's criteria to the `compare` group, and say which it meets."""
         other = self.settings.compare
-        if other in (None, self.settings.group) or self.recipe_changes or self.settings.seeds:
-            self.say("comparison", "This run has no second group.")
-            return
-        verdicts = judge(self.population(other))
-        rows = [
-            (id, claims.all_claims()[id].measure, measured, MET[bool(holds)])
-            for id, (measured, holds) in verdicts.items()
-        ]
-        self.table(pd.DataFrame(rows, columns=["claim", "measure", other, "criterion"]))
-        differ = ", ".join(
-            id for id, (_, holds) in verdicts.items() if holds != self.verdicts[id][1]
+        own, changed = (
+            self._conditions(self.settings.group)[0],
+            self.recipe_changes or self.settings.seeds,
         )
-        outcome = f"the verdict differs for {differ}" if differ else "every verdict is the same"
-        self.say("comparison", f"On {other}, {outcome}.")
+        if not other or changed or {c.recipe for c in self._conditions(other)} == {own.recipe}:
+            self.say("comparison", "This run has no second group. Set compare to name one.")
+            return
+        rows = []
+        for id, (measured, holds) in judge(self.population(other)).items():
+            outcome = "not measurable" if isnan(measured.value) else MET[bool(holds)]
+            rows.append((id, claims.all_claims()[id].measure, measured, outcome))
+        self.table(pd.DataFrame(rows, columns=["claim", "measure", other, "criterion"]))
+        outcomes = ", ".join(f"{id} is {outcome}" for id, *_, outcome in rows)
+        self.say("comparison", f"On {other}, {outcomes}.")
 
     def by_shape(self, frame: pd.DataFrame, judge: Callable[[pd.DataFrame], Verdicts]) -> None:
         """Apply the chapter's criteria to each vocabulary and length of a grid."""

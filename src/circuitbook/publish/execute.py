@@ -1,6 +1,5 @@
 """Executing a chapter through papermill."""
 
-import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,7 +52,7 @@ def execute(chapter: str, parameters: Mapping[str, Any], out: Path) -> tuple[Pat
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         notebook = papermill.execute_notebook(
-            source, None, dict(parameters), progress_bar=False, stderr_file=sys.stderr,
+            source, None, dict(parameters), progress_bar=False,
             extra_arguments=["--IPKernelApp.log_level=ERROR"],
         )  # fmt: skip
     except papermill.PapermillExecutionError as error:

@@ -68,7 +68,7 @@ def strips(ax: Axes, frame: pd.DataFrame, columns: dict[str, str]) -> None:
 def intervals(ax: Axes, x: Iterable[Any], estimates: Sequence[Estimate], **line: Any) -> None:
     value, low, high = np.array([list(vars(e).values()) for e in estimates]).reshape(-1, 3).T
     errors = np.maximum([value - low, high - value], 0)
-    line = {"marker": "o", "capsize": 3, "color": BLUE} | line
+    line = dict[str, Any](marker="o", capsize=3, color=BLUE) | line
     ax.errorbar(list(x), value, errors, **line)
 
 
@@ -160,4 +160,5 @@ def match_bars(
             if name in papers:
                 ax.plot(x + 0.1, papers[name][side], label="the paper", **PAPER)
     ax.set_xticks(range(len(rates)), rates)
+    ax.set_xlim(-0.7, len(rates) - 0.3)
     fraction_axis(ax, "", "share of patched answers")

@@ -27,12 +27,12 @@ class Settings(Checked):
     group: Word = ""
     compare: Word | None = None
     n_sequences: Int = Field(default=1000, ge=1, le=100_000)
-    n_events: Int = Field(default=200, ge=200, le=20_000)
+    n_events: Int = Field(default=200, ge=200, le=5_000)
     lengths: Ints | None = None
-    vocabs: Ints | None = None
-    gaps: Ints | None = None
-    offsets: Ints | None = None
-    spacings: Ints | None = None
+    vocabs: Ints | None = Field(default=None, max_length=16)
+    gaps: Ints | None = Field(default=None, max_length=24)
+    offsets: Ints | None = Field(default=None, max_length=32)
+    spacings: Ints | None = Field(default=None, max_length=6)
     value: Int | None = None
     shown_seed: Seed | None = None
     show_seeds: Bool = True

@@ -61,10 +61,11 @@ class Examples:
 
     def accuracy(self, predictions: Int[Tensor, "example answer"]) -> dict[str, float]:
         """The share of scored tokens that are right, and of examples with every one right."""
-        wrong = (predictions.cpu() != self.targets) & (self.targets != IGNORE)
+        scored = self.targets != IGNORE
+        wrong = scored & (predictions.cpu() != self.targets)
         return {
-            "token_accuracy": 1 - int(wrong.sum()) / int((self.targets != IGNORE).sum()),
-            "sample_accuracy": 1 - int(wrong.any(1).sum()) / len(self),
+            "token_accuracy": int((scored & ~wrong).sum()) / int(scored.sum()),
+            "sample_accuracy": int((~wrong.any(1)).sum()) / len(self),
         }
 
 

@@ -9,6 +9,7 @@ from circuitbook.tasks.base import Array, Examples
 
 TOKENS = "0123456789NBDOE"
 MAX_NUMBER, MIN_BASE, MAX_BASE, MAX_PLACE = 999, 2, 30, 9
+RANGES = {"N": (0, MAX_NUMBER), "B": (MIN_BASE, MAX_BASE), "D": (0, MAX_PLACE)}
 WIDTHS = {"N": 3, "B": 2, "D": 1}
 CANONICAL = "NBD"
 
@@ -56,6 +57,10 @@ def _decimal(values: Array, width: int) -> Array:
 def encode(queries: Queries, order: str = CANONICAL, with_end: bool = False) -> Examples:
     """Prompts with their fields in `order`. The targets are the two answer digits."""
 
+    for (name, (low, high)), column in zip(RANGES.items(), queries.T, strict=True):
+        if ((column < low) | (column > high)).any():
+            raise ValueError(f"Field {name} must be {low} to {high}")
+
     def token(name: str) -> Array:
         return np.full((len(queries), 1), TOKENS.index(name))
 
@@ -93,6 +98,6 @@ def parse_prompt(text: str) -> Queries:
             raise ValueError(f"Field {name} must be {low} to {high}{reason}, not {values[name]}")
         return values[name]
 
-    number, base = field("N", 0, MAX_NUMBER), field("B", MIN_BASE, MAX_BASE)
+    number, base = field("N", *RANGES["N"]), field("B", *RANGES["B"])
     place = field("D", 0, last_place(number, base), f" for {number} in base {base}")
     return np.array([[number, base, place]])

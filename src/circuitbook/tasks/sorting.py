@@ -3,9 +3,10 @@
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import model_validator
 
-from circuitbook.tasks.base import Array, Examples
+from circuitbook.tasks.base import Examples
 from circuitbook.tasks.lists import ListTask, distinct
 
 
@@ -32,9 +33,9 @@ class Sorting(ListTask):
         """The expected difference between neighbours in the sorted list."""
         return (self.vocab + 1) / (self.length + 1)
 
-    def encode(self, values: Array) -> Examples:
+    def encode(self, lists: ArrayLike) -> Examples:
         """Examples from lists of any one length, with shape (example, value)."""
-        values = np.atleast_2d(values)
+        values = np.atleast_2d(lists)
         ordered = np.sort(values, axis=1)
         if not values.size or values.dtype.kind not in "iu":
             raise ValueError("a list needs at least one value, and values are whole numbers")

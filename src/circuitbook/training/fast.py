@@ -18,9 +18,9 @@ def scored_loss(
         resid = resid + model.pos_embed(layout.positions)
     resid, allowed = model.dropout(resid), layout.allowed
     dropout = model.config.dropout if model.training else 0.0
-    for block in model.blocks:
+    for layer, block in enumerate(model.blocks):
         q, k, v = block.attn.project(block.ln1(resid))
-        if block is model.blocks[-1]:
+        if layer == model.config.n_layers - 1:
             q, resid, allowed = q[:, :, -n_scored:], resid[:, -n_scored:], allowed[-n_scored:]
         z = F.scaled_dot_product_attention(q, k, v, allowed, dropout)
         resid = resid + block.attn.dropout(block.attn.out(z.transpose(1, 2).flatten(2)))

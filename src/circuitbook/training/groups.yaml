@@ -1,12 +1,7 @@
 sorting/main:
   laptop: {seeds: 0-47, vocab: 96, length: 16, d_model: 32, init_scale: 0.075, steps: 5000, batch_size: 128}
   paper: {seeds: 0-99}
-  smoke: &smoke {seeds: 0-1, vocab: 20, length: 4, d_model: 24, init_scale: 0.1, steps: 500, batch_size: 64, warmup_steps: 20, curve_points: 4}
-sorting/paper-size:
-  laptop: {seeds: 0-7, steps: 11000, batch_size: 512, learning_rate: 0.02}
-  paper: {seeds: 0-99}
-  smoke: {<<: *smoke, seeds: 0, d_model: 32}
-
+  smoke: {seeds: 0-1, vocab: 20, length: 4, d_model: 24, init_scale: 0.1, steps: 500, batch_size: 64, warmup_steps: 20, curve_points: 4}
 sorting/grid:
   laptop: {groups: [sorting/main]}
   paper:
@@ -48,24 +43,24 @@ digits/main:
   laptop: &digits-laptop
     <<: *digits-paper
     batches: weighted_packs
-    n_layers: 4
+    n_layers: 6
     d_model: 128
     n_heads: 8
     dropout: 0
-    steps: 23000
+    steps: 17000
     batch_size: 128
     optimizer: muon
-    learning_rate: 0.0015
+    learning_rate: 0.002
     warmup_steps: 100
     schedule: linear
     hold: 0.2
-    weight_decay: 0.7
+    weight_decay: 0.3
     curve_points: 40
   smoke: &digits-smoke
     {<<: *digits-laptop, seeds: 0-1, n_layers: 3, d_model: 16, n_heads: 2, steps: 200, batch_size: 16,
      learning_rate: 0.02, warmup_steps: 10, weight_decay: 0, curve_points: 2}
 
 digits/companion:
-  laptop: {<<: *digits-laptop, seeds: 1337, n_layers: 3}
+  laptop: {<<: *digits-laptop, seeds: 1337, n_layers: 4, steps: 23000}
   paper: {<<: *digits-paper, seeds: 1337, n_layers: 5}
   smoke: {<<: *digits-smoke, seeds: 0, n_layers: 2}

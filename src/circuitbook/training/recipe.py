@@ -94,6 +94,9 @@ class Recipe(Checked):
             )
         return self
 
+    def _parts(self) -> list[tuple[str, Checked]]:
+        return [("task", self.task), ("model", self.model), ("training", self.training)]
+
     @property
     def settings(self) -> dict[str, Any]:
         """Every setting, by the name that `change` takes."""
@@ -106,17 +109,20 @@ class Recipe(Checked):
                 raise unknown("setting", name, self.settings)
         parts = {
             name: part.replace(**{k: v for k, v in settings.items() if k in dict(part)})
-            for name, part in self
+            for name, part in self._parts()
         }
         try:
-            return Recipe(**parts)
+            return Recipe.model_validate(parts)
         except ValidationError as error:
             raise ValueError(explain(error)) from None
 
     @property
     def key(self) -> str:
         """A digest of the settings. Defaults are left out, so that a new setting keeps old keys."""
-        parts = {name: part.model_dump(mode="json", exclude_defaults=True) for name, part in self}
+        parts = {
+            name: part.model_dump(mode="json", exclude_defaults=True)
+            for name, part in self._parts()
+        }
         if set(self.model.scales) == {self.model.init_scale}:
             parts["model"].pop("layer_scales", None)
         text = json.dumps([self.task.key, parts], sort_keys=True)

@@ -1,0 +1,135 @@
+"""The benchmarks. Each returns the seconds that the plain way and ours take for the same work."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import count, product
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+
+from circuitbook.analysis import circuits
+from circuitbook.analysis.digits import OUTPUTS, PAPER_RELATIONS, STREAMS
+from circuitbook.bench.baseline import Batch, plain_drops, plain_trainer, sorting_batch
+from circuitbook.model import Transformer
+from circuitbook.tasks import IGNORE
+from circuitbook.training.cost import matmul_rate
+from circuitbook.training.groups import conditions
+from circuitbook.training.loop import CHUNK, Run
+from circuitbook.training.recipe import Recipe
+
+Row = dict[str, Any]
+SECONDS_EACH = 5.0
+SEARCH_EXAMPLES = 48
+
+
+def race(
+    baseline: Callable[[], object], ours: Callable[[], object], device: torch.device
+) -> tuple[float, float]:
+    """The median seconds of each, after a warm-up. Taking turns shares out the machine's noise."""
+
+    def timed(work: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        work()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    timed(baseline), timed(ours)
+    rounds: list[tuple[float, float]] = []
+    while len(rounds) < 3 or sum(map(sum, rounds)) < SECONDS_EACH:
+        rounds.append((timed(baseline), timed(ours)))
+    return statistics.median(r[0] for r in rounds), statistics.median(r[1] for r in rounds)
+
+
+def _steps(recipe: Recipe, draw: Callable[[], Batch], n_steps: int, device: torch.device) -> Row:
+    """Seconds for one training step, with its data and its optimiser."""
+    n_steps = CHUNK if device.type == "cuda" else n_steps
+    run, starts = Run(recipe, 0, device), count(0, n_steps)
+    plain = plain_trainer(
+        Transformer(recipe.model, recipe.task.n_tokens).to(device), recipe.training, draw
+    )
+
+    def ours() -> None:
+        step = next(starts)
+        run.feed.observe(run.stepper.run(run.feed.draw(step, n_steps), step).cpu())
+
+    def baseline() -> None:
+        for _ in range(n_steps):
+            plain()
+
+    plain_s, ours_s = (seconds / n_steps for seconds in race(baseline, ours, device))
+    return {"baseline_s": plain_s, "ours_s": ours_s}
+
+
+def sorter_step(device: torch.device, n_steps: int, **settings: int) -> Row:
+    recipe = conditions("sorting/main", "laptop", None, **settings)[0].recipe
+    size, vocab, length = (recipe.settings[name] for name in ("batch_size", "vocab", "length"))
+    row = _steps(recipe, partial(sorting_batch, size, vocab, length, device), n_steps, device)
+    if device.type == "cpu":
+        row["matmul_share"] = folded_flops(recipe) / row["ours_s"] / matmul_rate()
+    return row
+
+
+def folded_flops(recipe: Recipe) -> float:
+    """The matrix arithmetic of a two-layer sorter's folded step, but for the small tables."""
+    d, length = recipe.model.d_model, recipe.task.n_positions
+    mlp = 2 * d * recipe.model.d_mlp
+    first, second = mlp + length * d, mlp + 2 * d * d + 2 * length * d + d * recipe.task.n_tokens
+    return 6.0 * recipe.training.batch_size * length * (first + second / 2)
+
+
+def digits_step(device: torch.device) -> Row:
+    """The plain trainer gets as many examples a step as our packs hold, one to a row."""
+    recipe = conditions("digits/main")[0].recipe
+    task, plan = recipe.task, recipe.training
+    packs = task.feed(task.split(0), plan.batch_size, plan.data_seed).draw(0, CHUNK)
+    size = round(int((packs.targets != IGNORE).sum()) / 2 / CHUNK)
+    pool = task.fresh(10_000)
+    inputs, targets = pool.inputs.to(device), F.pad(pool.targets, (9, 0), value=IGNORE).to(device)
+
+    def draw() -> Batch:
+        rows = torch.randint(len(pool), (size,), device=device)
+        return inputs[rows], targets[rows]
+
+    return _steps(recipe, draw, 1, device)
+
+
+def circuit_search(device: torch.device) -> Row:
+    """The nine-setting search, on the edges that it would try if it found the paper's circuit.
+
+    Time does not depend on the weights. Each plain candidate costs the same, so a few are timed
+    and the result is scaled.
+    """
+    recipe = conditions("digits/main")[0].recipe
+    model = Transformer(recipe.model, recipe.task.n_tokens).to(device)
+    examples, n_layers = recipe.task.fresh(SEARCH_EXAMPLES), recipe.model.n_layers
+    tried: list[tuple[int, int, int]] = []
+
+    def papers_drop(source: int, destination: int, through: int) -> float:
+        tried.append((source, destination, through))
+        return (
+            ((STREAMS[source], STREAMS[destination]) in PAPER_RELATIONS) * (through + 1) / n_layers
+        )
+
+    for rule in product(circuits.THRESHOLDS, circuits.FRACTIONS):
+        circuits.search(papers_drop, STREAMS, len(OUTPUTS), n_layers, *rule)
+    plain, sample = plain_drops(model, examples), tried[:: len(tried) // 10]
+
+    def ours() -> None:
+        drops = circuits.edge_drops(model, examples)
+        for edge in tried:
+            drops(*edge)
+
+    plain_s, ours_s = race(lambda: [plain(*edge) for edge in sample], ours, device)
+    return {"baseline_s": plain_s * len(tried) / len(sample), "ours_s": ours_s}
+
+
+BENCHMARKS: dict[str, Callable[[torch.device], Row]] = {
+    "sorter-step": partial(sorter_step, n_steps=10),
+    "sorter-step-paper-size": partial(sorter_step, n_steps=4, vocab=256, length=16, d_model=64),
+    "digits-step": digits_step,
+    "circuit-search": circuit_search,
+}
