@@ -1,6 +1,7 @@
 """A trainer in the style of nanoGPT, and a plain circuit search, to time ours against."""
 
 from collections.abc import Callable
+from itertools import count
 
 import torch
 from torch import Tensor, nn
@@ -54,7 +55,12 @@ def plain_trainer(
         rate = torch.tensor(plan.rate(0), device=model.device)
         optimizers.append(Muon([weights[name] for name in muon], rate, plan.weight_decay))
 
+    steps = count()
+
     def step() -> None:
+        scheduled = plan.rate(next(steps))
+        for group in (group for optimizer in optimizers for group in optimizer.param_groups):
+            group["lr"] = torch.tensor(scheduled) if torch.is_tensor(group["lr"]) else scheduled
         with torch.autocast(model.device.type, torch.bfloat16, enabled=fused):
             loss = plain_loss(model, *draw())
         model.zero_grad()

@@ -22,7 +22,7 @@ from circuitbook.training.recipe import Recipe
 
 Row = dict[str, Any]
 SECONDS_EACH = 5.0
-SEARCH_EXAMPLES = 48
+SEARCH_EXAMPLES = 16
 
 
 def race(

@@ -145,12 +145,13 @@ def _readout(
     x, unnormalise = normalise(resid)
     index = targets.reshape(-1, 1)
     scored, index = (index != IGNORE).to(x), index.clamp(min=0)
-    log_chances = (x @ unembed.T).log_softmax(1)
-    losses = log_chances.gather(1, index).mul_(scored).neg_()
-    grad = torch.zeros_like(log_chances).scatter_(1, index, scored / -scored.sum())
-    grad = torch.ops.aten._log_softmax_backward_data.default(grad, log_chances, 1, grad.dtype)
-    unfold((x.T @ grad).T)
-    return losses.view_as(targets), unnormalise(grad @ unembed)
+    grad = (x @ unembed.T).softmax(1)
+    chance = grad.gather(1, index)
+    grad.scatter_(1, index, chance - 1)
+    share = scored / scored.sum()  # applied to the narrow side of each product
+    unfold(((x * share).T @ grad).T)
+    losses = chance.clamp_(min=torch.finfo(chance.dtype).tiny).log_().mul_(scored).neg_()
+    return losses.view_as(targets), unnormalise((grad @ unembed).mul_(share))
 
 
 @torch.inference_mode()

@@ -22,6 +22,7 @@ ENVIRONMENT = {
     # Otherwise glibc returns each step's activations to the system, and faults them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # or loky takes a large model for a leak, and warns
     "CUDA_DEVICE_MAX_CONNECTIONS": "32",
 }
 
