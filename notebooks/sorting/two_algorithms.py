@@ -49,10 +49,11 @@ from circuitbook.publish.chapter import Chapter
 
 chapter = Chapter(globals())
 settings = chapter.settings
-task = chapter.recipe(min_layers=2).task
+recipe = chapter.recipe(min_layers=2)
+task = recipe.task
 N, K = task.vocab, task.length
 grid = length_grid(task, settings.lengths)
-chapter.glue(N=N, K=K, n=f"{settings.n_sequences:,}")
+chapter.glue(N=N, K=K, n=f"{settings.n_sequences:,}", steps=f"{recipe.training.steps:,}")
 
 # %% [markdown]
 # ## Remove one attention layer
@@ -149,6 +150,11 @@ chapter.score(
     yes="Two-stage models sort long lists better.",
     no="Two-stage models are not clearly better at both long lengths.",
     detail=f"At K = N/2 the difference is {half_lead:.4f}.",
+)
+chapter.glue(
+    models=len(population),
+    long_two=scores(TWO_STAGE, N).mean(),
+    long_single=scores(SINGLE_STAGE, N).mean(),
 )
 typical, half_typical = (stats.median(scores(TWO_STAGE, k)) for k in (N, N // 2))
 chapter.score(

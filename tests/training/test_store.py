@@ -8,9 +8,9 @@ import safetensors.torch
 import torch
 
 from circuitbook import Transformer, read_model, write_model
-from circuitbook.training.groups import catalogue, conditions
+from circuitbook.training.groups import conditions
 from circuitbook.training.inventory import inventory
-from circuitbook.training.model_file import ModelFileError, read_card
+from circuitbook.training.model_file import ModelFileError
 from circuitbook.training.store import SHIPPED, Store
 from helpers import TINY, same_weights, tiny_model
 
@@ -107,12 +107,9 @@ def test_the_inventory_lists_good_files_beside_bad_ones(path):
     assert "steps=60" in good["recipe"]
 
 
-def test_the_shipped_models_are_exactly_those_of_the_laptop_scale():
-    declared = set()
-    for condition in (each for group in catalogue() for each in conditions(group)):
-        for seed in condition.seeds:
-            path = Store().find(condition.recipe, seed)
-            card = read_card(path)
-            assert (card.recipe.key, card.seed) == (condition.recipe.key, seed)
-            declared.add(path)
-    assert declared == set(SHIPPED.rglob("*.safetensors"))
+@pytest.mark.parametrize("group", ["/".join(folder.parts[-2:]) for folder in SHIPPED.glob("*/*")])
+def test_a_shipped_group_opens_whole_and_has_its_declared_recipe_and_seeds(group):
+    (condition,) = conditions(group)
+    assert len(list((SHIPPED / group).iterdir())) == len(condition.seeds)
+    for seed in condition.seeds:
+        assert Store().read(condition.recipe, seed).card.diverged_at is None

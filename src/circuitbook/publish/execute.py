@@ -53,7 +53,7 @@ def execute(chapter: str, parameters: Mapping[str, Any], out: Path) -> tuple[Pat
     try:
         notebook = papermill.execute_notebook(
             source, None, dict(parameters), progress_bar=False,
-            extra_arguments=["--IPKernelApp.log_level=ERROR"],
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
         )  # fmt: skip
     except papermill.PapermillExecutionError as error:
         cause = error.evalue if error.ename == "ValueError" else f"{error.ename}: {error.evalue}"

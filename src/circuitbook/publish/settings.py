@@ -62,9 +62,11 @@ def read_notebook_parameters(namespace: Mapping[str, Any]) -> tuple[Settings, di
     """`read_parameters` inside a kernel, and a description of those that papermill changed.
 
     papermill only warns about a misspelt name, so the names come from the kernel's history: those
-    of the parameters cell, and those of the cell that papermill put after it.
+    of the parameters cell, and those of the cell that papermill put after it. nbval keeps no
+    history, and there every setting defined so far is a parameter.
     """
-    declared, injected = list[str](), list[str]()
+    declared = [name for name in namespace if name in {*Settings.model_fields, *RECIPE_SETTINGS}]
+    injected: list[str] = []
     for cell in namespace["In"]:
         if cell.startswith("# Parameters\n"):
             injected = assigned_names(cell)
