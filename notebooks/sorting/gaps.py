@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None
+compare = None  # a second group, on which to check the verdicts
 n_sequences = 1000
 n_events = 200
 gaps = None
@@ -171,9 +171,6 @@ chapter.score(
     no="The typical two-stage model needs attention 2 even at gap 1.",
     detail=f"{(unit >= 0.9).sum()} of {len(unit)} seeds reach 0.9.",
 )
-
-# %% [markdown]
-# ## On a second group
 
 # %% tags=["hide-input"]
 chapter.compare(lambda population: judge(*experiment(population)))

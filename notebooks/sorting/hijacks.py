@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None
+compare = None  # a second group, on which to check the verdicts
 n_sequences = 1000
 n_events = 200
 gaps = None
@@ -188,9 +188,6 @@ chapter.score(
     yes="At gap 1, there are inputs on which either path can decide the answer.",
     no="At gap 1, the joint rate lies outside the range that would match the paper's.",
 )
-
-# %% [markdown]
-# ## On a second group
 
 
 # %% tags=["hide-input"]

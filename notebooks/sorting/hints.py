@@ -20,7 +20,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None
+compare = None  # a second group, on which to check the verdicts
 n_sequences = 1000
 lengths = None
 value = None
@@ -261,9 +261,6 @@ chapter.score(
     "training length up.",
     no="Two-stage models are not shown to have fewer candidates at every length.",
 )
-
-# %% [markdown]
-# ## On a second group
 
 # %% tags=["hide-input"]
 chapter.compare(lambda population: judge(*experiment(population)))

@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None
+compare = None  # a second group, on which to check the verdicts
 n_sequences = 1000
 value = None
 shown_seed = None
@@ -106,7 +106,7 @@ smoothness = experiment(population, z)
 figure, axes = style.panels(1, 2, sharey=True)
 titles = {"rises": "pairs that break the trend", "turns": "changes of direction"}
 for ax, (column, title) in zip(axes, titles.items(), strict=True):
-    plots.points_by_type(ax, smoothness, smoothness.layer, column, spread=0.28)
+    plots.points_by_type(ax, smoothness, smoothness.layer, column)
     ax.set_xticks(np.arange(2), ["attention 1", "attention 2"])
     plots.fraction_axis(ax, "", "share" if column == "rises" else "", title)
 plots.legend(figure)
@@ -143,9 +143,6 @@ chapter.score(
     no="Attention 2's scores do not break the falling trend clearly less often.",
     detail=f"In changes of direction, the same difference is {advantage(smoothness, 'turns')}.",
 )
-
-# %% [markdown]
-# ## On a second group
 
 # %% tags=["hide-input"]
 chapter.compare(lambda population: judge(experiment(population)))

@@ -20,7 +20,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None
+compare = None  # a second group, on which to check the verdicts
 n_sequences = 1000
 value = None
 spacings = None
@@ -175,9 +175,6 @@ chapter.score(
     detail=f"The paper's own measure gives {stats.mean(shares[shares.type == TWO_STAGE].naive)}. "
     f"Single-stage models score {bias(splits, SINGLE_STAGE)} on ours.",
 )
-
-# %% [markdown]
-# ## On a second group
 
 
 # %% tags=["hide-input"]

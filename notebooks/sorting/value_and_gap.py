@@ -20,7 +20,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None
+compare = None  # a second group, on which to check the verdicts
 n_sequences = 1000
 n_events = 200
 gaps = None
@@ -112,9 +112,6 @@ chapter.score(
     "like Figure 3b, "
     f"and {(unit.first() < 0.5).sum()} are below 0.5 in the lowest bin, like the appendix's seed.",
 )
-
-# %% [markdown]
-# ## On a second group
 
 
 # %% tags=["hide-input"]

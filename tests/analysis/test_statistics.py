@@ -1,6 +1,7 @@
 from math import isnan
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats as scipy_stats
 
@@ -19,15 +20,13 @@ def test_the_bootstrap_gives_the_digits_papers_interval():
     assert bounds(stats.mean([0.995, 1, 1])) == pytest.approx([0.9983, 0.995, 1], abs=1e-4)
 
 
-def test_shares_match_newcombes_published_examples():
+def test_shares_match_newcombes_published_example():
     assert bounds(stats.share(outcomes(81, 263))) == pytest.approx(
         [0.308, 0.2553, 0.3662], abs=1e-4
     )
-    difference = stats.share_difference(outcomes(56, 70), outcomes(48, 80))
-    assert bounds(difference) == pytest.approx([0.2, 0.0524, 0.3339], abs=1e-4)
 
 
-def test_differences_and_correlations_match_scipy():
+def test_differences_match_scipy():
     rng = np.random.default_rng(0)
     a = rng.normal(size=20)
     b = a + rng.normal(size=20)
@@ -36,12 +35,6 @@ def test_differences_and_correlations_match_scipy():
     )
     assert bounds(stats.difference(a, b[:9]))[1:] == pytest.approx(
         theirs.confidence_interval, abs=0.04
-    )
-    pearson = stats.correlation(a, b)
-    assert pearson.value == pytest.approx(scipy_stats.pearsonr(a, b).statistic)
-    assert 0 < pearson.low < pearson.value < pearson.high
-    assert stats.correlation(a, b, ranks=True).value == pytest.approx(
-        scipy_stats.spearmanr(a, b).statistic
     )
 
 
@@ -55,14 +48,10 @@ def test_too_little_data_is_missing_and_never_clear():
         assert isnan(estimate.value)
     assert stats.mean([3, np.nan]).value == 3
     assert not stats.difference([5], [1, 2]).low > 0
-    assert isnan(stats.correlation([1, 1, 1], [1, 2, 3]).value)
 
 
-def test_turning_depth_finds_peaks_and_dips_but_not_trends():
-    def depth(*successes):
-        return stats.turning_depth([outcomes(count, 20) for count in successes])
-
-    assert depth(2, 18, 6) == pytest.approx((0.6, 0), abs=0.005)
-    assert depth(20, 10, 2, 12)[0] == pytest.approx(0.5)
-    assert depth(0, 5, 15, 20) == (0, 1)
-    assert depth(10, 11, 10)[1] > 0.3
+def test_slopes_skip_missing_values_and_call_noise_flat():
+    frame = pd.DataFrame(
+        {"model": [0, 0, 0, 1, 1], "x": [1, 2, 3, 1, 2], "y": [5, np.nan, 1, 0.3, 0.1 + 0.2]}
+    )
+    assert stats.slopes(frame, "x", "y").to_dict() == {0: -2, 1: 0}

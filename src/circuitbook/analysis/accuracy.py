@@ -1,14 +1,12 @@
 """Accuracy, with and without parts of the model."""
 
 from collections.abc import Iterable
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from circuitbook.analysis.batches import predict
 from circuitbook.hooks import Intervention
-from circuitbook.interventions import RemoveAttention, RemoveHead
 from circuitbook.model import Transformer
 from circuitbook.tasks import Examples, Sorting
 from circuitbook.training.model_file import TrainedModel
@@ -46,24 +44,4 @@ def length_grid(task: Sorting, lengths: Iterable[int] | None = None) -> list[int
 def by_length(model: TrainedModel, lengths: Iterable[int], n: int = 1000) -> pd.DataFrame:
     """Accuracy at each list length."""
     rows = [accuracy(model, examples_at(model, k, n)).assign(eval_length=k) for k in lengths]
-    return pd.concat(rows, ignore_index=True)
-
-
-def by_layers_kept(model: Transformer, examples: Examples) -> pd.DataFrame:
-    """Accuracy with each subset of the attention layers kept, and the others removed."""
-    layers, rows = range(model.config.n_layers), []
-    for size in range(len(layers) + 1):
-        for kept in combinations(layers, size):
-            removed = [RemoveAttention(layer) for layer in layers if layer not in kept]
-            rows.append({"kept": kept, **examples.accuracy(predict(model, examples, removed))})
-    return pd.DataFrame(rows)
-
-
-def by_head_removed(model: Transformer, examples: Examples, layers: Iterable[int]) -> pd.DataFrame:
-    """Accuracy with each head of some layers removed in turn."""
-    rows = [
-        accuracy(model, examples, [RemoveHead(layer, head)]).assign(layer=layer, head=head)
-        for layer in layers
-        for head in range(model.config.n_heads)
-    ]
     return pd.concat(rows, ignore_index=True)

@@ -165,14 +165,13 @@ class Chapter:
         self.say("answer", " ".join(sentence(*part) for part in parts))
 
     def compare(self, judge: Callable[[Population], Verdicts]) -> None:
-        """Apply the chapter's criteria to the `compare` group, and say which it meets."""
+        """Apply the chapter's criteria to the `compare` group, if any, and say which it meets."""
         other = self.settings.compare
         own, changed = (
             self._conditions(self.settings.group)[0],
             self.recipe_changes or self.settings.seeds,
         )
         if not other or changed or {c.recipe for c in self._conditions(other)} == {own.recipe}:
-            self.say("comparison", "This run has no second group. Set compare to name one.")
             return
         rows = []
         for id, (measured, holds) in judge(self.population(other)).items():

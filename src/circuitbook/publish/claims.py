@@ -89,7 +89,7 @@ def badge(verdict: str) -> str:
     return f"<span class='badge-verdict {verdict.replace(' ', '-')}'>{escape(verdict)}</span>"
 
 
-def card_html(result: Result, heading_html: str) -> str:
+def card_html(result: Result, heading_html: str, **more: str) -> str:
     """A verdict with the facts behind it, as chapters and the scorecard show it."""
     claim = all_claims()[result.id]
     facts = {
@@ -98,8 +98,11 @@ def card_html(result: Result, heading_html: str) -> str:
         "Ours": result.ours,
         "Criterion": claim.criterion,
         "Scale": result.scale + (f", with {result.changes}" if result.changes else ""),
+        **more,
     }
-    listed = "".join(f"<dt>{name}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items())
+    listed = "".join(
+        f"<dt>{name}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items() if fact
+    )
     return (
         f"<div class='verdict' id='{result.id}'><p><b>{result.id}</b> {badge(result.verdict)} "
         f"{heading_html}</p><dl>{listed}</dl></div>"

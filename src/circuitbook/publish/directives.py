@@ -38,7 +38,7 @@ class Scorecard(_FromChapters):
             claim = claims.all_claims()[result.id]
             evidence = self.link(result.chapter, result.id, "Evidence") if result.chapter else ""
             heading = f"{escape(claim.statement)} (§{claim.section}) {evidence}"
-            cards.append(claims.card_html(result, heading))
+            cards.append(claims.card_html(result, heading, Finding=result.finding))
         return [nodes.raw("", "\n".join(cards), format="html")]
 
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from circuitbook.analysis.population import DIVERGED, NOT_LEARNED, TWO_STAGE, TYPES
-from circuitbook.analysis.statistics import Estimate, mean, share
+from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE
+from circuitbook.analysis.statistics import Estimate, mean
 from circuitbook.publish.style import BLACK, BLUE, COLOURS, GREY, MARKERS, PAPER
 
 
@@ -47,10 +47,10 @@ def curves_by_type(
         curves(ax, frame[frame["type"] == kind], x, y, kind, seeds, marker=marker)
 
 
-def points_by_type(ax: Axes, frame: pd.DataFrame, x: Any, y: str, spread: float = 0.0) -> None:
-    """A point for each row. `x` is a column or positions; `spread` scatters them sideways."""
-    across = np.broadcast_to(frame[x] if isinstance(x, str) else x, len(frame))
-    across = across + np.random.default_rng(0).uniform(-spread, spread, len(frame))
+def points_by_type(ax: Axes, frame: pd.DataFrame, places: Any, y: str) -> None:
+    """A point for each row, scattered about its place, with the two types side by side."""
+    side = frame["type"].map({TWO_STAGE: -0.17, SINGLE_STAGE: 0.17}).fillna(0).to_numpy(float)
+    across = np.asarray(places) + side + np.random.default_rng(0).uniform(-0.13, 0.13, len(frame))
     for kind, marker in MARKERS.items():
         if (rows := (frame["type"] == kind).to_numpy()).any():
             look: dict[str, Any] = {"color": COLOURS[kind], "marker": marker, "linewidths": 0}
@@ -60,7 +60,7 @@ def points_by_type(ax: Axes, frame: pd.DataFrame, x: Any, y: str, spread: float 
 def strips(ax: Axes, frame: pd.DataFrame, columns: dict[str, str]) -> None:
     """Some columns side by side under their labels, with a point for each model."""
     for position, column in enumerate(columns):
-        points_by_type(ax, frame, position, column, spread=0.28)
+        points_by_type(ax, frame, position, column)
     ax.set_xticks(range(len(columns)), columns.values())
     ax.set_xlim(-0.5, len(columns) - 0.5)
 
@@ -70,26 +70,6 @@ def intervals(ax: Axes, x: Iterable[Any], estimates: Sequence[Estimate], **line:
     errors = np.maximum([value - low, high - value], 0)
     line = dict[str, Any](marker="o", capsize=3, color=BLUE) | line
     ax.errorbar(list(x), value, errors, **line)
-
-
-def two_stage_shares(table: pd.DataFrame, by: str) -> pd.DataFrame:
-    """For each value of a swept setting, the count of each outcome, and the two-stage share."""
-    kinds = [*TYPES, NOT_LEARNED, DIVERGED]
-    counts = pd.crosstab(table[by], table["type"]).reindex(columns=kinds, fill_value=0)
-    learned = table[table["type"].isin(TYPES)]
-    shares = [share(learned["type"][learned[by] == value] == TWO_STAGE) for value in counts.index]
-    return counts.assign(share=shares)
-
-
-def share_curve(ax: Axes, shares: pd.DataFrame, label: str) -> None:
-    """Draw `two_stage_shares`, with the swept values evenly spaced."""
-    places, failed = np.arange(len(shares)), shares[NOT_LEARNED] + shares[DIVERGED]
-    if failed.any():
-        total = failed + shares[list(TYPES)].sum(axis=1)
-        ax.bar(places, failed / total, 0.5, color=GREY, alpha=0.4, label="did not learn")
-    intervals(ax, places, list(shares["share"]), label="two-stage, of those that learned")
-    ax.set_xticks(places, [f"{value:g}" for value in shares.index])
-    fraction_axis(ax, label, "share of seeds")
 
 
 def fraction_axis(ax: Axes, xlabel: str, ylabel: str, title: str = "") -> None:
@@ -130,8 +110,9 @@ def absent(ax: Axes, kind: str) -> None:
 def strips_by_shape(ax: Axes, frame: pd.DataFrame, column: str) -> None:
     """A strip of models for each vocabulary and training length."""
     shapes = frame.groupby(["vocab", "length"])
-    points_by_type(ax, frame, shapes.ngroup(), column, spread=0.28)
+    points_by_type(ax, frame, shapes.ngroup(), column)
     labels = [f"N={vocab}\nK={length}" for vocab, length in shapes.groups]
+    ax.set_xlim(-0.5, max(1, len(labels)) - 0.5)
     ax.set_xticks(range(len(labels)), labels, rotation=90 if len(labels) > 3 else 0)
 
 
