@@ -13,8 +13,8 @@
 #
 # **Is it length that defeats a single-stage sorter, or the small gaps that come with it?** A long
 # list has more values to search, and its values lie closer together. The paper blames the
-# closeness. It also proposes that a two-stage model divides the work: layer 1 takes the small
-# gaps, and attention 2 the large ones.
+# closeness. It also proposes that a two-stage model divides the work: the first layer takes the
+# small gaps, and attention 2 the large ones.
 
 # %% tags=["parameters", "hide-input"]
 scale = "laptop"
@@ -192,8 +192,8 @@ chapter.answer(
     ),
     (
         "S07 S08",
-        "Two-stage models divide the work by gap: layer 1 can take the smallest by itself, and "
-        "attention 1 withdraws from the input as the gap grows.",
+        "Two-stage models divide the work by gap: the first layer can take the smallest by "
+        "itself, and attention 1 withdraws from the input as the gap grows.",
         "The evidence that two-stage models divide the work by gap is incomplete here.",
     ),
 )

@@ -59,7 +59,7 @@ chapter.glue(events=settings.n_events)
 # - **Direct path of attention 1:** `[ForceAttention(0, …), Freeze(attn(1))]`. The forced output
 #   reaches both MLPs and the readout, while attention 2 keeps the output that it had in the clean
 #   run.
-# - **Attention 2:** `[ForceAttention(1, …)]`. Layer 1 is untouched.
+# - **Attention 2:** `[ForceAttention(1, …)]`. The first layer is untouched.
 # - **Both:** the share of lists on which each hijack, run separately, succeeds.
 #
 # Each pair of gap and offset gets {glue:text}`events` built lists. Single-stage models are the
@@ -214,6 +214,6 @@ chapter.answer(
     (
         "S10",
         "Attention 2 can steer the answer at every gap.",
-        "Attention 2's control is not complete at every gap, as the paper's text would have it.",
+        "Attention 2's control is less complete than the paper's text describes.",
     ),
 )

@@ -47,6 +47,9 @@ settings = chapter.settings
 # rows with and without the change (0 if they are the same, 2 if they do not overlap), and the
 # sample accuracy lost.
 #
+# The paper's second claim concerns only the models whose distance is below 0.03, so it cannot be
+# measured if there are none.
+#
 # The paper does this on a grid of 40 models, which is `sorting/grid` at paper scale. At laptop
 # scale the grid is the shipped groups. Set `vocabs` and `lengths` for a grid of your own.
 

@@ -83,10 +83,8 @@ print("writes:", *task.token_names(written[0]))
 # training. At K = N every gap is 1. A longer list therefore asks for finer distinctions between
 # values, as well as for a search among more of them.
 
-# %%
-sizes = sorted(
-    {2, task.length, task.vocab} | {max(2, task.vocab // d) for d in (2, 4, 8, 16)} - {1}
-)
+# %% tags=["hide-input"]
+sizes = sorted({2, task.length, *(max(2, task.vocab // parts) for parts in (1, 2, 4, 8, 16))})
 gaps_at = {
     k: pd.Series(task.replace(length=k).fresh(settings.n_sequences).targets.diff().flatten())
     for k in sizes
@@ -94,7 +92,7 @@ gaps_at = {
 
 # %% tags=["hide-input", "remove-output"]
 figure, (left, right) = style.panels(1, 2)
-drawn = sorted({sizes[1], max(2, task.length), max(2, task.vocab // 2)})
+drawn = sorted({max(2, task.vocab // 16), task.length, max(2, task.vocab // 2)})
 for k, colour in zip(drawn, style.shades(len(drawn)), strict=True):
     shares = gaps_at[k].value_counts(normalize=True).sort_index()
     left.plot(shares.index, shares, color=colour, label=f"K = {k}")
@@ -108,7 +106,7 @@ right.set(xlabel="list length K", ylabel="mean gap", ylim=(0, None))
 right.legend()
 chapter.figure("gaps", figure)
 chapter.glue(
-    unit_training=f"{(gaps_at[max(2, task.length)] == 1).mean():.0%}",
+    unit_training=f"{(gaps_at[task.length] == 1).mean():.0%}",
     unit_half=f"{(gaps_at[max(2, task.vocab // 2)] == 1).mean():.0%}",
 )
 
@@ -174,8 +172,8 @@ chapter.figure("learning", figure)
 # %% tags=["hide-input"]
 table, learned = population.table, population.learned
 outcome = (
-    "Whatever separates the models that learned, then, is hard to see in their accuracy at the "
-    "training length."
+    "Sorting at the training length is well within reach, which leaves open whether every model "
+    "does it in the same way."
     if len(learned) > len(table) / 2
     else "Most did not learn the task, so this recipe says little about how a transformer sorts."
 )

@@ -167,7 +167,8 @@ chapter.score(
 )
 
 # %% [markdown]
-# One wrong step spoils a whole list, so sample accuracy is the harsher test.
+# One wrong step spoils a whole list, so sample accuracy is the harsher test. Very short lists are
+# unfamiliar too, because their gaps are larger than those of training.
 
 # %% tags=["hide-input", "remove-output"]
 figure, ax = style.panels(height=3)
@@ -273,7 +274,8 @@ chapter.score(
     "S41",
     on_answer,
     on_answer.value <= 0.2,
-    yes="In single-stage models, attention 2 rarely looks at the answer.",
+    yes="In single-stage models, attention 2 looks most at the answer in a fifth of the "
+    "steps or fewer.",
     no="In single-stage models, attention 2 looks at the answer more often than the paper says.",
 )
 

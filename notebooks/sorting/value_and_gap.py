@@ -7,13 +7,13 @@
 # ---
 
 # %% [markdown]
-# # Where layer 1 is enough
+# # Where the first layer is enough
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 21, Figure 30
 #
 # **Without attention 2, which steps can a two-stage model still get right?** [Small gaps, large
 # gaps](gaps.ipynb) averaged over the current value. The paper looks inside that average for one
-# model, and finds that layer 1 copes with large values much better than with small ones.
+# model, and finds that the first layer copes with large values much better than with small ones.
 
 # %% tags=["parameters", "hide-input"]
 scale = "laptop"
@@ -106,8 +106,8 @@ unit = cells[(cells.type == TWO_STAGE) & (cells.gap == 1)].groupby("model").with
 chapter.score(
     "S40",
     *verdicts["S40"],
-    yes="In most two-stage seeds, layer 1 does better on larger values.",
-    no="Layer 1 does better on larger values in no more than half of the two-stage seeds.",
+    yes="In most two-stage seeds, the first layer does better on larger values.",
+    no="The first layer does better on larger values in no more than half of the two-stage seeds.",
     detail=f"Of {unit.ngroups} seeds, {(unit.min() >= 0.9).sum()} reach 0.9 in every bin, "
     "like Figure 3b, "
     f"and {(unit.first() < 0.5).sum()} are below 0.5 in the lowest bin, like the appendix's seed.",
@@ -131,8 +131,8 @@ chapter.compare(check)
 chapter.answer(
     (
         "S23",
-        "Layer 1 copes better with small gaps than with large ones.",
-        "Layer 1 does not clearly cope better with small gaps than with large ones.",
+        "The first layer copes better with small gaps than with large ones.",
+        "The first layer does not clearly cope better with small gaps than with large ones.",
     ),
     (
         "S40",
