@@ -34,7 +34,7 @@ from circuitbook.publish import plots, style
 from circuitbook.publish.chapter import Chapter
 
 chapter = Chapter(globals())
-n_layers = chapter.recipe(task="digits", min_layers=2).model.n_layers
+depth = chapter.recipe(task="digits", min_layers=2).model.n_layers
 
 # %% [markdown]
 # ## Two sweeps
@@ -49,17 +49,17 @@ sweeps = over_models(chapter.models(), digits.route_ablation)
 
 # %% tags=["hide-input", "remove-output"]
 forward, reverse = (sweeps[sweeps.sweep == name] for name in ("forward", "reverse"))
-PAPER_FORWARD = {0: 0.9983, 1: 0.9983, 2: 0.7308, 3: 0.5585} | {n_layers: 0.3206}
-PAPER_REVERSE = {0: 0.3206, 1: 0.3506, 2: 0.9104, 4: 0.9975} | {n_layers: 0.9983}
+PAPER_FORWARD = {0: 0.9983, 1: 0.9983, 2: 0.7308, 3: 0.5585} | {depth: 0.3206}
+PAPER_REVERSE = {0: 0.3206, 1: 0.3506, 2: 0.9104, 4: 0.9975} | {depth: 0.9983}
 figure, (left, right) = style.panels(1, 2, height=3.1, sharey=True)
 plots.curves(left, forward, "n_blocked", "accuracy", "ours", band=True, marker="o")
-from_layer = reverse.assign(first=n_layers - reverse.n_blocked)
+from_layer = reverse.assign(first=depth - reverse.n_blocked)
 plots.curves(right, from_layer, "first", "accuracy", "ours", band=True, marker="o")
 for ax, values in ((left, PAPER_FORWARD), (right, PAPER_REVERSE)):
-    known = {x: y for x, y in values.items() if x <= n_layers}
+    known = {x: y for x, y in values.items() if x <= depth}
     ax.plot(list(known), list(known.values()), label="the paper's 10-layer models", **style.PAPER)
-left.set_xticks(range(n_layers + 1), ["none", *range(n_layers - 1), "all"])
-right.set_xticks(range(n_layers + 1), ["all", *range(1, n_layers), "none"])
+left.set_xticks(range(depth + 1), ["none", *range(depth - 1), "all"])
+right.set_xticks(range(depth + 1), ["all", *range(1, depth), "none"])
 plots.fraction_axis(left, "blocked from layer 0 through", "exact accuracy", "Forward sweep")
 plots.fraction_axis(right, "blocked to the last layer from", "", "Reverse sweep")
 plots.legend(figure)
@@ -82,7 +82,7 @@ def blocked(sweep, count):
     return stats.mean(sweep[sweep.n_blocked == count].accuracy)
 
 
-clean, first, early, every = (blocked(forward, count) for count in (0, 1, 2, n_layers))
+clean, first, early, every = (blocked(forward, count) for count in (0, 1, 2, depth))
 chapter.score(
     "D10",
     early,
@@ -98,16 +98,16 @@ chapter.score(
     yes="Without the route, most answers are wrong.",
     no="The outputs keep much of their accuracy without the route.",
 )
-deep = blocked(reverse, n_layers - n_layers // 2)
+deep = blocked(reverse, depth - depth // 2)
 chapter.score(
     "D12",
     deep,
     abs(clean.value - deep.value) <= 0.02,
     yes="The deeper half of the layers need not read D_ones.",
     no="The deeper half of the layers still needs to read D_ones.",
-    detail=f"Here that half starts at layer {n_layers // 2}; the figure compares layer for layer.",
+    detail=f"Here that half starts at layer {depth // 2}; the figure compares layer for layer.",
 )
-late = blocked(reverse, n_layers - 1)
+late = blocked(reverse, depth - 1)
 chapter.score(
     "D13",
     late,

@@ -39,7 +39,7 @@ from circuitbook.publish.chapter import Chapter
 from circuitbook.publish.diagrams import circuit_diagram
 
 chapter = Chapter(globals())
-n_layers = chapter.recipe(task="digits").model.n_layers
+depth = chapter.recipe(task="digits").model.n_layers
 THRESHOLDS, FRACTIONS, MAIN = circuits.THRESHOLDS, circuits.FRACTIONS, (0.02, 0.2)
 
 # %% [markdown]
@@ -59,7 +59,7 @@ THRESHOLDS, FRACTIONS, MAIN = circuits.THRESHOLDS, circuits.FRACTIONS, (0.02, 0.
 def search_all(model):
     drops = circuits.edge_drops(model, digits.encode(digits.held_out(model, "val")))
     rules = product(THRESHOLDS, FRACTIONS)
-    return {rule: circuits.search(drops, STREAMS, len(OUTPUTS), n_layers, *rule) for rule in rules}
+    return {rule: circuits.search(drops, STREAMS, len(OUTPUTS), depth, *rule) for rule in rules}
 
 
 models = chapter.models()

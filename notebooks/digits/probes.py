@@ -35,7 +35,7 @@ from circuitbook.publish import plots, style
 from circuitbook.publish.chapter import Chapter
 
 chapter = Chapter(globals())
-n_layers = chapter.recipe(task="digits").model.n_layers
+depth = chapter.recipe(task="digits").model.n_layers
 POWER, RATIO, QUOTIENT, ANSWER = TARGETS = ["B^D", "N/B^D", "⌊N/B^D⌋", "answer"]
 
 # %% [markdown]
@@ -70,11 +70,11 @@ scores["gain"] = ((scores.r2 - scores.before) / (1 - scores.before)).clip(lower=
 # %% tags=["hide-input", "remove-output"]
 LOOKS = {"D_ones": style.BLUE, "O[0]": style.ORANGE, "O[1]": style.VERMILION, "B_ones": style.GREY}
 LOOKS["N_ones"] = style.PURPLE
-PAPER_BEST = {POWER: (0, 1.0), RATIO: (2, 0.96), QUOTIENT: (2, 0.96), ANSWER: (n_layers - 1, 0.94)}
+PAPER_BEST = {POWER: (0, 1.0), RATIO: (2, 0.96), QUOTIENT: (2, 0.96), ANSWER: (depth - 1, 0.94)}
 PAPER_GAIN = {
     POWER: (0, 0.98),
-    QUOTIENT: (n_layers * 6 // 10, 0.328),
-    ANSWER: (n_layers - 1, 0.891),
+    QUOTIENT: (depth * 6 // 10, 0.328),
+    ANSWER: (depth - 1, 0.891),
 }
 figure, axes = style.panels(4, 2, height=1.95, sharex=True, width_ratios=[3, 2])
 for (ax, inset), target in zip(axes, TARGETS, strict=True):
@@ -95,7 +95,7 @@ for (ax, inset), target in zip(axes, TARGETS, strict=True):
     ax.set(title=target, ylabel="R²", ylim=(-0.25, 1.08))
     plots.fraction_axis(inset, "", "gap closed")
 for ax in axes[-1]:
-    ax.set_xticks(range(-1, n_layers), ["in", *range(n_layers)])
+    ax.set_xticks(range(-1, depth), ["in", *range(depth)])
     ax.set_xlabel("layer")
 plots.legend(figure)
 chapter.figure("probes", figure)
@@ -123,7 +123,7 @@ for ax, target in zip(axes.flat, TARGETS, strict=True):
         .loc[list(digits.STREAMS)]
     )
     image = ax.imshow(table, vmin=0, vmax=1, aspect="auto")
-    ax.set_xticks(range(n_layers + 1), ["in", *range(n_layers)])
+    ax.set_xticks(range(depth + 1), ["in", *range(depth)])
     ax.set_yticks(range(len(table)), table.index, fontsize=8.5)
     ax.set(title=target, xlabel="layer")
     ax.label_outer()
@@ -174,11 +174,11 @@ answer, stream, layer = best([ANSWER], digits.STREAMS)
 chapter.score(
     "D05",
     answer,
-    answer.value >= 0.85 and stream.startswith("O") and layer >= n_layers / 2,
+    answer.value >= 0.85 and stream.startswith("O") and layer >= depth / 2,
     yes="The answer is easiest to read late, in an output stream.",
     no="The answer is either hard to read, or easiest somewhere other than late in an "
     "output stream.",
-    detail=f"The best place is {stream}, at layer {layer} of 0 to {n_layers - 1}.",
+    detail=f"The best place is {stream}, at layer {layer} of 0 to {depth - 1}.",
 )
 control = best(TARGETS, ["N_ones", "B_ones"])[0]
 chapter.score(

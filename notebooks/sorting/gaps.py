@@ -64,11 +64,11 @@ chapter.glue(K=task.length, events=settings.n_events)
 def experiment(population, gaps=None):
     task = population.task
     runs = population.learned.measure(accuracy, cases.consecutive(task, settings.n_sequences))
-    steps = population.learned.measure(by_gap, choose_gaps(task, gaps), settings.n_events)
-    return runs, steps
+    binned = population.learned.measure(by_gap, choose_gaps(task, gaps), settings.n_events)
+    return runs, binned
 
 
-runs, steps = experiment(chapter.population(), grid)
+runs, binned = experiment(chapter.population(), grid)
 
 # %% [markdown]
 # ## Consecutive values
@@ -97,10 +97,10 @@ chapter.figure("consecutive", figure)
 
 
 # %% tags=["hide-input"]
-def judge(runs, steps):
+def judge(runs, binned):
     two, single = (runs[runs.type == kind].sample_accuracy for kind in (TWO_STAGE, SINGLE_STAGE))
     lead = stats.difference(two, single)
-    own = steps[steps.type == TWO_STAGE]
+    own = binned[binned.type == TWO_STAGE]
     slopes = stats.slopes(own, "gap", "input_mass").dropna()
     falls = stats.share(slopes < 0)
     at_one = stats.median(own[own.gap == 1].without_attention_2)
@@ -111,7 +111,7 @@ def judge(runs, steps):
     }
 
 
-verdicts = judge(runs, steps)
+verdicts = judge(runs, binned)
 chapter.score(
     "S06",
     *verdicts["S06"],
@@ -139,7 +139,7 @@ titles = {
     "without_attention_2": "accuracy without attention 2",
 }
 for ax, (column, title) in zip(axes.flat, titles.items(), strict=True):
-    plots.curves_by_type(ax, steps, "gap", column, settings.show_seeds)
+    plots.curves_by_type(ax, binned, "gap", column, settings.show_seeds)
     plots.fraction_axis(ax, "gap" if ax in axes[1] else "", "", title)
     plots.log_axis(ax, grid)
 plots.legend(figure)
@@ -163,7 +163,7 @@ chapter.score(
     yes="In most two-stage models, attention 1 turns away from the input as the gap grows.",
     no="Too few two-stage models turn attention 1 away from the input as the gap grows.",
 )
-unit = steps[(steps.type == TWO_STAGE) & (steps.gap == 1)].without_attention_2
+unit = binned[(binned.type == TWO_STAGE) & (binned.gap == 1)].without_attention_2
 chapter.score(
     "S08",
     *verdicts["S08"],
