@@ -12,7 +12,7 @@ html: $(READY)  ## Render the stored notebooks only
 
 # Two workers with one thread each are quicker than one worker with two.
 test: $(READY)  ## Test the package, run every chapter at smoke scale, and check each with nbval
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --nbval tests book
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope -m '' --nbval tests book
 
 lint: $(READY)
 	$(BIN)/ruff check .
