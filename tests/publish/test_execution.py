@@ -13,6 +13,7 @@ import pytest
 import circuitbook
 from circuitbook.cli import main
 from circuitbook.publish import claims
+from circuitbook.publish.execute import declared_parameters, read_source
 from circuitbook.publish.paths import BOOK, ROOT, chapter_names
 from circuitbook.training.store import SHIPPED
 
@@ -33,8 +34,11 @@ def verdicts(book):
 
 @pytest.mark.parametrize("chapter", chapter_names())
 def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
-    assert main(["run", chapter, "-p", "scale", "smoke", "--out", "my runs"]) == 0
+    compares = "compare" in declared_parameters(read_source(chapter))
+    second = ["-p", "compare", "sorting/grid"] if compares else []
+    assert main(["run", chapter, "-p", "scale", "smoke", *second, "--out", "my runs"]) == 0
     outputs = list(claims.notebook_outputs(tmp_path / "my runs" / f"{chapter}.ipynb"))
+    assert ("claim,measure,sorting/grid" in str(outputs)) == compares
     assert any("image/png" in output.get("data", ()) for output in outputs)
     assert {result.verdict for result in claims.results(tmp_path / "my runs")} == {claims.NOT_RUN}
 

@@ -64,7 +64,10 @@ class Chapter:
         if self.settings.shown_seed not in (None, *wanted[0].seeds):
             raise ValueError(f"shown_seed must be among {format_ranges(wanted[0].seeds)}")
         if self.settings.compare:
-            self._check(conditions(self.settings.compare, self.settings.scale), task, min_layers)
+            second = conditions(self.settings.compare, self.settings.scale)
+            self._check(second, task, min_layers)
+            if len({condition.recipe.task for condition in second}) > 1:
+                raise ValueError("compare must name a group with one vocabulary and length")
         return wanted[0].recipe
 
     def _load(self, group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:

@@ -1,7 +1,13 @@
+# Each group at each scale: its seeds, and the recipe settings that differ from the defaults, which
+# are the sorting paper's. `conditions` lists further changes, one recipe each. `groups` pools others.
+
 sorting/main:
   laptop: {seeds: 0-47, vocab: 96, length: 16, d_model: 32, init_scale: 0.075, steps: 5000, batch_size: 128}
   paper: {seeds: 0-99}
-  smoke: {seeds: 0-1, vocab: 20, length: 4, d_model: 24, init_scale: 0.1, steps: 500, batch_size: 64, warmup_steps: 20, curve_points: 4}
+  smoke: &sorting-smoke
+    {seeds: 0-1, vocab: 20, length: 4, d_model: 24, init_scale: 0.1, steps: 500, batch_size: 64,
+     warmup_steps: 20, curve_points: 4}
+
 sorting/grid:
   laptop: {groups: [sorting/main]}
   paper:
@@ -16,7 +22,7 @@ sorting/grid:
       - {vocab: 512, length: 32}
       - {vocab: 1024, length: 16}
       - {vocab: 1024, length: 32}
-  smoke: {groups: [sorting/main]}
+  smoke: {<<: *sorting-smoke, seeds: 0, vocab: 22, d_model: 32}
 
 digits/main:
   paper: &digits-paper
