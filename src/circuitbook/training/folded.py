@@ -8,7 +8,7 @@ Three identities cut the arithmetic:
 - In layer 0, scores and values depend on the tokens alone, so they are tables.
 
 At this size autograd's bookkeeping and copies cost as much as the arithmetic, so the gradients
-are written by hand. Each part is a `Stage` that also notes its weights' gradients in `grads`.
+are written out. Each part is a `Stage` that also notes its weights' gradients in `grads`.
 """
 
 from collections.abc import Callable

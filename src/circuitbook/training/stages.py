@@ -1,4 +1,4 @@
-"""Nonlinearities with hand-written gradients, for the folded fast path."""
+"""Nonlinearities with explicit gradients, for the folded fast path."""
 
 import math
 from collections.abc import Callable
