@@ -47,6 +47,7 @@ settings = chapter.settings
 # The paper tests each alone, and concludes that both can go. We also test them together. The
 # measure is the share of steps at which the prediction stays the same.
 #
+# The outcomes listed below use the book's usual rule, so the verdicts' counts can differ.
 # This appendix has its own rule for the types, which we follow here alone: a model is two-stage if
 # its *token* accuracy without attention 2 is below 0.9. The models are the same grid as in [What
 # attention 2 reads](mlp1_only.ipynb).

@@ -118,7 +118,7 @@ chapter.figure("slices", figure)
 # ## Minimum or mean?
 #
 # The paper observes that the best key lies nearer to x<sub>min</sub> than to the split's mean. But
-# the best key usually lies below x<sub>min</sub>, and any such key is nearer to x<sub>min</sub> by
+# the best key can lie below x<sub>min</sub>, and any such key is nearer to x<sub>min</sub> by
 # arithmetic alone. A test that can fail compares like with like: is the split's best key nearer to
 # the one that a *single* hint at x<sub>min</sub> gives, or to the one that a single hint at the
 # mean gives? Ties are left out, and a mean between two values is interpolated.
@@ -153,7 +153,7 @@ chapter.figure("bias", figure)
 #   minimum and its mean. Right, each seed's share of splits that favour the minimum, by two
 #   measures.
 # ---
-# **The bias toward the smallest hint** (after the paper's Figure 28). Left: means over two-stage
+# **A split against single hints** (after the paper's Figure 28). Left: means over two-stage
 # seeds. Right: all splits, with single-stage models as the control.
 # ```
 

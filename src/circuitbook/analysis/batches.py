@@ -49,7 +49,7 @@ def predict(
 ) -> Tensor:
     """The likeliest token at each answer row, given the right tokens before it.
 
-    A float32 copy decides the clear cases in half the time, and the model itself the close ones.
+    A float32 copy decides the clear cases more quickly, and the model itself the close ones.
     """
     edits = tuple(interventions)
     tops = [trace.logits.topk(2) for _, trace in traces(deepcopy(model).float(), examples, edits)]
