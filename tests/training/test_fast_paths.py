@@ -6,8 +6,10 @@ from circuitbook.bench.baseline import plain_loss, sorting_batch
 from circuitbook.tasks import IGNORE, Coins, Digits, Examples, Minimum, Sorting
 from circuitbook.tasks.base import Layout
 from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX
+from circuitbook.training.bfloat16 import Bfloat16Stepper
 from circuitbook.training.folded import can_fold
 from circuitbook.training.muon import Muon
+from circuitbook.training.prefix_tree import prefix_tree, tree_loss
 from circuitbook.training.recipe import Training
 from circuitbook.training.step import Stepper
 from helpers import CPU, random_model
@@ -65,6 +67,31 @@ def test_a_pack_trains_like_its_examples_alone():
     losses, found = fast(model, packs, feed.layout)
     ours = losses.view(-1, 2, BRANCHES).mT[used], found
     torch.testing.assert_close(ours, plain(model, alone), atol=1e-10, rtol=1e-9)
+
+
+@pytest.mark.parametrize("task", [Digits(batches="packs"), Coins(vocab=9, length=3)])
+def test_the_prefix_tree_gives_the_loss_and_gradients_of_the_whole_batch(task):
+    feed = task.feed(task.split(0), batch_size=40, data_seed=0)
+    batch, model = feed.draw(0, 1), random_model(task.n_tokens, n_heads=2, n_positions=16)
+    tree = prefix_tree(batch.inputs, batch.targets, feed.layout)
+    assert len(tree.slots) < 0.95 * batch.inputs.numel()
+    loss, losses = tree_loss(model, batch.inputs, batch.targets, feed.layout, tree)
+    loss.backward()
+    ours = losses, gradients(model)
+    torch.testing.assert_close(ours, fast(model, batch, feed.layout), atol=1e-10, rtol=1e-9)
+
+
+def test_bfloat16_gradients_are_float32s_but_for_rounding():
+    task = Digits(batches="packs")
+    feed = task.feed(task.split(0), batch_size=12, data_seed=0)
+    batch, model = feed.draw(0, 1), random_model(15, n_heads=2, n_positions=13).float()
+    with torch.compiler.set_stance("force_eager"):  # compiling takes a minute
+        exact, rounded = (
+            torch.cat([grad.flatten() for grad in grads.values()])
+            for kind in (Stepper, Bfloat16Stepper)
+            for grads, _ in [kind(model, Training(), feed.layout).gradients(*vars(batch).values())]
+        )
+    assert 1e-4 < (rounded - exact).norm() / exact.norm() < 0.05
 
 
 def test_muon_follows_pytorchs_own():

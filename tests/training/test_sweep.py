@@ -71,6 +71,12 @@ def test_the_device_is_chosen_automatically(monkeypatch, present, expected):
     assert choose_device("auto").type == expected
 
 
+def test_bfloat16_on_a_processor_without_it_is_an_error(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    with pytest.raises(ValueError, match="AVX512-BF16"):
+        train_missing([Job(TINY, 0, bfloat16=True)], Store(), CPU)
+
+
 def test_cuda_without_a_gpu_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ValueError, match="no GPU"):

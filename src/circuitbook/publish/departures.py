@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from circuitbook.training.groups import conditions, parent_group
-from circuitbook.training.model_file import TrainedModel
+from circuitbook.training.model_file import Provenance, TrainedModel
 from circuitbook.training.recipe import Recipe
 
 _ONLY_MEASURING = {"curve_points", "curve_ablations"}
@@ -31,8 +31,14 @@ def departures(group: str, recipes: Iterable[Recipe]) -> dict[str, tuple[str, st
     return {name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]}
 
 
+def _hardware(provenance: Provenance) -> str:
+    if provenance.device == "cuda":
+        return "a GPU"
+    return "a CPU in bfloat16" if provenance.precision == "bfloat16" else "a CPU"
+
+
 def describe_models(group: str, scale: str, models: Sequence[TrainedModel]) -> str:
-    devices = {"a GPU" if model.card.provenance.device == "cuda" else "a CPU" for model in models}
+    devices = {_hardware(model.card.provenance) for model in models}
     changed = departures(group, (model.card.recipe for model in models))
     listed = "; ".join(f"{name} {ours} ({theirs})" for name, (ours, theirs) in changed.items())
     count = f"{len(models)} model{'s' if len(models) > 1 else ''}"

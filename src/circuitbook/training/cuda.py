@@ -34,6 +34,7 @@ def _compiled_loss() -> Callable[..., tuple[Tensor, Losses]]:
 class GraphStepper(Stepper):
     """Must be used on one stream other than the default."""
 
+    in_bfloat16 = True
     steps_taken = 0
 
     def loss(self, inputs: Tokens, targets: Tokens) -> tuple[Tensor, Losses]:

@@ -67,6 +67,6 @@ digits/main:
      learning_rate: 0.02, warmup_steps: 10, weight_decay: 0, curve_points: 2}
 
 digits/companion:
-  laptop: {<<: *digits-laptop, seeds: 1337, n_layers: 4, steps: 23000}
+  laptop: {<<: *digits-laptop, seeds: 1337, n_layers: 4, steps: 13000}
   paper: {<<: *digits-paper, seeds: 1337, n_layers: 5}
   smoke: {<<: *digits-smoke, seeds: 0, n_layers: 2}

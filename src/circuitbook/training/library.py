@@ -17,21 +17,28 @@ Seeds = int | str | Iterable[int]
 Folder = str | os.PathLike[str] | None
 
 
-def jobs_for(wanted: Iterable[Condition]) -> list[Job]:
-    return [Job(each.recipe, seed, each.name) for each in wanted for seed in each.seeds]
+def jobs_for(wanted: Iterable[Condition], bfloat16: bool = False) -> list[Job]:
+    return [Job(each.recipe, seed, each.name, bfloat16) for each in wanted for seed in each.seeds]
 
 
-def obtain(wanted: Iterable[Condition], device: str, folder: Folder = None) -> list[TrainedModel]:
+def obtain(
+    wanted: Iterable[Condition], device: str, folder: Folder = None, progress: bool = True
+) -> list[TrainedModel]:
     jobs, store, where = jobs_for(wanted), Store(folder), choose_device(device)
-    train_missing(jobs, store, where)
+    train_missing(jobs, store, where, progress=progress)
     return [store.read(job.recipe, job.seed).to(where) for job in jobs]
 
 
 def train(
-    recipe: Recipe, seeds: Seeds = 0, *, device: str = "auto", store: Folder = None
+    recipe: Recipe,
+    seeds: Seeds = 0,
+    *,
+    device: str = "auto",
+    store: Folder = None,
+    progress: bool = True,
 ) -> list[TrainedModel]:
     """One model for each seed. Those not yet in the store are trained, in parallel."""
-    return obtain([Condition(recipe.task.key, recipe, parse_seeds(seeds))], device, store)
+    return obtain([Condition(recipe.task.key, recipe, parse_seeds(seeds))], device, store, progress)
 
 
 def load_all(

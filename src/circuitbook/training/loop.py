@@ -17,6 +17,7 @@ from circuitbook.devices import hardware_name
 from circuitbook.files import write_atomically
 from circuitbook.model import Transformer
 from circuitbook.tasks.base import TRAINING, stream
+from circuitbook.training.bfloat16 import Bfloat16Stepper
 from circuitbook.training.cuda import GraphStepper
 from circuitbook.training.curve import curve_steps, signals
 from circuitbook.training.model_file import METADATA_KEY, Card, Provenance, TrainedModel, naming
@@ -32,7 +33,12 @@ class Run:
     """One recipe and seed. With a `checkpoint` path, it resumes from there and keeps it current."""
 
     def __init__(
-        self, recipe: Recipe, seed: int, device: torch.device, checkpoint: Path | None = None
+        self,
+        recipe: Recipe,
+        seed: int,
+        device: torch.device,
+        checkpoint: Path | None = None,
+        bfloat16: bool = False,
     ) -> None:
         self.recipe, self.seed, self.checkpoint = recipe, seed, checkpoint
         task, self.plan = recipe.task, recipe.training
@@ -40,7 +46,8 @@ class Run:
         self.feed = task.feed(self.split, self.plan.batch_size, self.plan.data_seed)
         self.validation = task.validation(self.split)
         self.model = Transformer(recipe.model, task.n_tokens, seed).to(device)
-        stepper = GraphStepper if device.type == "cuda" else Stepper
+        on_cpu = Bfloat16Stepper if bfloat16 else Stepper
+        stepper = GraphStepper if device.type == "cuda" else on_cpu
         self.stepper = stepper(self.model, self.plan, self.feed.layout)
         self.step, self.kept_step, self.seconds = 0, 0, 0.0
         self.diverged_at: int | None = None
@@ -91,6 +98,7 @@ class Run:
                 },
                 device=device.type,
                 hardware=hardware_name(device),
+                precision="bfloat16" if self.stepper.in_bfloat16 else "float32",
                 seconds=round(self.seconds, 1),
             ),
         )

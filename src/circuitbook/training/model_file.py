@@ -30,6 +30,8 @@ class ModelFileError(ValueError):
 class Provenance(Checked):
     versions: dict[str, str]
     device: str
+    precision: str | None = None
+    """Of the matrix products in training. Files that do not say used bfloat16 only on a GPU."""
     hardware: str
     seconds: float
 
@@ -76,6 +78,7 @@ class TrainedModel(Transformer):
 
 
 def write_model(model: TrainedModel, path: str | os.PathLike[str]) -> None:
+    """Save a model and its card, with the weights in float16."""
     weights = {name: w.to("cpu", torch.float16) for name, w in model.state_dict().items()}
     metadata = {METADATA_KEY: model.card.model_dump_json()}
     write_atomically(Path(path), safetensors.torch.save(weights, metadata))

@@ -1,7 +1,7 @@
 """Muon: momentum, then an update whose singular values are all pushed toward one.
 
 ``torch.optim.Muon`` orthogonalises in bfloat16, which most CPUs emulate slowly, one matrix at a
-time. This one also takes stacks of matrices, and uses float32 on a CPU.
+time. This one also takes stacks of matrices, and on a CPU uses bfloat16 only if asked.
 """
 
 from collections.abc import Iterable
@@ -15,11 +15,11 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor, bfloat16: bool = False) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    x = x.bfloat16() if x.is_cuda else x
+    x = x.bfloat16() if bfloat16 or x.is_cuda else x
     a, b, c = NEWTON_SCHULZ
     for _ in range(ITERATIONS):
         gram = x @ x.mT
@@ -28,8 +28,11 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[Tensor], lr: Tensor, weight_decay: float) -> None:
+    def __init__(
+        self, matrices: Iterable[Tensor], lr: Tensor, weight_decay: float, bfloat16: bool = False
+    ) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+        self.bfloat16 = bfloat16
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -40,7 +43,7 @@ class Muon(torch.optim.Optimizer):
                 state["momentum"] = torch.zeros_like(weight)
             state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
             nesterov = weight.grad.lerp(state["momentum"], MOMENTUM)
-            update = orthogonalise(nesterov.view(-1, *shape)).reshape(weight.shape)
+            update = orthogonalise(nesterov.view(-1, *shape), self.bfloat16).reshape(weight.shape)
             scale = 0.2 * max(shape) ** 0.5  # gives the update AdamW's usual size
             weight.mul_(1 - group["lr"] * group["weight_decay"])
             weight.addcmul_(update, group["lr"], value=-scale)

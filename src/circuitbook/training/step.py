@@ -29,6 +29,8 @@ def _bundle(weights: list[Tensor]) -> Tensor:
 class Stepper:
     """Trains a model on batches, wherever the model is."""
 
+    in_bfloat16 = False
+
     def __init__(self, model: Transformer, plan: Training, layout: Layout) -> None:
         self.model, self.plan, device = model, plan, model.device
         self.layout = Layout(layout.positions.to(device), layout.allowed.to(device))
@@ -56,7 +58,7 @@ class Stepper:
         ]
         if muon:
             stacks = [bundle for (kind, _), bundle in bundles.items() if kind == "muon"]
-            self.optimizers.append(Muon(stacks, self.rate, plan.weight_decay))
+            self.optimizers.append(Muon(stacks, self.rate, plan.weight_decay, self.in_bfloat16))
 
     def run(self, examples: Examples, first_step: int) -> Losses:
         """One step for each batch in `examples`. On a GPU, this returns before they finish."""
@@ -74,7 +76,8 @@ class Stepper:
 
     def gradients(self, inputs: Tokens, targets: Tokens) -> tuple[Gradients, Losses]:
         """The mean loss's gradient in each weight, and each target's loss."""
-        if self.model.device.type == "cpu" and can_fold(self.model.config, self.model.n_tokens):
+        plain_cpu = self.model.device.type == "cpu" and not self.in_bfloat16
+        if plain_cpu and can_fold(self.model.config, self.model.n_tokens):
             return folded_gradients(self.model, inputs, targets, self.layout)
         loss, losses = self.loss(inputs, targets)
         weights = list(self.model.parameters())

@@ -11,6 +11,7 @@ import torch
 from tqdm import tqdm
 
 from circuitbook.parsing import explain, format_ranges
+from circuitbook.training.bfloat16 import require_support
 from circuitbook.training.cost import core_seconds, format_duration, step_flops
 from circuitbook.training.cuda import MAX_TOGETHER
 from circuitbook.training.store import Store
@@ -30,7 +31,7 @@ class TrainingError(RuntimeError):
 
 def missing(jobs: Iterable[Job], store: Store) -> list[Job]:
     """The jobs without a model. Those that coincide count once."""
-    distinct = {(job.recipe.key, job.seed): job for job in jobs}
+    distinct = {store.path(job.recipe, job.seed): job for job in jobs}
     return [job for job in distinct.values() if not store.find(job.recipe, job.seed)]
 
 
@@ -84,7 +85,11 @@ def worker_pool(workers: int) -> loky.ProcessPoolExecutor:
 
 
 def train_missing(
-    jobs: Iterable[Job], store: Store, device: torch.device, workers: int | None = None
+    jobs: Iterable[Job],
+    store: Store,
+    device: torch.device,
+    workers: int | None = None,
+    progress: bool = True,
 ) -> None:
     """Train in worker processes. One run's failure does not stop the others."""
     todo = missing(jobs, store)
@@ -92,8 +97,11 @@ def train_missing(
     workers = count_workers(workers, len(groups), device)
     if not todo:
         return
-    where = "on the GPU" if device.type == "cuda" else describe_cost(todo, workers)
-    print(f"Models to train: {len(todo)}, {where}.", file=sys.stderr, flush=True)
+    if any(job.bfloat16 for job in todo):
+        require_support(device)  # here too, to say so once and at once
+    if progress:
+        where = "on the GPU" if device.type == "cuda" else describe_cost(todo, workers)
+        print(f"Models to train: {len(todo)}, {where}.", file=sys.stderr, flush=True)
     store.root.mkdir(parents=True, exist_ok=True)
 
     pool = worker_pool(workers)
@@ -101,7 +109,9 @@ def train_missing(
         futures = {
             pool.submit(train_cohort, group, store, device, os.getpid()): group for group in groups
         }
-        _show_progress(futures, store)
+        if progress:
+            _show_progress(futures, store)
+        wait(futures)
     finally:
         pool.shutdown(kill_workers=True)
     failures = {

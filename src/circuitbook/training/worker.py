@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
+from circuitbook.training.bfloat16 import require_support
 from circuitbook.training.cuda import stream_for
 from circuitbook.training.loop import Run
 from circuitbook.training.model_file import write_model
@@ -22,6 +23,7 @@ ENVIRONMENT = {
     # Otherwise glibc returns each step's activations to the system, and faults them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system offers them
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # or loky takes a large model for a leak, and warns
     "CUDA_DEVICE_MAX_CONNECTIONS": "32",
 }
@@ -34,6 +36,7 @@ class Job:
     recipe: Recipe
     seed: int
     label: str = ""
+    bfloat16: bool = False
 
     def file(self, store: Store, suffix: str) -> Path:
         return store.path(self.recipe, self.seed).with_suffix(suffix)
@@ -63,15 +66,17 @@ def train_cohort(
     A job that another process holds is waited for, and is not trained twice.
     """
     prepare_process()
-    if device.type == "cuda":
+    if device.type == "cuda" or any(job.bfloat16 for job in jobs):
+        require_support(device)
         torch.compiler.reset()  # or the ninth shape in a process would go uncompiled
     with ExitStack() as locks:
         active = {}
         for slot, job in enumerate(sorted(jobs, key=lambda job: job.file(store, ".lock"))):
             locks.enter_context(FileLock(job.file(store, ".lock")))
             if not store.find(job.recipe, job.seed):
+                checkpoint = job.file(store, ".checkpoint")
                 with on_stream(device, slot):
-                    run = Run(job.recipe, job.seed, device, job.file(store, ".checkpoint"))
+                    run = Run(job.recipe, job.seed, device, checkpoint, job.bfloat16)
                 active[slot] = job, run, run.chunks()
         while active:
             if parent is not None and os.getppid() != parent:
