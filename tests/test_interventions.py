@@ -148,6 +148,16 @@ def test_skipping_rows_gives_the_same_logits(edits, last):
     torch.testing.assert_close(quick, model(tokens, edits)[:, -last:])
 
 
+def test_resuming_at_a_layer_gives_the_same_logits():
+    model, tokens = random_model(n_layers=3, n_heads=2, n_positions=6), random_tokens()
+    edits = [BlockEdge(1, [3], range(3))]
+    whole = model.run(tokens, edits, record=["resid_pre"])
+    resume = 2, whole["resid_pre", 2]
+    assert torch.equal(model.run(tokens, edits, resume=resume).logits, whole.logits)
+    with pytest.raises(ValueError, match="resumes"):
+        model.run(tokens, [Drop(mlp(0))], resume=resume)
+
+
 def test_a_patch_from_the_example_itself_changes_nothing():
     model, tokens = random_model(n_heads=2), random_tokens()
     patch = PatchKeyValue(2, [3, 5], range(2), tokens)

@@ -37,7 +37,8 @@ class Attention(nn.Module):
 
     def project(self, x: Residual) -> tuple[Heads, Heads, Heads]:
         """Queries, keys and values, split into heads."""
-        q, k, v = self.qkv(x).unflatten(-1, (3, self.n_heads, -1)).permute(2, 0, 3, 1, 4)
+        parts = self.qkv(x).chunk(3, -1)
+        q, k, v = (part.unflatten(-1, (self.n_heads, -1)).transpose(1, 2) for part in parts)
         return q, k, v
 
     def forward(
@@ -143,12 +144,14 @@ class Transformer(nn.Module):
         record: Iterable[Activation] = (),
         last: int | None = None,
         reuse: Trace | None = None,
+        resume: tuple[int, Residual] | None = None,
     ) -> Trace:
         """Run the model under `interventions`, keeping the logits and the activations in `record`.
 
         Two options save work, and leave the earlier rows out of the trace. With `last`, the final
         block computes only that many final rows. With `reuse`, a clean trace of the same tokens
         that recorded ``k`` and ``v``, the pass starts at the first position that is changed.
+        With `resume`, a layer and its ``resid_pre`` on those rows, it skips the layers below.
         """
         trace = Trace(frozenset(record))
         for name in trace.wanted.difference(ACTIVATIONS):
@@ -166,6 +169,9 @@ class Transformer(nn.Module):
             resid = resid + self.pos_embed.weight[start:length]
         resid = self.dropout(resid)
         written = {EMBED: resid}
+        first_layer, resid = resume or (0, resid)
+        if first_layer and any(type(edit).on_read is not Intervention.on_read for edit in edits):
+            raise ValueError("A pass that resumes cannot change what a reader sees of a component")
 
         def read(reader: Component) -> Residual:
             seen: Residual = resid
@@ -173,7 +179,7 @@ class Transformer(nn.Module):
                 seen = edit.on_read(reader, seen, written)
             return seen
 
-        for layer, block in enumerate(self.blocks):
+        for layer, block in list(enumerate(self.blocks))[first_layer:]:
             trace.keep(layer, resid_pre=resid)
             q, k, v = block.attn.project(block.ln1(read(attn(layer))))
             if reuse and start:

@@ -51,5 +51,6 @@ def test_fast_drops_equal_those_of_full_greedy_decoding():
     examples = Examples.from_parts(prompts.numpy(), model.generate(prompts, 2).numpy())
     fast, plain = circuits.edge_drops(model, examples), plain_drops(model, examples)
     edges = [(0, 1, 0), (2, 6, 1), (3, 8, 2), (8, 9, 0), (1, 9, 2), (9, 10, 1), (4, 10, 2)]
+    edges += [(*edge, through) for edge in [(5, 8), (6, 9)] for through in range(3)]  # these resume
     assert [fast(*edge) for edge in edges] == pytest.approx([plain(*edge) for edge in edges])
     assert sum(fast(*edge) > 0 for edge in edges) >= 5

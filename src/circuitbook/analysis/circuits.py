@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import cache
+from itertools import repeat
 from math import nan
 
 import pandas as pd
 import torch
 
+from circuitbook.hooks import Residual
 from circuitbook.interventions import BlockEdge
 from circuitbook.model import Transformer
 from circuitbook.tasks import Examples
@@ -26,7 +28,8 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
 
     An answer is exactly right under greedy decoding if and only if it is under teacher forcing,
     so one pass does the work of one for each token. That pass starts at the destination, because
-    an edge into it changes no earlier position.
+    an edge into it changes no earlier position. Along one edge's curve it also starts at the
+    newly blocked layer, because the layers below are as in the pass before.
     """
     model = deepcopy(model).float().requires_grad_(False)
     size = max(1, BATCH_TOKENS[model.device.type] // examples.inputs.shape[1])
@@ -35,11 +38,25 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
     predicted = torch.cat([trace.logits.argmax(-1) for trace in clean])
     baseline = examples.accuracy(predicted)["sample_accuracy"]
 
+    last_layer, first_answer = model.config.n_layers - 1, examples.prompts.shape[1] - 1
+    upcoming: dict[tuple[int, int, int], list[tuple[int, Residual]]] = {}
+
     @cache
     def drop(source: int, destination: int, through: int) -> float:
-        cut = [BlockEdge(source, [destination], range(through + 1))]
-        runs = (model.run(b, cut, last=last, reuse=t) for b, t in zip(batches, clean, strict=True))
-        changed = torch.cat([trace.logits.argmax(-1) for trace in runs])
+        cut = BlockEdge(source, [destination], range(through + 1))
+        if through == last_layer and destination < first_answer:  # which no answer reads
+            return drop(source, destination, through - 1) if through else 0.0
+        resumes = upcoming.get((source, destination, through)) or repeat(None)
+        upcoming.clear()  # one edge's worth bounds the memory
+        following = upcoming[source, destination, through + 1] = []
+        tops = []
+        for tokens, own, resume in zip(batches, clean, resumes, strict=False):
+            run = model.run(
+                tokens, [cut], record=["resid_post"], last=last, reuse=own, resume=resume
+            )
+            following.append((through + 1, run["resid_post", through]))
+            tops.append(run.logits.argmax(-1))
+        changed = torch.cat(tops)
         answers = torch.cat([predicted[:, : last - changed.shape[1]], changed], 1)
         return baseline - examples.accuracy(answers)["sample_accuracy"]
 
@@ -90,6 +107,20 @@ def search(
                 if kept is not None and source < first_output:
                     wanted[source][name] = max(kept, wanted[source].get(name, 0))
     return pd.DataFrame(rows, columns=["source", "destination", "via", "depth", "kept_through"])
+
+
+def find(
+    model: Transformer,
+    examples: Examples,
+    streams: Sequence[str],
+    threshold: float = 0.02,
+    fraction: float = 0.2,
+) -> pd.DataFrame:
+    """`search` one model with one rule. `streams` names each position of the examples."""
+    if not len(streams) == len(set(streams)) == examples.inputs.shape[1]:
+        raise ValueError(f"streams must be {examples.inputs.shape[1]} different names")
+    drops, n_layers = edge_drops(model, examples), model.config.n_layers
+    return search(drops, streams, examples.n_answers, n_layers, threshold, fraction)
 
 
 def relations(circuit: pd.DataFrame) -> dict[Relation, int]:
