@@ -136,3 +136,5 @@ chapter.answer(
 # %% [markdown]
 # Blocking puts the model in a state that it never met in training, and shows only *when* the route
 # matters. The [next chapter](patch_layer.ipynb) swaps what the route carries instead.
+#
+# Cut this edge, or any other, in the [digit lab](../lab/digits.md).

@@ -28,6 +28,7 @@ learning_rate = None
 # %% tags=["hide-input"]
 from itertools import product
 
+import numpy as np
 import pandas as pd
 
 from circuitbook.analysis import circuits, digits
@@ -37,6 +38,7 @@ from circuitbook.analysis.statistics import Estimate
 from circuitbook.publish import style
 from circuitbook.publish.chapter import Chapter
 from circuitbook.publish.diagrams import circuit_diagram
+from circuitbook.tasks.digit_prompts import domain
 
 chapter = Chapter(globals())
 depth = chapter.recipe(task="digits").model.n_layers
@@ -143,6 +145,31 @@ chapter.score(
 )
 
 # %% [markdown]
+# ## A gentler test
+#
+# This test is ours, and changes no verdict. Blocking many edges at once moves their attention onto
+# the edges that remain, which can break a model even if the blocked ones carried nothing of use.
+# So here nothing is blocked. Instead, at every layer, the B and D streams read the earlier fields
+# of a *random other query*. Anything that they work out from two fields is then wrong, and only
+# the outputs see the real N, B and D together.
+
+
+# %%
+def separated(model):
+    test = digits.held_out(model, "test")
+    donors = np.random.default_rng(0).choice(domain(), len(test))
+    edits = digits.separate_fields(donors, range(depth))
+    return [digits.accuracy(model, test, each).exact.item() for each in ([], edits)]
+
+
+gentle = pd.DataFrame(map(separated, models), results.index, ["clean", "fields separated"])
+
+# %% tags=["hide-input"]
+chapter.table(gentle, digits=4)
+lost = stats.mean(gentle["clean"] - gentle["fields separated"])
+chapter.say("separated", f"Separating the fields lowers exact accuracy by {lost}.")
+
+# %% [markdown]
 # ## Do the thresholds matter?
 
 # %% tags=["hide-input", "remove-output"]
@@ -202,7 +229,12 @@ chapter.answer(
         "meet there is "
         "enough for most answers.",
         "The search does not establish that N, B and D travel separately to the outputs.",
-    )
+    ),
+    (
+        bool(lost.value < 0.02),
+        "In our gentler test, the answers need nothing that joins two fields before the outputs.",
+        "In our gentler test, some answers do need two fields to meet before the outputs.",
+    ),
 )
 
 # %% [markdown]

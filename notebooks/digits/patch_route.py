@@ -86,6 +86,8 @@ for claim, factor in (("D15", "N"), ("D16", "B")):
         no=f"A donor with another {factor} changes some answers.",
     )
 follows = stats.mean(rates["D"].donor_match)
+kept = min(rates[factor].source_match.mean() for factor in "NB")
+chapter.glue(kept=f"{kept:.1%}", follows=f"{follows.value:.1%}")
 chapter.score(
     "D17",
     follows,
@@ -111,3 +113,5 @@ chapter.answer(
 # %% [markdown]
 # N and B could still be combined somewhere else in the prompt. The [next chapter](circuit.ipynb)
 # searches every route.
+#
+# Choose your own source and donor in the [digit lab](../lab/digits.md).

@@ -171,6 +171,7 @@ chapter.score(
     detail=f"The best layer is {layer}. N/B^D reaches {ratio}.",
 )
 answer, stream, layer = best([ANSWER], digits.STREAMS)
+given = stats.mean(scores.query("target == @ANSWER and stream == 'O[1]' and layer < 0").r2)
 chapter.score(
     "D05",
     answer,
@@ -178,15 +179,19 @@ chapter.score(
     yes="The answer is easiest to read late, in an output stream.",
     no="The answer is either hard to read, or easiest somewhere other than late in an "
     "output stream.",
-    detail=f"The best place is {stream}, at layer {layer} of 0 to {depth - 1}.",
+    detail=f"The best place is {stream}, at layer {layer} of 0 to {depth - 1}. O[1] holds the "
+    f"first digit, so its input alone scores {given}.",
 )
 control = best(TARGETS, ["N_ones", "B_ones"])[0]
+steps_only, from_base = best(TARGETS[:3], ["N_ones", "B_ones"])[0], best([ANSWER], ["B_ones"])[0]
 chapter.score(
     "D06",
     control,
     control.value <= 0.15,
     yes="The streams that have not yet seen D reveal little.",
     no="A stream that has not yet seen D reveals more than the paper found.",
+    detail=f"The three intermediate steps reach at most {steps_only}. The answer, which is always "
+    f"below B, reaches {from_base} from B_ones.",
 )
 
 # %% [markdown]
@@ -204,6 +209,7 @@ chapter.score(
     detail=f"B^D scores {plain[POWER]}, and the answer {plain[ANSWER]}.",
 )
 untrained = best([QUOTIENT], ["D_ones"], "before")[0]
+chapter.glue(quotient=f"{quotient.value:.2f}", untrained=f"{untrained.value:.2f}")
 chapter.score(
     "D08",
     untrained,

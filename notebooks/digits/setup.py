@@ -140,6 +140,7 @@ scores = answers.groupby("seed")[["first_digit", "second_digit", "exact"]].mean(
 # %% tags=["hide-input"]
 chapter.table(scores.rename(columns=lambda name: name.replace("_", " ")), digits=4)
 exact = stats.mean(scores.exact)
+chapter.glue(models=len(models), exact=f"{exact.value:.1%}")
 chapter.score(
     "D01",
     exact,
@@ -209,3 +210,5 @@ chapter.answer(
 # %% [markdown]
 # This concerns new combinations inside the trained range. It says nothing of larger numbers or
 # bases.
+#
+# Ask the first of these models anything in the [digit lab](../lab/digits.md).

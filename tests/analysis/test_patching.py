@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -53,3 +54,12 @@ def test_batched_decoding_matches_plain_greedy_decoding(monkeypatch):
 def test_an_edit_that_reaches_no_answer_is_an_error():
     with pytest.raises(ValueError, match="no answer"):
         batches.predict(random_model(15), held_out(0, 5)[0], [BlockEdge(0, [D_ONES], [1])])
+
+
+def test_separated_fields_hide_the_real_n_and_b_from_d_ones_but_not_from_the_outputs():
+    model = random_model(15, n_layers=3, n_heads=2, n_positions=11)
+    queries, donors = np.array([[255, 16, 1], [917, 3, 1]]), np.array([[40, 7, 0]] * 2)
+    tokens, edits = digits.encode(queries).inputs, digits.separate_fields(donors, range(3))
+    resid = model.run(tokens, edits, record=["resid_post"])["resid_post", 2]
+    torch.testing.assert_close(*resid[:, digits.D_ONES])
+    assert not torch.allclose(*resid[:, digits.OUTPUTS[0]])

@@ -1,6 +1,6 @@
 """What the general analyses need to know about the digit task."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from circuitbook.analysis import patching
 from circuitbook.analysis.batches import decode
 from circuitbook.hooks import Intervention
+from circuitbook.interventions import PatchKeyValue
 from circuitbook.model import Transformer
 from circuitbook.tasks.digit_prompts import (
     D_ONES,
@@ -26,7 +27,7 @@ from circuitbook.training.model_file import TrainedModel
 __all__ = [
     "D_ONES", "OUTPUTS", "PAPER_RELATIONS", "STREAMS", "accuracy", "ask", "encode",
     "factors", "held_out", "parse_prompt", "patch_full_route", "patch_layer", "quantities",
-    "responses", "route_ablation",
+    "responses", "route_ablation", "separate_fields",
 ]  # fmt: skip
 
 PAPER_RELATIONS = frozenset(
@@ -93,6 +94,20 @@ def accuracy(
 def route_ablation(model: TrainedModel) -> pd.DataFrame:
     """Test accuracy as D_ones→O is blocked at more and more layers."""
     return patching.cumulative_ablation(model, encode(held_out(model, "test")), D_ONES, OUTPUTS)
+
+
+def separate_fields(donors: Queries, layers: Sequence[int]) -> list[PatchKeyValue]:
+    """Make each field of a prompt read the earlier fields of its donor, and not its own.
+
+    Whatever is then combined before the outputs is wrong, while attention keeps its usual spread.
+    `donors` has one query for each example.
+    """
+    prompt, tokens = range(OUTPUTS[0]), encode(donors).inputs
+    return [
+        PatchKeyValue(source, later, layers, tokens)
+        for source in prompt
+        if (later := [p for p in prompt[source:] if STREAMS[p][0] != STREAMS[source][0]])
+    ]
 
 
 def patch_layer(model: TrainedModel, layer: int = 1) -> pd.DataFrame:
