@@ -38,6 +38,8 @@ class Examples:
 
     @classmethod
     def from_parts(cls, prompts: Array, answers: Array) -> Self:
+        """From tokens of shape (example, position). One answer each may be a plain vector."""
+        answers = answers[:, None] if answers.ndim == 1 else answers
         inputs = np.hstack([prompts, np.maximum(answers[:, :-1], 0)])  # IGNORE is not a token
         return cls(torch.tensor(inputs, dtype=torch.long), torch.tensor(answers, dtype=torch.long))
 
@@ -107,7 +109,10 @@ _REGISTRY: dict[str, type["Task"]] = {}
 
 
 class Task(Checked):
-    """A source of examples. A subclass sets `key`, and its fields are the task's settings."""
+    """A source of examples. A subclass sets `key`, and defines `n_tokens` and `sample`.
+
+    Its fields are the task's settings, and are stored with each model.
+    """
 
     key: ClassVar[str]
 
@@ -119,7 +124,8 @@ class Task(Checked):
     @staticmethod
     def create(name: str = "", **settings: Any) -> "Task":
         if name not in _REGISTRY:
-            raise unknown("task", name, _REGISTRY)
+            error = unknown("task", name, _REGISTRY)
+            raise ValueError(f"{error} If the task is your own, import or define its class first.")
         return _REGISTRY[name](**settings)
 
     @property
@@ -128,9 +134,9 @@ class Task(Checked):
         """The size of the model's vocabulary."""
 
     @property
-    @abstractmethod
     def n_positions(self) -> int:
         """The number of input tokens in an example."""
+        return self.fresh(1).inputs.shape[1]
 
     @property
     def slots_per_sequence(self) -> int:
@@ -142,9 +148,11 @@ class Task(Checked):
         """Draw `n` examples."""
 
     def split(self, seed: int) -> Split:
+        """What the model of this seed holds out from its training. By default, nothing."""
         return {}
 
     def feed(self, split: Split, batch_size: int, data_seed: int) -> Feed:
+        """The training batches. By default, fresh draws from `sample`."""
         return Feed(self, batch_size, data_seed)
 
     def validation(self, split: Split) -> Examples:

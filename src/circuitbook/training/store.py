@@ -7,6 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
+from circuitbook.tasks.own import fingerprint
 from circuitbook.training.model_file import ModelFileError, TrainedModel, read_card, read_model
 from circuitbook.training.recipe import Recipe
 
@@ -37,12 +38,16 @@ class Store:
 
     def path(self, recipe: Recipe, seed: int) -> Path:
         """Where a newly trained model goes."""
-        return self.root / recipe.task.key / recipe.key / f"seed-{seed}.safetensors"
+        folder = "-".join(filter(None, [recipe.key, fingerprint(recipe.task)]))
+        return self.root / recipe.task.key / folder / f"seed-{seed}.safetensors"
 
     def find(self, recipe: Recipe, seed: int) -> Path | None:
         own = self.path(recipe, seed)
-        shipped = _shipped_folders(SHIPPED).get(recipe.key, own.parent) / own.name
-        return next((path for path in (shipped, own) if path.exists()), None)
+        if fingerprint(recipe.task):  # an older store holds them without one
+            folders = [own.parent, own.parent.with_name(recipe.key)]
+        else:
+            folders = [_shipped_folders(SHIPPED).get(recipe.key, own.parent), own.parent]
+        return next((each / own.name for each in folders if (each / own.name).exists()), None)
 
     def read(self, recipe: Recipe, seed: int) -> TrainedModel:
         path = self.find(recipe, seed)
