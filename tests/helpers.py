@@ -1,5 +1,9 @@
-"""Small models and recipes that many tests use."""
+"""Small models, recipes and checks that many tests use."""
 
+import os
+import shutil
+
+import pytest
 import torch
 
 from circuitbook.config import ModelConfig
@@ -43,3 +47,11 @@ def finish(run):
     for _ in run.chunks():
         pass
     return run.result()
+
+
+def require_program(*names):
+    """The path of the first of these that is installed."""
+    if path := next(filter(None, map(shutil.which, names)), None):
+        return path
+    stop = pytest.fail if os.environ.get("CIRCUITBOOK_REQUIRE_TOOLS") else pytest.skip
+    stop(f"{names[0]} is not on PATH")

@@ -58,19 +58,31 @@ def _train(args: argparse.Namespace) -> None:
     from circuitbook.training.groups import conditions
     from circuitbook.training.library import jobs_for
     from circuitbook.training.model_file import read_card
+    from circuitbook.training.slurm import Request, train_on_slurm
     from circuitbook.training.store import Store
 
     settings, store = _settings(args.parameters), Store()
+    cluster = {n: v for n in ("partition", "gpus", "time") if (v := getattr(args, n)) is not None}
+    if cluster and not args.slurm:
+        raise ValueError(f"--{next(iter(cluster))} needs --slurm")
+    request = Request().replace(**cluster)
+    if args.slurm and args.device not in ("auto", request.device.type):
+        raise ValueError("With --slurm, choose the device through --gpus")
+    if args.slurm and args.jobs is not None:
+        request = request.replace(jobs=args.jobs)
     for name in settings.keys() & {"seeds", "scale", "device"}:
         raise ValueError(f"train takes {name} as --{name}, not through -p")
     wanted = [
         c for name in args.groups for c in conditions(name, args.scale, args.seeds, **settings)
     ]
-    jobs = jobs_for(wanted)
+    jobs = jobs_for(wanted, args.bfloat16)
     if args.dry_run:
         print(sweep.describe_plan(jobs, store, args.jobs))
         return
-    sweep.train_missing(jobs, store, choose_device(args.device), args.jobs)
+    if args.slurm:
+        train_on_slurm(jobs, store, request)
+    else:
+        sweep.train_missing(jobs, store, choose_device(args.device), args.jobs)
     for job in jobs:
         if (path := store.find(job.recipe, job.seed)) and (step := read_card(path).diverged_at):
             print(f"{job.label} seed {job.seed} diverged by step {step}, and is stored as such")
@@ -163,8 +175,16 @@ def _parser() -> argparse.ArgumentParser:
         "--jobs", type=int, metavar="N", help="processes; default: one for each core"
     )
     train.add_argument(
+        "--bfloat16", action="store_true", help="faster digit models on a CPU with AVX512-BF16"
+    )
+    train.add_argument(
         "--dry-run", action="store_true", help="print what would train, and its cost"
     )
+    cluster = train.add_argument_group("on a cluster")
+    cluster.add_argument("--slurm", action="store_true", help="submit Slurm job arrays, and wait")
+    cluster.add_argument("--partition", type=str.strip, help="default: the cluster's own")
+    cluster.add_argument("--gpus", help="for each job: 0 (the default), 1, or such as a100:1")
+    cluster.add_argument("--time", help="each job's limit, such as 90 or 4:00:00; default: 4h")
 
     command(_models, "list the models that are shipped and stored", "--store")
 

@@ -1,0 +1,137 @@
+"""Training whatever is missing from the store as Slurm job arrays, through submitit."""
+
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import torch
+from pydantic import BeforeValidator, Field
+from tqdm import tqdm
+
+from circuitbook.parsing import Checked, Int
+from circuitbook.training.store import Store
+from circuitbook.training.sweep import TrainingError, cohorts, missing
+from circuitbook.training.worker import ENVIRONMENT, Job, train_cohort
+
+ARRAY_SIZE = 1000
+"""Slurm's default limit."""
+POLL_SECONDS = 5
+MAX_TIMEOUTS = 100
+
+
+def _minutes(value: Any) -> int:
+    text = str(value).strip().lower()
+    if number := re.fullmatch(r"(\d+(?:\.\d+)?)\s*(m|min|h|d|)", text):
+        return round(float(number[1]) * {"h": 60, "d": 1440}.get(number[2], 1))
+    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
+        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+        return 1440 * days + 60 * hours + minutes + (seconds > 0)
+    raise ValueError("write minutes such as 90, or 4h, 2d, 4:00:00 or 1-12:00:00")
+
+
+def _gpus(value: Any) -> str:
+    if not re.fullmatch(r"0|([\w.-]+:)?1", text := str(value).strip()):
+        raise ValueError("a job uses at most one GPU: write 0, 1, or a type such as a100:1")
+    return text
+
+
+class Request(Checked):
+    """What each job asks of the cluster."""
+
+    partition: str | None = Field(default=None, pattern=r"^[\w.,-]+$")
+    gpus: Annotated[str, BeforeValidator(_gpus)] = "0"
+    time: Annotated[int, BeforeValidator(_minutes)] = Field(default=240, ge=5)
+    jobs: Int = Field(default=256, ge=1)
+    """The most that one array runs at once."""
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cpu" if self.gpus == "0" else "cuda")
+
+
+class _Resumable:
+    """submitit requeues a callable that has `checkpoint`. The run's state is in the store."""
+
+    def __call__(self, cohort: Sequence[Job], store: Store, device: torch.device) -> None:
+        train_cohort(cohort, store, device)
+
+    def checkpoint(self, *args: Any) -> Any:
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, *args)
+
+
+def _submit(groups: Sequence[Sequence[Job]], store: Store, request: Request) -> list[Any]:
+    import submitit
+
+    executor = submitit.SlurmExecutor(store.root / "slurm-logs", max_num_timeout=MAX_TIMEOUTS)
+    executor.update_parameters(
+        job_name="circuitbook",
+        partition=request.partition,
+        time=request.time,
+        gres=None if request.gpus == "0" else f"gpu:{request.gpus}",
+        cpus_per_task=1,
+        array_parallelism=request.jobs,
+        stderr_to_stdout=True,
+        setup=[f"export {name}={value}" for name, value in ENVIRONMENT.items()],
+        additional_parameters={"requeue": True},
+    )
+    submitted = []
+    for start in range(0, len(groups), ARRAY_SIZE):
+        with executor.batch():
+            for cohort in groups[start : start + ARRAY_SIZE]:
+                submitted.append(executor.submit(_Resumable(), cohort, store, request.device))
+    return submitted
+
+
+def _in_queue(arrays: set[str]) -> bool:
+    """submitit asks sacct, which some clusters lack, and would then wait for ever."""
+    command = ["squeue", "--me", "--all", "--noheader", "--format=%F"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"squeue failed, though the jobs go on: {done.stderr.strip()}")
+    return not arrays.isdisjoint(done.stdout.split())
+
+
+def _cause(submitted: Any) -> str:
+    log = submitted.paths.stdout
+    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+    causes = [line for line in lines if re.match(r"[\w.]+Error: |slurmstepd.*error: ", line)]
+    where = f"Slurm job {submitted.job_id}, log {log}"
+    return f"{causes[-1] if causes else 'the job was cancelled or killed'} ({where})"
+
+
+def train_on_slurm(jobs: Iterable[Job], store: Store, request: Request) -> None:
+    """Submit the missing jobs, and wait for them. One's failure does not stop the others."""
+    if not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
+        raise RuntimeError("--slurm needs Slurm, but sbatch, srun and squeue are not all on PATH")
+    if not find_spec("submitit"):
+        raise RuntimeError('--slurm needs submitit. In a clone, run: pip install ".[slurm]"')
+    todo = missing(jobs, store)
+    if not todo:
+        return
+    groups = cohorts(todo, request.device)
+    submitted = _submit(groups, store, request)
+    arrays = {each.job_id.split("_")[0] for each in submitted}
+    print(
+        f"Models to train: {len(todo)}, in {len(groups)} Slurm jobs. They go on if you stop "
+        f"this command; to cancel them, run: scancel {' '.join(sorted(arrays))}",
+        file=sys.stderr,
+        flush=True,
+    )
+    with tqdm(total=len(todo), unit="model") as bar:
+        while _in_queue(arrays):
+            time.sleep(POLL_SECONDS)
+            bar.update(len(todo) - len(missing(todo, store)) - bar.n)
+    failures = {
+        job: _cause(own)
+        for own, cohort in zip(submitted, groups, strict=True)
+        for job in missing(cohort, store)
+    }
+    if failures:
+        raise TrainingError(failures)
