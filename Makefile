@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book html test lint refresh install
+.PHONY: book html test test-installed lint refresh install
 
 book: $(READY)  ## Re-execute every chapter from the shipped models, and build the site
 	$(BIN)/circuitbook build
@@ -12,7 +12,10 @@ html: $(READY)  ## Render the stored notebooks only
 
 # Two workers with one thread each are quicker than one worker with two.
 test: $(READY)  ## Test the package, run every chapter at smoke scale, and check each with nbval
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope -m '' --nbval tests book
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope -m 'not installed' -rs --nbval tests book
+
+test-installed: $(READY)  ## Install from a wheel and from git, and check against TransformerLens
+	$(BIN)/pytest -m installed
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from circuitbook.config import ModelConfig
+    from circuitbook.lens import to_transformer_lens
     from circuitbook.model import Transformer
     from circuitbook.training.library import load, load_all, train
     from circuitbook.training.model_file import TrainedModel, read_model, write_model
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "ModelConfig", "Recipe", "TrainedModel", "Training", "Transformer",
-    "load", "load_all", "read_model", "train", "write_model",
+    "load", "load_all", "read_model", "to_transformer_lens", "train", "write_model",
 ]  # fmt: skip
 
-_MODULES = ("config", "model", "training.recipe", "training.model_file", "training.library")
+_MODULES = ("config", "model", "lens", "training.recipe", "training.model_file", "training.library")
 
 
 def __getattr__(name: str) -> Any:

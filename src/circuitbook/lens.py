@@ -1,0 +1,70 @@
+"""Converting a model to TransformerLens, which is an optional extra."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from circuitbook.model import Transformer
+
+DEFAULT_CONTEXT = 2048
+_ACTIVATIONS = {"gelu": "gelu", "gelu_tanh": "gelu_new"}
+_PARTS = {
+    "ln1": "ln1", "attn.out": "attn.o", "ln2": "ln2",
+    "mlp.up": "mlp.fc_in", "mlp.down": "mlp.fc_out",
+}  # fmt: skip
+
+
+def _native_weights(model: Transformer, n_ctx: int) -> dict[str, torch.Tensor]:
+    """Our weights under the names of TransformerLens' native model, which always has positions."""
+    ours, config = model.state_dict(), model.config
+    weights = {
+        "tok_embed.weight": ours["embed.weight"],
+        "pos.weight": ours.get("pos_embed.weight", torch.zeros(n_ctx, config.d_model))[:n_ctx],
+        "head.weight": model.unembedding,
+    }
+    for kind in ("weight", "bias"):
+        weights[f"ln_out.{kind}"] = ours[f"ln_final.{kind}"]
+        for layer in range(config.n_layers):
+            for part, theirs in _PARTS.items():
+                weights[f"layers.{layer}.{theirs}.{kind}"] = ours[f"blocks.{layer}.{part}.{kind}"]
+            stacked = ours[f"blocks.{layer}.attn.qkv.{kind}"]
+            for name, weight in zip("qkv", stacked.chunk(3), strict=True):
+                weights[f"layers.{layer}.attn.{name}.{kind}"] = weight
+    return weights
+
+
+def to_transformer_lens(model: Transformer, n_ctx: int | None = None) -> Any:
+    """A float32 copy of a model, as a TransformerLens ``TransformerBridge``.
+
+    `n_ctx` is the longest input: by default the model's number of positions, or 2,048 if it has
+    none. To change attention there, edit ``hook_pattern``; edits to the scores have no effect.
+    """
+    config = model.config
+    n_ctx = (config.n_positions or DEFAULT_CONTEXT) if n_ctx is None else n_ctx
+    if n_ctx < 1 or 0 < config.n_positions < n_ctx:
+        raise ValueError(f"n_ctx must be at least 1, and within the model's positions, not {n_ctx}")
+    if not find_spec("transformer_lens"):
+        raise ImportError('This needs TransformerLens. In a clone, run: pip install ".[lens]"')
+    from transformer_lens.config import TransformerBridgeConfig
+    from transformer_lens.model_bridge.sources import build_bridge_from_module
+    from transformer_lens.model_bridge.sources.native import NativeModel
+
+    settings = TransformerBridgeConfig(
+        d_model=config.d_model,
+        d_head=config.d_head,
+        n_heads=config.n_heads,
+        n_layers=config.n_layers,
+        d_mlp=config.d_mlp,
+        d_vocab=model.n_tokens,
+        n_ctx=n_ctx,
+        act_fn=_ACTIVATIONS[config.activation],
+        normalization_type="LN",
+        eps=model.ln_final.eps,
+    )
+    with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's stream
+        native = NativeModel(settings)
+    native.load_state_dict(_native_weights(model, n_ctx))
+    return build_bridge_from_module(
+        native.to(model.device), "TransformerLensNative", tl_config=settings, device=model.device
+    ).eval()

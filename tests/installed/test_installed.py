@@ -1,0 +1,104 @@
+"""The package as a user installs it, in a new environment outside the checkout."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from circuitbook.publish.paths import BOOK, ROOT
+
+pytestmark = pytest.mark.installed
+PINS = ["--constraint", ROOT / "requirements.txt"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_checkout_on_the_path():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONPATH", raising=False)
+        yield
+
+
+class Environment:
+    def __init__(self, folder):
+        self.folder = folder
+        subprocess.run([sys.executable, "-m", "venv", folder / "env"], check=True)
+
+    def run(self, program, *arguments):
+        command = [self.folder / "env" / "bin" / program, *arguments]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def install(self, *arguments):
+        self.run("python", "-m", "pip", "install", "--no-compile", *PINS, *arguments)
+
+    def check_commands(self, name):
+        assert str(self.folder) in self.run("python", "-c", "import circuitbook as c; print(c)")
+        verdicts = {
+            row["id"]: row for row in json.loads(self.run("circuitbook", "claims", "--json"))
+        }
+        assert verdicts["S01"]["measured"] > 0
+
+        self.run("circuitbook", "train", "sorting/main", "--seeds", "0", "-p", "steps", "20")
+        listing = self.run("circuitbook", "models")
+        assert all(text in listing for text in ("digits/main", "sorting/main steps=20"))
+
+        self.run("circuitbook", "run", "sorting/setup", "-p", "seeds", "0-1", "--out", name)
+        assert "2 models" in (self.folder / name / "sorting" / "setup.ipynb").read_text("utf-8")
+
+        self.run("circuitbook", "build", "--no-execute", "--out", name)
+        assert (self.folder / name / "html" / "_static" / "lab" / "digits-data.js").exists()
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as one commit, so that uncommitted work is tested too."""
+    folder = tmp_path_factory.mktemp("source") / "circuitbook"
+    shutil.copytree(
+        ROOT, folder, ignore=shutil.ignore_patterns(".*_cache", ".git", ".venv", "_build")
+    )
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Test"]):
+        subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository):
+    out = repository.parent / "dist"
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", out, repository], check=True
+    )
+    return next(out.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory, wheel):
+    environment = Environment(tmp_path_factory.mktemp("my project"))
+    environment.install(wheel)
+    return environment
+
+
+def test_the_wheel_works_without_the_extras(environment):
+    installed = environment.run("python", "-m", "pip", "list").lower()
+    assert not any(extra in installed for extra in ("transformer", "submitit"))
+    environment.check_commands("from wheel")
+
+
+def test_a_git_url_works(environment, repository):
+    environment.install("--no-deps", "--force-reinstall", f"git+{repository.as_uri()}")
+    assert "git+file" in environment.run("python", "-m", "pip", "freeze")
+    environment.check_commands("from git")
+
+
+def test_transformer_lens_agrees_with_our_forward_pass(environment, wheel):
+    environment.install(f"{wheel}[lens]", "pytest")
+    shutil.copy(Path(__file__).with_name("lens_check.py"), environment.folder)
+    assert "6 passed" in environment.run("python", "-m", "pytest", "lens_check.py")
+    guide = (BOOK / "guide" / "package.md").read_text("utf-8")
+    snippet = re.search(r"## TransformerLens.*?```python\n(.*?)```", guide, re.DOTALL)[1]
+    assert "Size" in environment.run("python", "-c", snippet)
