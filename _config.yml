@@ -11,11 +11,17 @@ parse:
   myst_enable_extensions: [colon_fence, deflist]  # no TeX, because MathJax needs a network
 
 sphinx:
-  extra_extensions: [circuitbook.publish.directives]
+  extra_extensions: [circuitbook.publish.directives, circuitbook.publish.labs, sphinx.ext.autodoc]
   config:
     html_static_path: [book/_static]
     html_css_files: [circuitbook.css]
     html_show_copyright: false
+    default_role: code
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    autodoc_inherit_docstrings: false
+    add_module_names: false
+    toc_object_entries: false
     myst_heading_anchors: 3
     suppress_warnings: [mystnb.unknown_mime_type]  # verdicts carry JSON beside their HTML
     nb_code_prompt_show: Show the code

@@ -217,3 +217,6 @@ chapter.answer(
         "Attention 2's control is less complete than the paper's text describes.",
     ),
 )
+
+# %% [markdown]
+# Try both hijacks on a list of your own in the [sorting lab](../lab/sorting.md).

@@ -301,3 +301,5 @@ chapter.answer(
 # This shows that both solutions can be reached from one recipe. It does not show how common each
 # is in general: the laptop recipe was chosen, on separate pilot seeds, to give both types and to
 # let two-stage models sort the whole vocabulary.
+#
+# Give a model of each type a list of your own in the [sorting lab](../lab/sorting.md).

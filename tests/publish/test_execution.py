@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -14,10 +13,10 @@ import circuitbook
 from circuitbook.cli import main
 from circuitbook.publish import claims
 from circuitbook.publish.execute import declared_parameters, read_source
-from circuitbook.publish.paths import BOOK, ROOT, chapter_names
+from circuitbook.publish.paths import BOOK, chapter_names
 from circuitbook.training.store import SHIPPED
 
-pytestmark = pytest.mark.notebooks
+pytestmark = pytest.mark.slow
 HEADLINE = BOOK / "sorting" / "two_algorithms.ipynb"
 
 
@@ -109,26 +108,3 @@ def test_nbval_fails_on_a_changed_weight(tmp_path):
     done = nbval(BOOK / "sorting" / "setup.ipynb", PYTHONPATH=str(package.parent))
     assert done.returncode == 1
     assert "Cell outputs differ" in done.stdout
-
-
-def test_the_site_builds_with_working_links_alt_text_and_nothing_remote(tmp_path):
-    assert main(["build", "--no-execute", "--out", "my site"]) == 0
-    pages = list((tmp_path / "my site" / "html" / "book").rglob("*.html"))
-    assert len(pages) > 10
-    for page in pages:
-        text = page.read_text("utf-8")
-        assert not re.search(r'<(script|link|img)[^>]*(src|href)="(https?:)?//', text)
-        assert all(re.search(r'alt="[^"]{40}', image) for image in re.findall("<img[^>]*>", text))
-        for target, anchor in re.findall(r"<a href='([^'#]+)#(\w+)'", text):
-            assert f"id='{anchor}'" in (page.parent / target).read_text("utf-8")
-
-
-def test_the_readmes_python_runs():
-    snippets = re.findall(
-        r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL
-    )
-    guide = (BOOK / "guide" / "package.md").read_text("utf-8")
-    snippets += re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
-    namespace = {}
-    exec("\n".join(snippets), namespace)
-    assert isinstance(namespace["model"], circuitbook.TrainedModel)

@@ -1,0 +1,159 @@
+// The digit lab's results: the answer, the probe, and the streams with their attention.
+"use strict";
+
+const STREAMS = LAB_DATA.streams;
+const D_ONES = STREAMS.indexOf("D_ones");
+const OUTPUTS = [STREAMS.indexOf("O[0]"), STREAMS.indexOf("O[1]")];
+const FAINTEST_EDGE = 0.1;
+
+function whoseAnswer(written, source, donor) {
+  if (!donor) return written === source.answer ? "which is right" : `but the right answer is ${source.answer}`;
+  if (written === source.answer) {
+    return written === donor.answer ? "which fits both queries, so try another donor" : "the source’s answer";
+  }
+  return written === donor.answer ? "the donor’s answer" : "which is neither query’s answer";
+}
+
+function showAnswer({ run, written }, clean, source, donor, nCuts) {
+  const changes = [donor && "the patch", nCuts && `${nCuts} cut${nCuts > 1 ? "s" : ""}`].filter(Boolean);
+  show(
+    "answer",
+    clean ? `With ${changes.join(" and ")}, the model writes ` : "The model writes ",
+    html("b", { id: "written" }, written),
+    `, ${whoseAnswer(written, source, donor)}.`,
+    clean ? ` Left alone, it writes ${clean.written}.` : "",
+  );
+  const likeliest = (position) =>
+    [...softmax(run.logits[position]).entries()]
+      .sort((a, b) => b[1] - a[1])
+      .slice(0, 3)
+      .map(([token, chance]) =>
+        html("span", { class: "chance", style: `--share: ${chance}` }, html("b", {}, LAB_DATA.tokens[token]), ` ${percent(chance)}`),
+      );
+  show(
+    "chances",
+    OUTPUTS.map((position, i) => html("div", {}, html("span", {}, ["First digit", "Second digit"][i]), likeliest(position))),
+  );
+}
+
+function showQueries(queries) {
+  const { probe, split } = LAB_DATA;
+  const heldOut = ({ number, base }) =>
+    ["val", "test"].some((part) => split[`${part}_numbers`].includes(number) && split[`${part}_bases`].includes(base));
+  const rows = [
+    ["Right answer", (query) => query.answer],
+    ["Quotient ⌊N/Bᴰ⌋", (query) => query.quotient],
+    ["A probe of D_ones reads", (query) => Math.round(query.reading)],
+    ["Seen in training", (query) => (heldOut(query) ? "no" : "yes")],
+  ];
+  show("queries", table(["Query", ...queries.map(({ role }) => role)], rows.map(([name, cell]) => [name, ...queries.map(cell)])));
+  show(
+    "probe-note",
+    `The probe is a linear readout of the quotient after layer ${probe.layer}, its best, fitted on ${probe.fit} ` +
+      `random queries. On ${probe.score} others its R² is ${probe.r2.toFixed(2)}, and its root-mean-square ` +
+      `error is ${probe.error.toFixed(0)}.`,
+  );
+}
+
+function attention({ run, head }, source, targets, layer) {
+  const weights = targets.flatMap((target) => {
+    const { pattern } = run.rows[layer][target];
+    return (head === "mean" ? pattern : [pattern[head]]).map((row) => row[source]);
+  });
+  return weights.reduce((sum, weight) => sum + weight) / weights.length;
+}
+
+function edgeState(view, source, targets, layer) {
+  if (view.isCut(source, targets, [layer])) return "cut";
+  const onRoute = source === D_ONES && targets.every((target) => OUTPUTS.includes(target));
+  return onRoute && view.patched.includes(layer) ? "patched" : "";
+}
+
+function showStreams(view) {
+  const depth = view.run.rows.length;
+  const x = (position) => 44 + 30 * position;
+  const y = (level) => 14 + 48 * (depth - level);
+  const label = (text, left, top, more = {}) => svg("text", { x: left, y: top, "text-anchor": "middle", ...more }, text);
+  const streams = STREAMS.flatMap((name, position) => [
+    svg("line", { class: "stream", x1: x(position), x2: x(position), y1: y(0), y2: y(depth) }),
+    ...range(depth + 1).map((level) => svg("circle", { class: "node", cx: x(position), cy: y(level), r: 2.5 })),
+    label(view.letters[position], x(position), y(0) + 21, { class: "token" }),
+    label(name, 0, 0, { "text-anchor": "end", transform: `translate(${x(position) + 4} ${y(0) + 32}) rotate(-55)` }),
+  ]);
+  const layers = range(depth).map((layer) => label(`L${layer}`, 14, y(layer + 0.5) + 4));
+
+  const edges = [];
+  for (const target of range(STREAMS.length)) {
+    for (const source of range(target)) {
+      for (const layer of range(depth)) {
+        const [weight, state] = [attention(view, source, [target], layer), edgeState(view, source, [target], layer)];
+        const chosen = view.readers.includes(target);
+        if (!state && weight < FAINTEST_EDGE) continue;
+        const ends = { x1: x(source), y1: y(layer), x2: x(target), y2: y(layer + 1) };
+        const name = `${STREAMS[source]}→${STREAMS[target]} at layer ${layer}`;
+        const click = () => view.toggleCut(source, [target], [layer]);
+        const edge = svg(
+          "g",
+          { class: `edge ${state || (chosen ? "chosen" : "")}`, click },
+          svg("title", {}, `${name}: ${state === "cut" ? "cut" : percent(weight)}`),
+          svg("line", { ...ends, class: "reach" }),
+          svg("line", { ...ends, "stroke-width": state === "cut" ? 1.5 : 0.4 + 5 * weight }),
+        );
+        edges[chosen || state ? "push" : "unshift"](edge);
+      }
+    }
+  }
+  const description = "The streams from left to right and the layers from bottom to top, joined by their attention.";
+  show("streams", svg("svg", { viewBox: `0 0 360 ${y(0) + 92}`, role: "img", "aria-label": description }, streams, layers, edges));
+}
+
+// The grid is one stop for the Tab key, and the arrow keys move inside it.
+let gridFocus = `edge-${D_ONES}-0`;
+
+function moveInGrid(event) {
+  const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  event.stopPropagation(); // or the theme turns the page
+  const [, row, column] = event.target.id.split("-").map(Number);
+  byId(`edge-${row + step[0]}-${column + step[1]}`)?.focus();
+}
+
+function rememberFocus(event) {
+  byId(gridFocus)?.setAttribute("tabindex", -1);
+  gridFocus = event.target.id;
+  event.target.setAttribute("tabindex", 0);
+}
+
+function showEdges(view) {
+  const layers = range(view.run.rows.length);
+  const rows = range(Math.max(...view.readers)).map((source) => {
+    const targets = view.readers.filter((target) => target > source);
+    const route = `${STREAMS[source]} to ${targets.map((target) => STREAMS[target]).join(" and ")}`;
+    const button = (column, own, text, label, more = {}) =>
+      html(
+        "button",
+        {
+          type: "button",
+          id: `edge-${source}-${column}`,
+          tabindex: -1,
+          "aria-label": `Cut ${route} ${label}`,
+          "aria-pressed": view.isCut(source, targets, own),
+          click: () => view.toggleCut(source, targets, own),
+          keydown: moveInGrid,
+          focus: rememberFocus,
+          ...more,
+        },
+        text,
+      );
+    const cells = layers.map((layer) => {
+      const [weight, state] = [attention(view, source, targets, layer), edgeState(view, source, targets, layer)];
+      const text = state === "cut" ? "×" : (100 * weight).toFixed(0);
+      const label = `at layer ${layer}, where its weight is ${percent(weight)}`;
+      return button(layer, [layer], text, label, { class: state, style: `--share: ${weight}` });
+    });
+    return [STREAMS[source], ...cells, button(layers.length, layers, "all", "at every layer")];
+  });
+  show("edges", table(["From", ...layers.map((layer) => `L${layer}`), "Cut"], rows));
+  (byId(gridFocus) ?? byId((gridFocus = "edge-0-0"))).setAttribute("tabindex", 0);
+}

@@ -1,0 +1,82 @@
+"""What the browser labs need from the shipped models, as data that a script can hold."""
+
+import base64
+from typing import Any
+
+import numpy as np
+import torch
+
+from circuitbook.analysis import digits
+from circuitbook.analysis.accuracy import accuracy
+from circuitbook.analysis.batches import traces
+from circuitbook.analysis.population import TYPES, Population
+from circuitbook.tasks import Examples
+from circuitbook.tasks.base import VALIDATION, stream
+from circuitbook.tasks.digit_prompts import RANGES, TOKENS, domain
+from circuitbook.training.library import load, load_all
+from circuitbook.training.model_file import TrainedModel
+
+PROBE_FIT, PROBE_SCORE = 2000, 1000
+LONG_LISTS = 8
+
+
+def packed(model: TrainedModel) -> dict[str, Any]:
+    """The shape, and each tensor's little-endian float16 bytes in base64."""
+    weights = {
+        name: base64.b64encode(weight.cpu().numpy().astype("<f2").tobytes()).decode()
+        for name, weight in model.state_dict().items()
+    }
+    return {"seed": model.seed, "config": model.config.model_dump(mode="json"), "weights": weights}
+
+
+def quotient_probe(model: TrainedModel) -> dict[str, Any]:
+    """The best layer's least-squares readout of ⌊N/B^D⌋ from D_ones, scored on other queries."""
+    queries = stream(VALIDATION).choice(domain(), PROBE_FIT + PROBE_SCORE, replace=False)
+    quotient = digits.quantities(queries)["⌊N/B^D⌋"].to_numpy(float)
+    prompts = digits.encode(queries).inputs[:, : digits.D_ONES + 1]
+    layers = range(model.config.n_layers)
+    batches = [
+        torch.stack([trace["resid_post", layer][:, -1] for layer in layers])
+        for _, trace in traces(model, Examples(prompts, prompts[:, -1:]), record=["resid_post"])
+    ]
+    fit, score, probes = slice(PROBE_FIT), slice(PROBE_FIT, None), []
+    for layer, states in enumerate(torch.cat(batches, 1).double().numpy()):
+        features = np.pad(states, ((0, 0), (0, 1)), constant_values=1)
+        *weights, bias = solution = np.linalg.lstsq(features[fit], quotient[fit], rcond=1e-6)[0]
+        squared = np.mean((features[score] @ solution - quotient[score]) ** 2)
+        quality = {"r2": 1 - squared / quotient[score].var(), "error": np.sqrt(squared)}
+        probes.append({"layer": layer, "weights": weights, "bias": bias, **quality})
+    return max(probes, key=lambda probe: probe["r2"]) | {"fit": PROBE_FIT, "score": PROBE_SCORE}
+
+
+def digit_lab() -> dict[str, Any]:
+    model = load("digits/main", device="cpu").float()
+    return {
+        "model": packed(model),
+        "probe": quotient_probe(model),
+        "split": model.card.split,
+        "streams": digits.STREAMS,
+        "tokens": TOKENS,
+        "ranges": RANGES,
+    }
+
+
+def sorting_lab() -> dict[str, Any]:
+    population = Population(load_all("sorting/main", device="cpu")).learned
+    settings = population.models[0].card.recipe.settings
+    vocab, length = settings["vocab"], settings["length"]
+    long = population.task.replace(length=3 * vocab // 4).fresh(LONG_LISTS)
+    table = population.measure(accuracy, long)
+    columns = table[["type", "ablated_accuracy", "token_accuracy"]].to_dict("records")
+    return {
+        "models": [packed(m) | row for m, row in zip(population.models, columns, strict=True)],
+        "types": TYPES[::-1],
+        "vocab": vocab,
+        "length": length,
+        "long_lists": LONG_LISTS,
+        "long_list": long.prompts[0, :-1].tolist(),
+        "short_list": population.task.fresh(1).prompts[0, :-1].tolist(),
+    }
+
+
+LABS = {"digits": digit_lab, "sorting": sorting_lab}
