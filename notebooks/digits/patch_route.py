@@ -86,7 +86,7 @@ for claim, factor in (("D15", "N"), ("D16", "B")):
         no=f"A donor with another {factor} changes some answers.",
     )
 follows = stats.mean(rates["D"].donor_match)
-kept = min(rates[factor].source_match.mean() for factor in "NB")
+kept = sum(rates[factor].source_match.mean() for factor in "NB") / 2
 chapter.glue(kept=f"{kept:.1%}", follows=f"{follows.value:.1%}")
 chapter.score(
     "D17",

@@ -148,7 +148,7 @@ class Transformer(nn.Module):
     ) -> Trace:
         """Run the model under `interventions`, keeping the logits and the activations in `record`.
 
-        Two options save work, and leave the earlier rows out of the trace. With `last`, the final
+        These options save work, and leave the earlier rows out of the trace. With `last`, the final
         block computes only that many final rows. With `reuse`, a clean trace of the same tokens
         that recorded ``k`` and ``v``, the pass starts at the first position that is changed.
         With `resume`, a layer and its ``resid_pre`` on those rows, it skips the layers below.

@@ -86,8 +86,9 @@ def test_the_site_has_working_links_alt_text_and_nothing_remote(site):
 
 def test_the_reference_has_every_public_name(site):
     text = (site / "book" / "guide" / "api.html").read_text("utf-8")
+    entries = set(re.findall(r'id="circuitbook[\w.]*\.(\w+)"', text))
     for module in (circuitbook, circuitbook.interventions, circuitbook.tasks):
-        assert [name for name in module.__all__ if name not in text] == []
+        assert {name for name in module.__all__ if not name.isupper()} <= entries
 
 
 @pytest.mark.parametrize("name", ["digits", "sorting"])
@@ -164,16 +165,16 @@ def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
     page.focus("#head")
     for key in ["Tab", *["ArrowRight"] * model.config.n_layers, "Space"]:
         page.keyboard.press(key)
-    tokens = digits.encode(digits.parse_prompt("N917 B3 D1")).prompts
-    cut = BlockEdge(D_ONES, OUTPUTS[:1], range(model.config.n_layers))
-    chance = model(tokens, [cut])[0, -1].softmax(-1).max()
-    assert f"{chance:.1%}" in page.locator(".chance").first.inner_text()
-    expected = digits.ask(model, "N917 B3 D1", [BlockEdge(D_ONES, OUTPUTS, cut.layers)])
-    assert page.inner_text("#written") == expected
+    cut = BlockEdge(D_ONES, OUTPUTS, range(model.config.n_layers))
+    prompt = digits.encode(digits.parse_prompt("N917 B3 D1")).prompts
+    tokens = torch.cat([prompt, model.generate(prompt, 2, [cut])[:, :1]], 1)
+    chance, token = model(tokens, [cut])[0, -1].softmax(-1).max(0)
+    assert page.locator(".chance").nth(3).inner_text() == f"{token} {chance:.1%}"
+    assert "With 12 cuts," in page.inner_text("#answer")
     assert page.evaluate("document.activeElement.ariaPressed") == "true"
 
     page.click("#mend")
-    page.locator(".edge").last.dispatch_event("click")
+    page.locator(".edge").last.click()
     assert "With 1 cut," in page.inner_text("#answer")
 
 
@@ -186,7 +187,9 @@ def test_the_sorting_lab_opens_on_the_papers_point_and_scores_as_python_does(lab
     single, two = steps_right(page)
     assert single < two
 
-    page.locator("circle.point").first.dispatch_event("click")
+    before, points = page.input_value("#seed-two-stage"), page.locator("circle.point").all()
+    max(points, key=lambda point: float(point.get_attribute("cx"))).click()
+    assert page.input_value("#seed-two-stage") != before
     page.fill("#length", "40")
     page.press("#length", "Enter")
     page.select_option("#experiment", "off")
@@ -202,6 +205,7 @@ def test_a_hijack_in_the_page_is_pythons(lab):
     page = lab("sorting")
     page.fill("#list", "70 5 33 90 12 48")
     page.select_option("#experiment", "hijack-second")
+    assert page.locator("[aria-invalid]").count() == 0  # the new list got a new aim
     page.fill("#after", "12")
     page.fill("#decoy", "70")
     model = circuitbook.load("sorting/main", int(page.input_value("#seed-two-stage")))
@@ -253,4 +257,5 @@ def test_bad_input_gets_a_message_beside_its_field_and_stays_text(name, lab):
         message = page.locator("#" + page.get_attribute(f"#{field}", "aria-describedby"))
         assert cause in message.inner_text()
         assert message.locator("*").count() == 0
+        assert page.locator(".result:not([inert])").count() == 0
         assert page.input_value(f"#{field}") == typed

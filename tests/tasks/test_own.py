@@ -12,7 +12,7 @@ from circuitbook.tasks import Examples, Sorting, Task
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import Run
 from circuitbook.training.store import Store
-from helpers import CPU, finish
+from helpers import CPU, TINY, finish, tiny_model
 
 MODULE = """
 from circuitbook.tasks import Examples, Task
@@ -69,7 +69,7 @@ def test_a_script_trains_its_task_and_another_process_loads_the_model(tmp_path):
 def test_changed_code_never_gets_an_old_model():
     store, first = Store(), recipe_for(copying(0))
     circuitbook.write_model(finish(Run(first, 0, CPU)), store.path(first, 0))
-    assert store.find(recipe_for(copying(0)), 0)
+    assert Store().find(recipe_for(copying(0)), 0)
     assert store.find(recipe_for(copying(1)), 0) is None
 
 
@@ -81,7 +81,7 @@ def test_a_model_stored_under_its_recipe_alone_is_still_found():
     assert store.read(recipe, 0).task.key == "mine"
 
 
-def test_a_subclass_does_not_get_its_parents_shipped_models():
+def test_a_subclass_does_not_get_its_parents_models():
     class Backwards(Sorting):
         def sample(self, n, rng):
             examples = super().sample(n, rng)
@@ -89,8 +89,10 @@ def test_a_subclass_does_not_get_its_parents_shipped_models():
                 examples.prompts.numpy(), examples.targets.numpy()[:, ::-1].copy()
             )
 
-    shipped = conditions("sorting/main")[0].recipe
-    assert Store().find(shipped.replace(task=Backwards(**dict(shipped.task))), 0) is None
+    circuitbook.write_model(tiny_model(), Store().path(TINY, 0))
+    for parent in (TINY, conditions("sorting/main")[0].recipe):
+        assert Store().find(parent, 0)
+        assert Store().find(parent.replace(task=Backwards(**dict(parent.task))), 0) is None
 
 
 def test_a_task_that_ignores_its_generator_keeps_one_place():
@@ -102,7 +104,7 @@ def test_a_task_that_ignores_its_generator_keeps_one_place():
     ("draw", "key", "cause"),
     [
         (copying(0, top=6), "mine", "tokens from 0 to 4"),
-        (lambda n, rng: copying(0)(7, rng), "mine", "must return n examples"),
+        (lambda n, rng: np.zeros((n, 3)), "mine", "must return Examples, not ndarray"),
         (copying(0), "../up", "needs a key"),
     ],
 )

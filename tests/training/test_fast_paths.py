@@ -6,8 +6,9 @@ from circuitbook.bench.baseline import plain_loss, sorting_batch
 from circuitbook.tasks import IGNORE, Coins, Digits, Examples, Minimum, Sorting
 from circuitbook.tasks.base import Layout
 from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX
-from circuitbook.training.bfloat16 import Bfloat16Stepper
 from circuitbook.training.folded import can_fold
+from circuitbook.training.groups import conditions
+from circuitbook.training.loop import Run
 from circuitbook.training.muon import Muon
 from circuitbook.training.prefix_tree import prefix_tree, tree_loss
 from circuitbook.training.recipe import Training
@@ -81,16 +82,16 @@ def test_the_prefix_tree_gives_the_loss_and_gradients_of_the_whole_batch(task):
     torch.testing.assert_close(ours, fast(model, batch, feed.layout), atol=1e-10, rtol=1e-9)
 
 
-def test_bfloat16_gradients_are_float32s_but_for_rounding():
-    task = Digits(batches="packs")
-    feed = task.feed(task.split(0), batch_size=12, data_seed=0)
-    batch, model = feed.draw(0, 1), random_model(15, n_heads=2, n_positions=13).float()
-    with torch.compiler.set_stance("force_eager"):  # compiling takes a minute
-        exact, rounded = (
-            torch.cat([grad.flatten() for grad in grads.values()])
-            for kind in (Stepper, Bfloat16Stepper)
-            for grads, _ in [kind(model, Training(), feed.layout).gradients(*vars(batch).values())]
-        )
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="needs AVX512-BF16")
+def test_the_compiled_bfloat16_step_follows_the_float32_one():
+    recipe = conditions("digits/main")[0].recipe
+    runs = [Run(recipe, 0, CPU, bfloat16=flag) for flag in (False, True)]
+    batch = runs[0].feed.draw(0, 1)
+    exact, rounded = (
+        torch.cat([grad.flatten() for grad in grads.values()])
+        for grads, _ in (run.stepper.gradients(batch.inputs, batch.targets) for run in runs)
+    )
     assert 1e-4 < (rounded - exact).norm() / exact.norm() < 0.05
 
 

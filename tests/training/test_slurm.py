@@ -69,7 +69,7 @@ def test_failures_are_listed_and_a_second_command_trains_only_what_is_missing(cl
     until(lambda: cancelled.steps_done(store) > 0)
     array = slurm("squeue", "--noheader", "--format=%F").split()[0]
     slurm("scancel", "--signal=KILL", "--full", f"{array}_0")
-    report = command.communicate()[1]
+    report = command.communicate(timeout=600)[1]
     assert command.returncode == 1
     assert "2 of the runs failed" in report
     assert f"Slurm job {array}_0" in report
@@ -78,7 +78,7 @@ def test_failures_are_listed_and_a_second_command_trains_only_what_is_missing(cl
 
     junk.unlink()
     command = start(*options)
-    assert "Models to train: 2," in command.communicate()[1]
+    assert "Models to train: 2," in command.communicate(timeout=600)[1]
     assert command.returncode == 0
     assert store.read(cancelled.recipe, 0).card.kept_step == 2000
 
@@ -98,7 +98,7 @@ def test_a_preempted_job_is_requeued_and_resumes(cluster, tmp_path, monkeypatch)
     command = start("--seeds", "0", "-p", "steps", "2000")
     until(lambda: job.steps_done(store) > 100)
     slurm("scancel", "--signal=USR2", slurm("squeue", "--noheader", "--format=%i"))
-    command.communicate()
+    command.communicate(timeout=600)
     assert command.returncode == 0
     (log,) = (store.root / "slurm-logs").glob("*.out")
     starts = [int(line.split()[-1]) for line in log.read_text().splitlines() if "starts at" in line]

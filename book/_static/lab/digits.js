@@ -77,7 +77,6 @@ function update() {
   };
   showStreams(view);
   showEdges(view);
-  byId("mend").disabled = !cuts.size;
 }
 
 function preset(donor, patch, cutLayers = []) {

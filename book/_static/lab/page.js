@@ -55,23 +55,29 @@ function wholeNumber(id, name, low, high, reason = "") {
   throw new BadInput(id, `${name} must be a whole number from ${low} to ${high}${reason}${found}.`);
 }
 
-// Run an action. Bad input gets a message beside its field, and the last results are marked stale.
-function guarded(action) {
-  for (const field of byId("lab").querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
-  for (const message of byId("lab").querySelectorAll(".lab-error")) message.textContent = "";
-  byId("lab").classList.remove("stale");
+// Run an action, and say whether it finished. Bad input gets a message beside its field.
+function unlessBad(action) {
   try {
-    const start = performance.now();
     action();
-    byId("lab").getBoundingClientRect(); // so that the time includes the layout
-    byId("timing").textContent = `Computed on this device in ${(performance.now() - start).toFixed(0)} ms.`;
+    return true;
   } catch (error) {
     if (!(error instanceof BadInput)) throw error;
     const field = byId(error.field);
     field.setAttribute("aria-invalid", "true");
     byId(field.getAttribute("aria-describedby")).textContent = error.message;
-    byId("lab").classList.add("stale");
+    return false;
   }
+}
+
+// Bring the results up to date, or else switch the stale ones off.
+function refresh(update) {
+  for (const field of byId("lab").querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
+  for (const message of byId("lab").querySelectorAll(".lab-error")) message.textContent = "";
+  const start = performance.now();
+  const current = unlessBad(update);
+  for (const result of byId("lab").querySelectorAll(".result")) result.inert = !current;
+  byId("lab").getBoundingClientRect(); // so that the time includes the layout
+  show("timing", current ? `Computed on this device in ${(performance.now() - start).toFixed(0)} ms.` : "");
 }
 
 // Each preset is a label and a function that sets the fields. The page opens on the first.
@@ -82,12 +88,12 @@ function startLab(presets, update) {
   const choose = (index) => {
     presets[index][1]();
     press(index);
-    guarded(update);
+    refresh(update);
   };
   show("presets", presets.map(([label], i) => html("button", { type: "button", click: () => choose(i) }, label)));
   byId("lab").addEventListener("input", () => {
     press(null);
-    guarded(update);
+    refresh(update);
   });
   byId("lab").hidden = false;
   choose(0);

@@ -66,27 +66,44 @@ function update() {
   }
 }
 
-function drawList() {
-  const [length, pool] = [wholeNumber("length", "The length", 1, VOCAB), range(VOCAB)];
-  byId("list").value = range(length).map(() => pool.splice(Math.floor(Math.random() * pool.length), 1)).join(" ");
-  changed();
-}
-
-// A hijack aims at the value after the right one, from the step with the narrowest or widest gap.
-function preset(values, experiment, pickGap = Math.min) {
+// Aim a hijack at the value after the right one, from the step with the narrowest or widest gap.
+function aim(values, pickGap = Math.min) {
   const sorted = [...values].sort((a, b) => a - b);
   const gaps = sorted.slice(0, -2).map((value, i) => sorted[i + 1] - value);
-  const at = gaps.indexOf(pickGap(...gaps));
+  const at = Math.max(0, gaps.indexOf(pickGap(...gaps)));
+  setFields({ after: sorted[at], decoy: sorted[at + 2] ?? sorted[0] });
+}
+
+// A new list needs a new aim, unless it still holds both values.
+function keepAim() {
+  unlessBad(() => {
+    const values = readList();
+    if (!["after", "decoy"].every((id) => values.includes(Number(typed(id))))) aim(values);
+  });
+}
+
+function drawList() {
+  unlessBad(() => {
+    const [length, pool] = [wholeNumber("length", "The length", 1, VOCAB), range(VOCAB)];
+    byId("list").value = range(length).map(() => pool.splice(Math.floor(Math.random() * pool.length), 1)).join(" ");
+    keepAim();
+    changed();
+  });
+}
+
+function preset(values, experiment, pickGap) {
   return () => {
-    setFields({ list: values.join(" "), length: values.length, experiment, after: sorted[at], decoy: sorted[at + 2] });
+    setFields({ list: values.join(" "), length: values.length, experiment });
+    aim(values, pickGap);
   };
 }
 
 for (const type of LAB_DATA.types) {
   setOptions(`seed-${type}`, LAB_DATA.models.filter((each) => each.type === type).map(({ seed }) => [seed, seed]));
 }
-byId("draw").addEventListener("click", () => guarded(drawList));
-byId("length").addEventListener("keydown", (event) => event.key === "Enter" && guarded(drawList));
+byId("draw").addEventListener("click", drawList);
+byId("list").addEventListener("input", keepAim);
+byId("length").addEventListener("keydown", (event) => event.key === "Enter" && drawList());
 const { long_list: longList, short_list: shortList } = LAB_DATA;
 startLab(
   [

@@ -34,7 +34,7 @@ def quotient_probe(model: TrainedModel) -> dict[str, Any]:
     queries = stream(VALIDATION).choice(domain(), PROBE_FIT + PROBE_SCORE, replace=False)
     quotient = digits.quantities(queries)["⌊N/B^D⌋"].to_numpy(float)
     prompts = digits.encode(queries).inputs[:, : digits.D_ONES + 1]
-    layers = range(model.config.n_layers)
+    layers = range(model.config.n_layers - 1)  # no output reads what the last block writes there
     batches = [
         torch.stack([trace["resid_post", layer][:, -1] for layer in layers])
         for _, trace in traces(model, Examples(prompts, prompts[:, -1:]), record=["resid_post"])

@@ -1,9 +1,9 @@
 """Tasks: their data, token names and limits. Importing a task's class registers it."""
 
-from circuitbook.tasks.base import IGNORE, Examples, Task
+from circuitbook.tasks.base import IGNORE, Examples, Feed, Task
 from circuitbook.tasks.coins import Coins
 from circuitbook.tasks.digits import Digits
 from circuitbook.tasks.minimum import Minimum
 from circuitbook.tasks.sorting import Sorting
 
-__all__ = ["IGNORE", "Coins", "Digits", "Examples", "Minimum", "Sorting", "Task"]
+__all__ = ["IGNORE", "Coins", "Digits", "Examples", "Feed", "Minimum", "Sorting", "Task"]

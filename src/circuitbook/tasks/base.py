@@ -161,4 +161,7 @@ class Task(Checked):
 
     def fresh(self, n: int, seed: int = 0) -> Examples:
         """`n` examples for scoring, from a stream that training never uses."""
-        return self.sample(n, stream(TEST, seed))
+        examples = self.sample(n, stream(TEST, seed))
+        if not isinstance(examples, Examples):
+            raise ValueError(f"sample must return Examples, not {type(examples).__name__}")
+        return examples

@@ -13,8 +13,6 @@ def _checked_examples(task: Task) -> Examples:
     if not isinstance(key, str) or not key.strip(".") or Path(key).name != key:
         raise ValueError(f'{name} needs a key that can name a folder, such as key = "lookup"')
     examples = task.fresh(CHECKED_EXAMPLES)
-    if not isinstance(examples, Examples) or len(examples) != CHECKED_EXAMPLES:
-        raise ValueError(f"{name}.sample(n, rng) must return n examples, as Examples")
     for tokens in (examples.inputs, examples.targets[examples.targets != IGNORE]):
         if not tokens.numel() or not 0 <= tokens.min() <= tokens.max() < task.n_tokens:
             raise ValueError(f"{name}.sample must give tokens from 0 to {task.n_tokens - 1}")

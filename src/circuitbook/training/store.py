@@ -7,6 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
+from circuitbook.tasks.base import Task
 from circuitbook.tasks.own import fingerprint
 from circuitbook.training.model_file import ModelFileError, TrainedModel, read_card, read_model
 from circuitbook.training.recipe import Recipe
@@ -35,18 +36,27 @@ class Store:
         self.root = Path(root or default).expanduser().resolve()
         if self.root.exists() and not self.root.is_dir():
             raise ValueError(f"The store {self.root} is a file, not a folder")
+        self._fingerprints: dict[tuple[type, str], str] = {}
+
+    def _fingerprint(self, task: Task) -> str:
+        """Taken once, and carried to the workers, so that they write where the parent will look."""
+        identity = type(task), repr(task)
+        if identity not in self._fingerprints:
+            self._fingerprints[identity] = fingerprint(task)
+        return self._fingerprints[identity]
 
     def path(self, recipe: Recipe, seed: int) -> Path:
         """Where a newly trained model goes."""
-        folder = "-".join(filter(None, [recipe.key, fingerprint(recipe.task)]))
+        folder = "-".join(filter(None, [recipe.key, self._fingerprint(recipe.task)]))
         return self.root / recipe.task.key / folder / f"seed-{seed}.safetensors"
 
     def find(self, recipe: Recipe, seed: int) -> Path | None:
         own = self.path(recipe, seed)
-        if fingerprint(recipe.task):  # an older store holds them without one
-            folders = [own.parent, own.parent.with_name(recipe.key)]
-        else:
-            folders = [_shipped_folders(SHIPPED).get(recipe.key, own.parent), own.parent]
+        folders = [own.parent]
+        if not self._fingerprint(recipe.task):
+            folders.insert(0, _shipped_folders(SHIPPED).get(recipe.key, own.parent))
+        elif "key" in vars(type(recipe.task)):  # an inherited key would find the parent's models
+            folders.append(own.parent.with_name(recipe.key))  # as older stores hold a user's task
         return next((each / own.name for each in folders if (each / own.name).exists()), None)
 
     def read(self, recipe: Recipe, seed: int) -> TrainedModel:
