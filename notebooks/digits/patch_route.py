@@ -35,7 +35,7 @@ from circuitbook.publish import plots, style
 from circuitbook.publish.chapter import Chapter
 
 chapter = Chapter(globals())
-chapter.recipe(task="digits")
+recipe = chapter.recipe(task="digits")
 
 # %% [markdown]
 # ## Three donors for each source

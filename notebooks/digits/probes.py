@@ -158,7 +158,7 @@ chapter.score(
     power,
     power.value >= 0.9,
     yes="B^D can be read from D_ones.",
-    no="B^D cannot be read well from D_ones.",
+    no="B^D is harder to read from D_ones than in the paper.",
     detail=f"The best layer is {layer}.",
 )
 (quotient, _, layer), ratio = best([QUOTIENT], ["D_ones"]), best([RATIO], ["D_ones"])[0]
@@ -177,8 +177,9 @@ chapter.score(
     answer,
     answer.value >= 0.85 and stream.startswith("O") and layer >= depth / 2,
     yes="The answer is easiest to read late, in an output stream.",
-    no="The answer is either hard to read, or easiest somewhere other than late in an "
-    "output stream.",
+    no="The answer is hard to read everywhere."
+    if answer.value < 0.85
+    else "The answer can be read, but not best late in an output stream.",
     detail=f"The best place is {stream}, at layer {layer} of 0 to {depth - 1}. O[1] holds the "
     f"first digit, so its input alone scores {given}.",
 )
@@ -241,7 +242,9 @@ chapter.answer(
         "The formula's intermediate steps can all be read from D_ones, so it is tempting "
         "to think that "
         "the model computes them there and passes them on.",
-        "Not all of the formula's intermediate steps can be read well from D_ones.",
+        "The quotient can be read from D_ones, as in the paper, though B^D less well."
+        if min(quotient.value, ratio.value) >= 0.85
+        else "Not all of the formula's intermediate steps can be read well from D_ones.",
     ),
     (
         "D08",
@@ -251,4 +254,8 @@ chapter.answer(
 )
 
 # %% [markdown]
+# Where our scores differ from the paper's, note that our streams are a third as wide, which gives
+# a probe fewer features, and that our weight decay is 30 times as strong, which may remove what the
+# model does not use. We have not tested either explanation.
+#
 # A probe shows what is available. The [next chapter](ablation.ipynb) begins to test what is used.

@@ -38,7 +38,8 @@ def test_a_source_keeps_the_books_conventions(chapter):
         {"scale", "device", "seeds"} <= set(declared) <= {*Settings.model_fields, *RECIPE_SETTINGS}
     )
     # A parameter that a later cell overwrote would change when Jupyter runs the cells again.
-    top_level = [node for node in ast.parse(source).body if not isinstance(node, ast.FunctionDef)]
+    scopes = ast.FunctionDef, ast.ClassDef
+    top_level = [node for node in ast.parse(source).body if not isinstance(node, scopes)]
     names = [name for node in top_level for name in ast.walk(node) if isinstance(name, ast.Name)]
     assert sorted(name.id for name in names if name.id in declared) == sorted(declared)
 
