@@ -119,7 +119,9 @@ chapter.score(
     kept_only,
     kept_only.value >= 0.85 and max(relations.value, edges.value) <= 0.4,
     yes="A sparse circuit keeps most of the accuracy.",
-    no="The circuits are either too inaccurate or not sparse enough.",
+    no="The circuits lose too much accuracy."
+    if kept_only.value < 0.85
+    else "The circuits are not sparse enough.",
     detail=f"They keep {relations} of the relations and {edges} of the layer-edges.",
 )
 agreement = Estimate(circuits.overlap(*found.values()) if len(found) > 1 else float("nan"))
@@ -167,7 +169,7 @@ gentle = pd.DataFrame(map(separated, models), results.index, ["clean", "fields s
 # %% tags=["hide-input"]
 chapter.table(gentle, digits=4)
 lost = stats.mean(gentle["clean"] - gentle["fields separated"])
-chapter.say("separated", f"Separating the fields lowers exact accuracy by {lost}.")
+chapter.say("separated", f"The exact accuracy lost by separating the fields is {lost}.")
 
 # %% [markdown]
 # ## Do the thresholds matter?

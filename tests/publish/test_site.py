@@ -148,13 +148,13 @@ def test_the_digit_presets_show_the_papers_point(lab):
     page = lab("digits")
     readings = page.locator("#queries tr", has_text="probe").locator("td").all_inner_texts()
     model, probe = circuitbook.load("digits/main"), page.evaluate("LAB_DATA.probe")
-    tokens = digits.encode(np.array([[917, 3, 1], [212, 3, 1]])).inputs
+    tokens = digits.encode(np.array([[917, 7, 1], [212, 7, 1]])).inputs
     states = model.run(tokens, record=["resid_post"])["resid_post", probe["layer"]][:, D_ONES]
     source, donor = states.numpy() @ probe["weights"] + probe["bias"]
     assert list(map(float, readings)) == pytest.approx([source, donor], abs=0.51)
     assert source > donor
-    assert "02, the source’s answer" in page.inner_text("#answer")
-    for preset, text in (("Another B", "02, the source’s"), ("Another D", "00, the donor’s")):
+    assert "05, the source’s answer" in page.inner_text("#answer")
+    for preset, text in (("Another B", "05, the source’s"), ("Another D", "00, the donor’s")):
         page.get_by_role("button", name=preset, exact=True).click()
         assert text in page.inner_text("#answer")
 
@@ -166,7 +166,7 @@ def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
     for key in ["Tab", *["ArrowRight"] * model.config.n_layers, "Space"]:
         page.keyboard.press(key)
     cut = BlockEdge(D_ONES, OUTPUTS, range(model.config.n_layers))
-    prompt = digits.encode(digits.parse_prompt("N917 B3 D1")).prompts
+    prompt = digits.encode(digits.parse_prompt("N917 B7 D1")).prompts
     tokens = torch.cat([prompt, model.generate(prompt, 2, [cut])[:, :1]], 1)
     chance, token = model(tokens, [cut])[0, -1].softmax(-1).max(0)
     assert page.locator(".chance").nth(3).inner_text() == f"{token} {chance:.1%}"
@@ -226,7 +226,7 @@ def test_input_as_people_type_it(lab):
         page.fill("#source-n", typed)
         assert (
             page.locator("#queries tr", has_text="Quotient").locator("td").first.inner_text()
-            == "85"
+            == "36"
         )
 
 
@@ -235,7 +235,7 @@ MISTAKES = {
         ("source-n", "1000", "N must be a whole number from 0 to 999"),
         ("source-n", "", "N must be"),
         ("source-b", "2.5", "B must be"),
-        ("donor-d", "9", "from 0 to 5 for 212 in base 3"),
+        ("donor-d", "9", "from 0 to 3 for 212 in base 7"),
         ("donor-n", "<img src=x>", "“<img src=x>”"),
     ],
     "sorting": [

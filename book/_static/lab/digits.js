@@ -82,7 +82,7 @@ function update() {
 function preset(donor, patch, cutLayers = []) {
   return () => {
     const fields = (role, [n, b, d]) => ({ [`${role}-n`]: n, [`${role}-b`]: b, [`${role}-d`]: d });
-    setFields({ ...fields("source", [917, 3, 1]), ...fields("donor", donor) });
+    setFields({ ...fields("source", [917, 7, 1]), ...fields("donor", donor) });
     setFields({ patch, reader: OUTPUTS.join(" "), head: "mean" });
     cuts.clear();
     setCut(D_ONES, OUTPUTS, cutLayers, true);
@@ -98,12 +98,12 @@ byId("mend").addEventListener("click", () => {
 });
 startLab(
   [
-    ["Donor with another N", preset([212, 3, 1], "all")],
+    ["Donor with another N", preset([212, 7, 1], "all")],
     ["Another B", preset([917, 11, 1], "all")],
-    ["Another D", preset([917, 3, 3], "all")],
-    ["Cut D_ones→O", preset([917, 3, 3], "none", LAYERS)],
-    ["Cut it in the deeper half", preset([917, 3, 3], "none", LAYERS.slice(LAYERS.length / 2))],
-    ["No intervention", preset([917, 3, 3], "none")],
+    ["Another D", preset([917, 7, 0], "all")],
+    ["Cut D_ones→O", preset([917, 7, 0], "none", LAYERS)],
+    ["Cut it in the deeper half", preset([917, 7, 0], "none", LAYERS.slice(LAYERS.length / 2))],
+    ["No intervention", preset([917, 7, 0], "none")],
   ],
   update,
 );
