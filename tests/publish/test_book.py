@@ -45,7 +45,7 @@ def test_a_source_keeps_the_books_conventions(chapter):
 
     drawn = re.findall(r'chapter\.figure\(\s*"([\w-]+)"', source)
     assert drawn == re.findall(r"\{glue:figure\} ([\w-]+)\n# ---\n# alt: ", source)
-    assert not re.search("nbval", source, re.IGNORECASE)  # no cell opts out
+    assert not re.search("nbval[-_]|raises-exception", source, re.IGNORECASE)  # no cell opts out
 
 
 def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
