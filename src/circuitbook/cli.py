@@ -175,7 +175,7 @@ def _parser() -> argparse.ArgumentParser:
         "--jobs", type=int, metavar="N", help="processes; default: one for each core"
     )
     train.add_argument(
-        "--bfloat16", action="store_true", help="faster digit models on a CPU with AVX512-BF16"
+        "--bfloat16", action="store_true", help="train faster on a CPU with AVX512-BF16"
     )
     train.add_argument(
         "--dry-run", action="store_true", help="print what would train, and its cost"

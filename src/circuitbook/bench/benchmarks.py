@@ -15,6 +15,7 @@ from circuitbook.analysis.digits import OUTPUTS, PAPER_RELATIONS, STREAMS
 from circuitbook.bench.baseline import Batch, plain_drops, plain_trainer, sorting_batch
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE
+from circuitbook.training.bfloat16 import require_support
 from circuitbook.training.cost import matmul_rate
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import CHUNK, Run
@@ -44,10 +45,16 @@ def race(
     return statistics.median(r[0] for r in rounds), statistics.median(r[1] for r in rounds)
 
 
-def _steps(recipe: Recipe, draw: Callable[[], Batch], n_steps: int, device: torch.device) -> Row:
+def _steps(
+    recipe: Recipe,
+    draw: Callable[[], Batch],
+    n_steps: int,
+    device: torch.device,
+    bfloat16: bool = False,
+) -> Row:
     """Seconds for one training step, with its data and its optimiser."""
     n_steps = CHUNK if device.type == "cuda" else n_steps
-    run, starts = Run(recipe, 0, device), count(0, n_steps)
+    run, starts = Run(recipe, 0, device, bfloat16=bfloat16), count(0, n_steps)
     plain = plain_trainer(
         Transformer(recipe.model, recipe.task.n_tokens).to(device), recipe.training, draw
     )
@@ -64,11 +71,14 @@ def _steps(recipe: Recipe, draw: Callable[[], Batch], n_steps: int, device: torc
     return {"baseline_s": plain_s, "ours_s": ours_s}
 
 
-def sorter_step(device: torch.device, n_steps: int, **settings: int) -> Row:
+def sorter_step(device: torch.device, n_steps: int, bfloat16: bool = False, **settings: int) -> Row:
+    if bfloat16:
+        require_support(device)
     recipe = conditions("sorting/main", "laptop", None, **settings)[0].recipe
     size, vocab, length = (recipe.settings[name] for name in ("batch_size", "vocab", "length"))
-    row = _steps(recipe, partial(sorting_batch, size, vocab, length, device), n_steps, device)
-    if device.type == "cpu":
+    draw = partial(sorting_batch, size, vocab, length, device)
+    row = _steps(recipe, draw, n_steps, device, bfloat16)
+    if device.type == "cpu" and not bfloat16:
         row["matmul_share"] = folded_flops(recipe) / row["ours_s"] / matmul_rate()
     return row
 
@@ -127,9 +137,14 @@ def circuit_search(device: torch.device) -> Row:
     return {"baseline_s": plain_s * len(tried) / len(sample), "ours_s": ours_s}
 
 
-BENCHMARKS: dict[str, Callable[[torch.device], Row]] = {
+BENCHMARKS: dict[str, Callable[..., Row]] = {
     "sorter-step": partial(sorter_step, n_steps=10),
     "sorter-step-paper-size": partial(sorter_step, n_steps=4, vocab=256, length=16, d_model=64),
     "digits-step": digits_step,
     "circuit-search": circuit_search,
 }
+ON_REQUEST = {
+    f"{name}-bfloat16": partial(BENCHMARKS[name], bfloat16=True)
+    for name in ("sorter-step", "sorter-step-paper-size")
+}
+"""Run only by name, because most processors cannot."""

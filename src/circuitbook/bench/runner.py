@@ -4,17 +4,19 @@ from collections.abc import Sequence
 
 import torch
 
-from circuitbook.bench.benchmarks import BENCHMARKS, Row
+from circuitbook.bench.benchmarks import BENCHMARKS, ON_REQUEST, Row
 from circuitbook.devices import choose_device, hardware_name
 from circuitbook.parsing import unknown
 from circuitbook.training.sweep import worker_pool
 from circuitbook.training.worker import on_stream, prepare_process
 
+KNOWN = BENCHMARKS | ON_REQUEST
+
 
 def measure(name: str, device: torch.device) -> Row:
     prepare_process()
     with on_stream(device, 0):
-        row = BENCHMARKS[name](device)
+        row = KNOWN[name](device)
     return {
         "name": name,
         **row,
@@ -25,8 +27,8 @@ def measure(name: str, device: torch.device) -> Row:
 
 def run_benchmarks(names: Sequence[str], device: str) -> list[Row]:
     where = choose_device(device)
-    for name in set(names) - BENCHMARKS.keys():
-        raise unknown("benchmark", name, BENCHMARKS)
+    for name in set(names) - KNOWN.keys():
+        raise unknown("benchmark", name, KNOWN)
     with worker_pool(1) as pool:
         return [pool.submit(measure, name, where).result() for name in names or BENCHMARKS]
 

@@ -4,13 +4,15 @@ As on a GPU, the weights and the optimiser's state stay in float32.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from circuitbook.hooks import Tokens
+from circuitbook.training.folded import Gradients
+from circuitbook.training.kernel import Kernel, covers
 from circuitbook.training.prefix_tree import prefix_tree, tree_loss
 from circuitbook.training.step import Losses, Stepper
 
@@ -28,7 +30,17 @@ def _compiled_loss() -> Callable[..., tuple[Tensor, Losses]]:
 
 
 class Bfloat16Stepper(Stepper):
+    """Uses the C++ kernel for the models that it covers, and `torch.compile` for the rest."""
+
     in_bfloat16 = True
+
+    @cached_property
+    def kernel(self) -> Kernel | None:
+        covered = covers(self.model, self.layout)
+        return Kernel(self.model, len(self.layout.positions)) if covered else None
+
+    def gradients(self, inputs: Tokens, targets: Tokens) -> tuple[Gradients, Losses]:
+        return (self.kernel or super()).gradients(inputs, targets)
 
     def loss(self, inputs: Tokens, targets: Tokens) -> tuple[Tensor, Losses]:
         tree = prefix_tree(inputs, targets, self.layout)
