@@ -71,3 +71,8 @@ M02: ["6.1", "Here the single-stage type generalises further.", "accuracy at the
 M03: ["6.2", "Two-stage minimum-finders fail on crowded minima, and single-stage ones on duplicates.", "accuracy on crowded minima, single-stage minus two-stage", "positive", "clearly > 0, and clearly < 0 on duplicates"]
 C01: ["6.1", "Coin models rely on attention 2 to every degree.", "share of coin seeds with ablated sample accuracy between 0.1 and 0.9", "a continuum", "≥ 0.25"]
 C02: ["6.1", "Coin models that rely more on attention 2 generalise further.", "rank correlation of reliance on attention 2 with sample accuracy on the largest coin sets", "positive", "clearly > 0"]
+
+# Our own studies, which have no section and no value in either paper.
+X01: ["", "A sorter's type can be told a tenth of the way through training.", "accuracy on the later half of the seeds, of a threshold on one signal chosen on the earlier half", "", "clearly above the share of the commoner type"]
+X02: ["", "Abandoning runs at that point makes a two-stage model cheaper.", "share of training steps saved for each two-stage model, on the later half of the seeds", "", "clearly > 0, and more than abandoning as many runs at random"]
+X03: ["", "A single-stage sorter's attention 2 represents the successor, and the answer does not use it.", "R² of the gap to the successor from attention 2's output, in single-stage models", "", "≥ 0.25 and clearly above untrained models, while a donor's output changes < 5% of answers; in two-stage models it changes clearly more"]
