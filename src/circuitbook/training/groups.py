@@ -17,7 +17,7 @@ SCALES = ("laptop", "paper", "smoke")
 
 @dataclass(frozen=True)
 class Condition:
-    """One recipe of a group, and its seeds. A sweep has several; other groups have one."""
+    """One recipe of a group, and its seeds. Those of a sweep have names of their own."""
 
     name: str
     recipe: Recipe
@@ -43,6 +43,21 @@ def parent_group(name: str) -> str:
     raise unknown("group", name, catalogue())
 
 
+def _by_seed(
+    group: str,
+    recipe: Recipe,
+    seeds: Sequence[int],
+    exceptions: dict[str, dict[str, Any]],
+    settings: dict[str, Any],
+) -> list[Condition]:
+    """One population in which some seeds have a changed recipe."""
+    changes = {seed: own for named, own in exceptions.items() for seed in parse_seeds(named)}
+    members: dict[Recipe, list[int]] = {}
+    for seed in seeds:
+        members.setdefault(recipe.change(**changes.get(seed, {}) | settings), []).append(seed)
+    return [Condition(group, own, tuple(its_seeds)) for own, its_seeds in members.items()]
+
+
 def conditions(
     group: str, scale: str = "laptop", seeds: Any = None, /, **settings: Any
 ) -> Sequence[Condition]:
@@ -60,6 +75,10 @@ def conditions(
     if "groups" in common:
         return [c for name in common["groups"] for c in conditions(name, scale, seeds, **settings)]
     base, own_seeds = Recipe(task=Task.create(group.split("/")[0])), common.pop("seeds")
+    if "by_seed" in common:
+        exceptions = common.pop("by_seed")
+        chosen = parse_seeds(own_seeds if seeds is None else seeds)
+        return _by_seed(group, base.change(**common), chosen, exceptions, settings)
     result = []
     for declared in common.pop("conditions", [{}]):
         changes = {name: value for name, value in declared.items() if name != "seeds"}

@@ -1,5 +1,6 @@
 # Each group at each scale: its seeds, and the recipe settings that differ from the defaults, which
-# are the sorting paper's. `conditions` lists further changes, one recipe each. `groups` pools others.
+# are the sorting paper's. `conditions` makes a sweep, with one named recipe for each change.
+# `by_seed` changes some seeds of one population. `groups` pools others.
 
 sorting/main:
   laptop: {seeds: 0-47, vocab: 96, length: 16, d_model: 32, init_scale: 0.075, steps: 5000, batch_size: 128}
@@ -8,8 +9,18 @@ sorting/main:
     {seeds: 0-1, vocab: 20, length: 4, d_model: 24, init_scale: 0.1, steps: 500, batch_size: 64,
      warmup_steps: 20, curve_points: 4}
 
+sorting/paper-size:
+  laptop:
+    seeds: 0-7
+    steps: 20000
+    batch_size: 256
+    learning_rate: 0.02
+    by_seed: {4-7: {layer_scales: [0.02, 0.01]}}
+  paper: {seeds: 0-7}
+  smoke: {<<: *sorting-smoke, by_seed: {"1": {layer_scales: [0.2, 0.1]}}}
+
 sorting/grid:
-  laptop: {groups: [sorting/main]}
+  laptop: {groups: [sorting/main, sorting/paper-size]}
   paper:
     seeds: 0-4
     steps: 100000
@@ -23,6 +34,167 @@ sorting/grid:
       - {vocab: 1024, length: 16}
       - {vocab: 1024, length: 32}
   smoke: {<<: *sorting-smoke, seeds: 0, vocab: 22, d_model: 32}
+
+sorting/relative-scale:
+  laptop:
+    <<: &sweep
+      {seeds: 0-11, vocab: 64, length: 8, d_model: 32, steps: 2500, batch_size: 128,
+       curve_points: 4, curve_ablations: false}
+    conditions:
+      - {layer_scales: [0.03, 0.01]}
+      - {layer_scales: [0.02, 0.01]}
+      - {layer_scales: [0.013, 0.01]}
+      - {layer_scales: [0.01, 0.01]}
+      - {layer_scales: [0.01, 0.013]}
+      - {layer_scales: [0.01, 0.02]}
+      - {layer_scales: [0.01, 0.05]}
+  paper:
+    seeds: 0-99
+    conditions:
+      - {layer_scales: [0.013, 0.01]}
+      - {layer_scales: [0.012, 0.01]}
+      - {layer_scales: [0.011, 0.01]}
+      - {layer_scales: [0.01, 0.01]}
+      - {layer_scales: [0.01, 0.011]}
+      - {layer_scales: [0.01, 0.012]}
+      - {layer_scales: [0.01, 0.013]}
+  smoke:
+    <<: *sorting-smoke
+    conditions: [{layer_scales: [0.2, 0.1]}, {layer_scales: [0.1, 0.1]}, {layer_scales: [0.1, 0.2]}]
+
+sorting/common-scale:
+  laptop:
+    <<: *sweep
+    conditions: &scales
+      - {init_scale: 0.001}
+      - {init_scale: 0.01}
+      - {init_scale: 0.03}
+      - {init_scale: 0.1}
+      - {init_scale: 0.3}
+      - {init_scale: 1}
+  paper: {seeds: 0-99, conditions: *scales}
+  smoke: {<<: *sorting-smoke, conditions: [{init_scale: 0.1}, {init_scale: 0.2}]}
+
+sorting/width:
+  laptop: {<<: *sweep, conditions: [{d_model: 24}, {d_model: 32}, {d_model: 48}, {d_model: 64}]}
+  paper: {seeds: 0-69, conditions: [{d_model: 32}, {d_model: 48}, {d_model: 64}, {d_model: 80}]}
+  smoke: {<<: *sorting-smoke, conditions: [{d_model: 16}, {d_model: 24}]}
+
+sorting/vocabulary:
+  laptop:
+    <<: *sweep
+    d_model: 48
+    conditions: [{vocab: 32}, {vocab: 64}, {vocab: 128}, {vocab: 192}]
+  paper: {seeds: 0-99, conditions: [{vocab: 64}, {vocab: 128}, {vocab: 256}, {vocab: 512}]}
+  smoke: {<<: *sorting-smoke, conditions: [{vocab: 12}, {vocab: 20}]}
+
+sorting/training-length:
+  laptop:
+    <<: *sweep
+    d_model: 44
+    conditions: [{length: 4, seeds: 0-35}, {length: 6}, {length: 8}, {length: 12}, {length: 16}]
+  paper:
+    seeds: 0-49
+    conditions:
+      [{length: 4}, {length: 5}, {length: 6}, {length: 7}, {length: 8}, {length: 9}, {length: 10},
+       {length: 11}, {length: 12}, {length: 13}, {length: 14}, {length: 15}, {length: 16},
+       {length: 24}, {length: 32}, {length: 48}, {length: 64}]
+  smoke: {<<: *sorting-smoke, conditions: [{length: 3}, {length: 4}, {length: 5}]}
+
+sorting/depth:
+  laptop:
+    <<: *sweep
+    n_layers: 4
+    d_model: 36
+    conditions: &depths
+      - {layer_scales: [0.01, 0.01, 0.01, 0.01]}
+      - {layer_scales: [0.01, 0.005, 0.005, 0.005]}
+  paper: {seeds: 0-49, n_layers: 4, vocab: 128, learning_rate: 0.02, steps: 20000, conditions: *depths}
+  smoke:
+    <<: *sorting-smoke
+    n_layers: 4
+    conditions: [{layer_scales: [0.1, 0.1, 0.1, 0.1]}, {layer_scales: [0.1, 0.05, 0.05, 0.05]}]
+
+sorting/heads:
+  laptop:
+    <<: *sweep
+    seeds: 0-7
+    d_model: 48
+    conditions:
+      - {n_layers: 1, n_heads: 1}
+      - {n_layers: 1, n_heads: 2}
+      - {n_layers: 1, n_heads: 3}
+      - {n_layers: 1, n_heads: 4}
+      - {n_layers: 1, n_heads: 8}
+      - {n_layers: 2, n_heads: 1}
+      - {n_layers: 2, n_heads: 2}
+      - {n_layers: 2, n_heads: 3}
+      - {n_layers: 2, n_heads: 4}
+      - {n_layers: 2, n_heads: 8}
+      - {n_layers: 1, n_heads: 2, d_model: 96, learning_rate: 0.01}
+  paper:
+    seeds: 0-19
+    d_model: 48
+    conditions:
+      - {n_layers: 1, n_heads: 1}
+      - {n_layers: 1, n_heads: 2}
+      - {n_layers: 1, n_heads: 3}
+      - {n_layers: 1, n_heads: 4}
+      - {n_layers: 1, n_heads: 8}
+      - {n_layers: 2, n_heads: 1}
+      - {n_layers: 2, n_heads: 2}
+      - {n_layers: 2, n_heads: 3}
+      - {n_layers: 2, n_heads: 4}
+      - {n_layers: 2, n_heads: 8}
+      - {n_layers: 1, n_heads: 2, d_model: 128}
+  smoke:
+    <<: *sorting-smoke
+    seeds: 0
+    conditions:
+      - {n_layers: 1, n_heads: 1}
+      - {n_layers: 2, n_heads: 2}
+      - {n_layers: 1, n_heads: 4}
+      - {n_layers: 1, n_heads: 2, d_model: 32}
+
+minimum/main:
+  laptop: &minimum
+    {seeds: 0-23, vocab: 4096, length: 16, d_model: 16, init_scale: 0.01, steps: 6000,
+     batch_size: 256, curve_points: 4, curve_ablations: false}
+  paper: {seeds: 0-99, vocab: 4096, init_scale: 0.006}
+  smoke: &minimum-smoke {<<: *sorting-smoke, steps: 200}
+
+# The pilots behind minimum/main, which its chapter reports.
+minimum/search:
+  laptop:
+    <<: *minimum
+    seeds: 1000-1001
+    conditions:
+      - {vocab: 256, d_model: 8, init_scale: 0.006}
+      - {vocab: 256, d_model: 16, init_scale: 0.02}
+      - {vocab: 1024, d_model: 8, init_scale: 0.006}
+      - {vocab: 1024, d_model: 16, init_scale: 0.006}
+      - {vocab: 1024, d_model: 16, init_scale: 0.02}
+      - {vocab: 4096, d_model: 8, init_scale: 0.002}
+      - {vocab: 4096, d_model: 8, init_scale: 0.006}
+      - {vocab: 4096, d_model: 16, init_scale: 0.002}
+      - {vocab: 4096, d_model: 16, init_scale: 0.006}
+      - {vocab: 4096, d_model: 16, init_scale: 0.006, learning_rate: 0.01}
+      - {vocab: 4096, d_model: 16, init_scale: 0.01, seeds: 1000-1003}
+      - {vocab: 4096, d_model: 16, init_scale: 0.02}
+  paper:
+    seeds: 1000-1009
+    vocab: 4096
+    conditions:
+      [{init_scale: 0.005}, {init_scale: 0.006}, {init_scale: 0.007}, {init_scale: 0.008},
+       {init_scale: 0.009}, {init_scale: 0.01}]
+  smoke: {<<: *minimum-smoke, seeds: 1000}
+
+coins/main:
+  laptop:
+    {seeds: 0-23, vocab: 64, length: 8, d_model: 32, init_scale: 0.1, steps: 4000, batch_size: 256,
+     curve_points: 4, curve_ablations: false}
+  paper: {seeds: 0-99, length: 8, init_scale: 0.1}
+  smoke: {<<: *sorting-smoke, vocab: 8, length: 2, max_coins: 3, steps: 300}
 
 digits/main:
   paper: &digits-paper

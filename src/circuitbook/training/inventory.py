@@ -7,26 +7,26 @@ from circuitbook.training.recipe import Recipe
 from circuitbook.training.store import SHIPPED, Store, model_folders
 
 
-def _nearest_group(recipe: Recipe, known: dict[str, Recipe]) -> str:
+def _nearest_group(recipe: Recipe, known: list[tuple[str, Recipe]]) -> str:
     """The declared recipe that is most like this one, and how this one differs."""
     own = recipe.settings
-    differences = {
-        name: [f"{key}={own[key]}" for key, value in other.settings.items() if own[key] != value]
-        for name, other in known.items()
+    descriptions = (
+        [name, *(f"{key}={own[key]}" for key, value in other.settings.items() if own[key] != value)]
+        for name, other in known
         if other.task.key == recipe.task.key
-    }
-    name = min(differences, key=lambda name: len(differences[name]), default=recipe.task.key)
-    return " ".join([name, *differences.get(name, [])])
+    )
+    nearest: list[str] = min(descriptions, key=len, default=[recipe.task.key])
+    return " ".join(nearest)
 
 
 def inventory(store: Store) -> list[dict[str, str]]:
-    """A row for each recipe, and one for each file that cannot be read."""
-    known = {
-        condition.name + ("" if scale == "laptop" else f" ({scale})"): condition.recipe
+    """A row for each folder, and one for each file that cannot be read."""
+    known = [
+        (condition.name + ("" if scale == "laptop" else f" ({scale})"), condition.recipe)
         for scale in SCALES
         for group in catalogue()
         for condition in conditions(group, scale)
-    }
+    ]
     rows = []
     for place, root in (("shipped", SHIPPED), ("stored", store.root)):
         for folder, files in model_folders(root):

@@ -65,9 +65,9 @@ def load(
 ) -> TrainedModel:
     """One model of a group, by default its first. See `load_all`."""
     first, *others = conditions(group, scale, seed, **settings)
-    if others:
-        names = ", ".join(each.name for each in (first, *others))
+    if any(other.name != first.name for other in others):
+        names = ", ".join(dict.fromkeys(each.name for each in (first, *others)))
         raise ValueError(f"{group} is a sweep. Name one of its conditions: {names}")
-    if seed is not None and len(first.seeds) > 1:
+    if seed is not None and (others or len(first.seeds) > 1):
         raise ValueError(f"load takes one seed, not {seed!r}. Use load_all for several.")
     return obtain([Condition(first.name, first.recipe, first.seeds[:1])], device, store)[0]

@@ -24,8 +24,9 @@ def model_folders(root: Path) -> Iterator[tuple[Path, list[Path]]]:
 
 
 @cache
-def _shipped_folders(root: Path) -> dict[str, Path]:
-    return {read_card(files[0]).recipe.key: folder for folder, files in model_folders(root)}
+def _shipped_folders(root: Path, name: str) -> dict[str, Path]:
+    """The folders that hold a file of this name, by its recipe. A folder can mix recipes."""
+    return {read_card(file).recipe.key: file.parent for file in root.glob(f"*/{name}")}
 
 
 class Store:
@@ -54,7 +55,8 @@ class Store:
         own = self.path(recipe, seed)
         folders = [own.parent]
         if not self._fingerprint(recipe.task):
-            folders.insert(0, _shipped_folders(SHIPPED).get(recipe.key, own.parent))
+            shipped = _shipped_folders(SHIPPED / recipe.task.key, own.name)
+            folders.insert(0, shipped.get(recipe.key, own.parent))
         elif "key" in vars(type(recipe.task)):  # an inherited key would find the parent's models
             folders.append(own.parent.with_name(recipe.key))  # as older stores hold a user's task
         return next((each / own.name for each in folders if (each / own.name).exists()), None)
