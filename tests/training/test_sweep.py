@@ -7,8 +7,8 @@ import torch
 import circuitbook
 from circuitbook.devices import choose_device
 from circuitbook.training.store import Store
-from circuitbook.training.sweep import TrainingError, cohorts, train_missing
-from circuitbook.training.worker import Job
+from circuitbook.training.sweep import TrainingError, cohorts, train_missing, worker_pool
+from circuitbook.training.worker import Job, train_cohort
 from helpers import CPU, TINY, same_weights, tiny_model
 
 TRAIN = """
@@ -56,6 +56,16 @@ def test_a_failed_seed_does_not_stop_the_others(capsys):
     models = circuitbook.train(TINY, "1-2", device="cpu")
     assert capsys.readouterr().err == ""  # nothing was left to train
     assert same_weights(models[1], tiny_model(seed=2))
+
+
+def test_a_failed_seed_does_not_stop_those_that_take_turns_with_it():
+    store, jobs = Store(), [Job(TINY, seed) for seed in range(2)]
+    broken = jobs[0].file(store, ".checkpoint")
+    broken.parent.mkdir(parents=True)
+    broken.write_bytes(b"junk")
+    with worker_pool(1) as pool, pytest.raises(Exception, match="Cannot read the checkpoint"):
+        pool.submit(train_cohort, jobs, store, CPU).result()
+    assert same_weights(store.read(TINY, 1), tiny_model(seed=1))
 
 
 def test_only_runs_of_one_shape_share_a_gpu():

@@ -1,7 +1,7 @@
 """What one worker process does: train a cohort of runs into the store."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,35 +58,48 @@ def on_stream(device: torch.device, slot: int) -> AbstractContextManager[object]
     return torch.cuda.stream(stream_for(slot)) if device.type == "cuda" else nullcontext()
 
 
+def _turns(job: Job, store: Store, device: torch.device) -> Iterator[None]:
+    checkpoint, progress = job.file(store, ".checkpoint"), job.file(store, ".progress")
+    run = Run(job.recipe, job.seed, device, checkpoint, job.bfloat16)
+    yield  # so that every run of a cohort is built before any starts
+    for _ in run.chunks():
+        progress.write_text(str(run.step))
+        yield
+    write_model(run.result(), store.path(job.recipe, job.seed))
+    checkpoint.unlink(missing_ok=True)
+    progress.unlink(missing_ok=True)
+
+
 def train_cohort(
     jobs: Sequence[Job], store: Store, device: torch.device, parent: int | None = None
 ) -> None:
     """Train the jobs by turns, or stop when the `parent` process has gone.
 
-    A job that another process holds is waited for, and is not trained twice.
+    A job that another process holds is waited for, and is not trained twice. A job's error is
+    raised when the others have finished.
     """
     prepare_process()
     if device.type == "cuda" or any(job.bfloat16 for job in jobs):
         require_support(device)
         torch.compiler.reset()  # or the ninth shape in a process would go uncompiled
+    errors = []
     with ExitStack() as locks:
         active = {}
         for slot, job in enumerate(sorted(jobs, key=lambda job: job.file(store, ".lock"))):
             locks.enter_context(FileLock(job.file(store, ".lock")))
             if not store.find(job.recipe, job.seed):
-                checkpoint = job.file(store, ".checkpoint")
-                with on_stream(device, slot):
-                    run = Run(job.recipe, job.seed, device, checkpoint, job.bfloat16)
-                active[slot] = job, run, run.chunks()
+                active[slot] = _turns(job, store, device)
         while active:
             if parent is not None and os.getppid() != parent:
                 os._exit(1)
-            for slot, (job, run, chunks) in list(active.items()):
-                with on_stream(device, slot):
-                    if next(chunks, "finished") == "finished":
-                        write_model(run.result(), store.path(job.recipe, job.seed))
-                        job.file(store, ".checkpoint").unlink(missing_ok=True)
-                        job.file(store, ".progress").unlink(missing_ok=True)
-                        del active[slot]
-                    else:
-                        job.file(store, ".progress").write_text(str(run.step))
+            for slot, turns in list(active.items()):
+                try:
+                    with on_stream(device, slot):
+                        next(turns)
+                except StopIteration:
+                    del active[slot]
+                except Exception as error:
+                    errors.append(error)
+                    del active[slot]
+    if errors:
+        raise errors[0]
