@@ -31,6 +31,22 @@ parts:
       - file: book/sorting/split_hints
       - file: book/sorting/clean_up
       - file: book/sorting/value_and_gap
+  - caption: What decides the algorithm
+    chapters:
+      - file: book/sorting/steering
+      - file: book/sorting/initial_scale
+      - file: book/sorting/capacity
+      - file: book/sorting/training_length
+      - file: book/sorting/depth
+      - file: book/sorting/heads
+  - caption: Other tasks
+    chapters:
+      - file: book/sorting/minimum
+      - file: book/sorting/coins
+  - caption: Beyond the papers
+    chapters:
+      - file: book/beyond/early_type
+      - file: book/beyond/sorter_probes
   - caption: Guide
     chapters:
       - file: book/guide/rerunning

@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None  # a second group, on which to check the verdicts
+compare = "sorting/paper-size"  # a second group, on which to check the verdicts
 n_sequences = 1000
 n_events = 200
 gaps = None
@@ -171,6 +171,12 @@ chapter.score(
     no="The typical two-stage model needs attention 2 even at gap 1.",
     detail=f"{(unit >= 0.9).sum()} of {len(unit)} seeds reach 0.9.",
 )
+
+# %% [markdown]
+# ## At the paper's size
+#
+# We apply the same criteria to the `compare` group. By default that is a few
+# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
 
 # %% tags=["hide-input"]
 chapter.compare(lambda population: judge(*experiment(population)))

@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None  # a second group, on which to check the verdicts
+compare = "sorting/paper-size"  # a second group, on which to check the verdicts
 n_sequences = 1000
 n_events = 200
 gaps = None
@@ -188,6 +188,12 @@ chapter.score(
     yes="At gap 1, there are inputs on which either path can decide the answer.",
     no="At gap 1, the joint rate lies outside the range that would match the paper's.",
 )
+
+# %% [markdown]
+# ## At the paper's size
+#
+# We apply the same criteria to the `compare` group. By default that is a few
+# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
 
 
 # %% tags=["hide-input"]

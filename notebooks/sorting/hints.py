@@ -20,7 +20,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None  # a second group, on which to check the verdicts
+compare = "sorting/paper-size"  # a second group, on which to check the verdicts
 n_sequences = 1000
 lengths = None
 value = None
@@ -261,6 +261,12 @@ chapter.score(
     "training length up.",
     no="Two-stage models are not shown to have fewer candidates at every length.",
 )
+
+# %% [markdown]
+# ## At the paper's size
+#
+# We apply the same criteria to the `compare` group. By default that is a few
+# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
 
 # %% tags=["hide-input"]
 chapter.compare(lambda population: judge(*experiment(population)))

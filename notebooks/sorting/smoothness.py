@@ -21,7 +21,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None  # a second group, on which to check the verdicts
+compare = "sorting/paper-size"  # a second group, on which to check the verdicts
 n_sequences = 1000
 value = None
 shown_seed = None
@@ -143,6 +143,12 @@ chapter.score(
     no="Attention 2's scores do not break the falling trend clearly less often.",
     detail=f"In changes of direction, the same difference is {advantage(smoothness, 'turns')}.",
 )
+
+# %% [markdown]
+# ## At the paper's size
+#
+# We apply the same criteria to the `compare` group. By default that is a few
+# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
 
 # %% tags=["hide-input"]
 chapter.compare(lambda population: judge(experiment(population)))

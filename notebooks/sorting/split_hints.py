@@ -20,7 +20,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None  # a second group, on which to check the verdicts
+compare = "sorting/paper-size"  # a second group, on which to check the verdicts
 n_sequences = 1000
 value = None
 spacings = None
@@ -175,6 +175,12 @@ chapter.score(
     detail=f"The paper's own measure gives {stats.mean(shares[shares.type == TWO_STAGE].naive)}. "
     f"Single-stage models score {bias(splits, SINGLE_STAGE)} on ours.",
 )
+
+# %% [markdown]
+# ## At the paper's size
+#
+# We apply the same criteria to the `compare` group. By default that is a few
+# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
 
 
 # %% tags=["hide-input"]

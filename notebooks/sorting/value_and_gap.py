@@ -20,7 +20,7 @@ scale = "laptop"
 device = "auto"
 seeds = None
 group = "sorting/main"
-compare = None  # a second group, on which to check the verdicts
+compare = "sorting/paper-size"  # a second group, on which to check the verdicts
 n_sequences = 1000
 n_events = 200
 gaps = None
@@ -112,6 +112,12 @@ chapter.score(
     "like Figure 3b, "
     f"and {(unit.first() < 0.5).sum()} are below 0.5 in the lowest bin, like the appendix's seed.",
 )
+
+# %% [markdown]
+# ## At the paper's size
+#
+# We apply the same criteria to the `compare` group. By default that is a few
+# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
 
 
 # %% tags=["hide-input"]

@@ -54,7 +54,7 @@ def _refresh(args: argparse.Namespace) -> None:
 
 def _train(args: argparse.Namespace) -> None:
     from circuitbook.devices import choose_device
-    from circuitbook.training import sweep
+    from circuitbook.training import screening, sweep
     from circuitbook.training.groups import conditions
     from circuitbook.training.library import jobs_for
     from circuitbook.training.model_file import read_card
@@ -65,6 +65,8 @@ def _train(args: argparse.Namespace) -> None:
     cluster = {n: v for n in ("partition", "gpus", "time") if (v := getattr(args, n)) is not None}
     if cluster and not args.slurm:
         raise ValueError(f"--{next(iter(cluster))} needs --slurm")
+    if args.until_two_stage and (args.slurm or args.jobs not in (None, 1)):
+        raise ValueError("--until-two-stage trains one seed at a time, without --slurm or --jobs")
     request = Request().replace(**cluster)
     if args.slurm and args.device not in ("auto", request.device.type):
         raise ValueError("With --slurm, choose the device through --gpus")
@@ -78,6 +80,9 @@ def _train(args: argparse.Namespace) -> None:
     jobs = jobs_for(wanted, args.bfloat16)
     if args.dry_run:
         print(sweep.describe_plan(jobs, store, args.jobs))
+        return
+    if args.until_two_stage:
+        screening.report(jobs, store, choose_device(args.device))
         return
     if args.slurm:
         train_on_slurm(jobs, store, request)
@@ -179,6 +184,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     train.add_argument(
         "--dry-run", action="store_true", help="print what would train, and its cost"
+    )
+    train.add_argument(
+        "--until-two-stage",
+        action="store_true",
+        help="try the seeds in order, abandon unpromising ones early, and stop at the first "
+        "two-stage sorter",
     )
     cluster = train.add_argument_group("on a cluster")
     cluster.add_argument("--slurm", action="store_true", help="submit Slurm job arrays, and wait")

@@ -38,12 +38,44 @@ def test_differences_match_scipy():
     )
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "published"),
+    [((56, 70), (48, 80), [0.2, 0.0524, 0.3339]), ((10, 10), (0, 10), [1, 0.6075, 1])],
+)
+def test_differences_of_shares_match_newcombes_published_examples(first, second, published):
+    shares = (stats.share(outcomes(*counts)) for counts in (first, second))
+    assert bounds(stats.share_difference(*shares)) == pytest.approx(published, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "theirs"), [(False, scipy_stats.pearsonr), (True, scipy_stats.spearmanr)]
+)
+def test_correlations_match_scipy_and_resample_in_pairs(ranks, theirs):
+    x, noise = np.random.default_rng(0).normal(size=(2, 20))
+    y = np.exp(x + 0.3 * noise).round(1)
+    ours = stats.correlation([*x, np.nan], [*y, 0], ranks)
+    assert ours.value == pytest.approx(theirs(x, y).statistic)
+    assert 0.5 < ours.low < ours.value < ours.high <= 1
+
+
+def test_a_turn_is_measured_from_the_nearer_of_its_two_sides():
+    depth, p_value = stats.turning_depth(outcomes(k, 20) for k in (4, 18, 10, 6))
+    assert depth == pytest.approx(0.6)
+    assert p_value < 0.01
+    assert stats.turning_depth(outcomes(k, 20) for k in (0, 5, 5, 20)) == (0, 1)
+    # Of the 15 ways to place two successes among six seeds, only this one is as deep.
+    assert stats.turning_depth([[0, 0], [1, 1], [0, 0]])[1] == pytest.approx(1 / 15, abs=0.01)
+
+
 def test_too_little_data_is_missing_and_never_clear():
     for estimate in (
         stats.mean([]),
         stats.share([]),
         stats.difference([1, 2], []),
         stats.extreme([], max),
+        stats.correlation([1, 2], [1, 2]),
+        stats.correlation([1, 2, 3], [5, 5, 5]),
+        stats.share_difference(stats.share([1]), stats.share([])),
     ):
         assert isnan(estimate.value)
     assert stats.mean([3, np.nan]).value == 3

@@ -34,10 +34,9 @@ def verdicts(book):
 @pytest.mark.parametrize("chapter", chapter_names())
 def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
     compares = "compare" in declared_parameters(read_source(chapter))
-    second = ["-p", "compare", "sorting/grid"] if compares else []
-    assert main(["run", chapter, "-p", "scale", "smoke", *second, "--out", "my runs"]) == 0
+    assert main(["run", chapter, "-p", "scale", "smoke", "--out", "my runs"]) == 0
     outputs = list(claims.notebook_outputs(tmp_path / "my runs" / f"{chapter}.ipynb"))
-    assert ("claim,measure,sorting/grid" in str(outputs)) == compares
+    assert ("claim,measure,sorting/paper-size" in str(outputs)) == compares
     assert any("image/png" in output.get("data", ()) for output in outputs)
     assert {result.verdict for result in claims.results(tmp_path / "my runs")} == {claims.NOT_RUN}
 

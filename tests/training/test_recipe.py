@@ -69,7 +69,19 @@ def test_the_paper_scale_is_the_sorting_papers_recipe():
 def test_no_group_uses_a_pilot_seed(scale):
     for group in catalogue():
         for condition in conditions(group, scale):
-            assert all(seed < 1000 or seed == 1337 for seed in condition.seeds)
+            pilots = {seed >= 1000 and seed != 1337 for seed in condition.seeds}
+            assert pilots == {group == "minimum/search"}  # which reports pilots, and scores nothing
+
+
+def test_a_seed_keeps_its_recipe_in_a_group_that_mixes_two():
+    equal, steered = conditions("sorting/paper-size", "laptop", "3-4, 9")
+    assert (equal.seeds, equal.recipe.model.scales) == ((3, 9), (0.01, 0.01))
+    assert (steered.seeds, steered.recipe.model.scales) == ((4,), (0.02, 0.01))
+
+
+def test_sweeps_share_the_models_of_conditions_that_coincide():
+    names = "relative-scale-0.01_0.01", "common-scale-0.01", "width-32"
+    assert len({conditions(f"sorting/{name}")[0].recipe.key for name in names}) == 1
 
 
 def test_a_misspelt_group_names_the_nearest():

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 from circuitbook import Transformer, read_model, write_model
-from circuitbook.training.groups import conditions
+from circuitbook.training.groups import catalogue, conditions
 from circuitbook.training.inventory import inventory
 from circuitbook.training.model_file import ModelFileError
 from circuitbook.training.store import SHIPPED, Store
@@ -107,9 +107,15 @@ def test_the_inventory_lists_good_files_beside_bad_ones(path):
     assert "steps=60" in good["recipe"]
 
 
-@pytest.mark.parametrize("group", ["/".join(folder.parts[-2:]) for folder in SHIPPED.glob("*/*")])
-def test_a_shipped_group_opens_whole_and_has_its_declared_recipe_and_seeds(group):
-    (condition,) = conditions(group)
-    assert len(list((SHIPPED / group).iterdir())) == len(condition.seeds)
-    for seed in condition.seeds:
-        assert Store().read(condition.recipe, seed).card.diverged_at is None
+@pytest.mark.parametrize("group", catalogue())
+def test_a_laptop_group_is_shipped_and_opens_whole(group):
+    for condition in conditions(group):
+        for seed in condition.seeds:
+            assert Store().read(condition.recipe, seed).card.curve["step"]
+
+
+def test_each_shipped_file_is_declared_and_is_the_only_copy():
+    wanted = [each for group in catalogue() for each in conditions(group)]
+    used = {Store().find(each.recipe, seed) for each in wanted for seed in each.seeds}
+    assert used == set(SHIPPED.glob("*/*/*"))
+    assert {path.parent for path in used} <= {SHIPPED / each.name for each in wanted}

@@ -8,7 +8,8 @@ import pandas as pd
 from circuitbook.analysis.batches import predict
 from circuitbook.hooks import Intervention
 from circuitbook.model import Transformer
-from circuitbook.tasks import Examples, Sorting
+from circuitbook.tasks import Coins, Examples, Sorting
+from circuitbook.tasks.lists import ListTask
 from circuitbook.training.model_file import TrainedModel
 
 LONG_SEQUENCES = 128
@@ -39,6 +40,18 @@ def length_grid(task: Sorting, lengths: Iterable[int] | None = None) -> list[int
         ]
     grid = sorted({*map(int, lengths), task.length, task.vocab // 2, task.vocab})
     return [task.replace(length=k).length for k in grid]  # which checks each against the task
+
+
+def longer_lists(task: ListTask, lengths: Iterable[int] | None = None) -> list[int]:
+    """K and the given lengths, or else a spread of longer ones.
+
+    The spread ends at N/2 for sorting, at three quarters of the coins, and at 32 K for the minimum.
+    """
+    if lengths is None:
+        limits = {Sorting: task.vocab // 2, Coins: 3 * task.vocab // 4}
+        longest = max(task.length, limits.get(type(task), 32 * task.length))
+        lengths = np.geomspace(task.length, longest, 6).round()
+    return [task.replace(length=k).length for k in sorted({*map(int, lengths), task.length})]
 
 
 def by_length(model: TrainedModel, lengths: Iterable[int], n: int = 1000) -> pd.DataFrame:

@@ -121,3 +121,16 @@ def hijack(
         "both": direct & second,
     }
     return pd.DataFrame(events).groupby(["gap", "offset"], as_index=False).mean()
+
+
+def accuracy_by_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS) -> pd.DataFrame:
+    """Accuracy at the one step that must jump each gap."""
+    task = sorting_task(model.task)
+    return pd.concat(accuracy(model, cases.with_gap(task, n, gap)).assign(gap=gap) for gap in gaps)
+
+
+def accuracy_in_runs(model: TrainedModel, n: int = MIN_EVENTS) -> pd.DataFrame:
+    """Accuracy inside runs of 2, 4, 8, … consecutive values, up to the whole list."""
+    task = sorting_task(model.task)
+    runs = sorted({*(2**power for power in range(1, task.length.bit_length())), task.length})
+    return pd.concat(accuracy(model, cases.with_run(task, n, run)).assign(run=run) for run in runs)

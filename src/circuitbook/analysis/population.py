@@ -7,14 +7,25 @@ from typing import Any, Self
 import pandas as pd
 
 from circuitbook.analysis.batches import predict
+from circuitbook.analysis.statistics import share
 from circuitbook.interventions import RemoveAttention
 from circuitbook.tasks import Task
 from circuitbook.training.model_file import TrainedModel
+from circuitbook.training.outcomes import (
+    DIVERGED,
+    LEARNED_ACCURACY,
+    NOT_LEARNED,
+    SINGLE_STAGE,
+    TWO_STAGE,
+    TWO_STAGE_ACCURACY,
+    TYPES,
+    outcome,
+)
 
-TWO_STAGE, SINGLE_STAGE = TYPES = ("two-stage", "single-stage")
-NOT_LEARNED, DIVERGED = "not learned", "diverged"
-LEARNED_ACCURACY = 0.95
-TWO_STAGE_ACCURACY = 0.5
+__all__ = [
+    "DIVERGED", "LEARNED_ACCURACY", "NOT_LEARNED", "SINGLE_STAGE", "TWO_STAGE",
+    "TWO_STAGE_ACCURACY", "TYPES", "Population", "classify", "over_models",
+]  # fmt: skip
 
 
 def classify(model: TrainedModel, n: int = 1000) -> dict[str, Any]:
@@ -26,14 +37,9 @@ def classify(model: TrainedModel, n: int = 1000) -> dict[str, Any]:
     later = [RemoveAttention(layer) for layer in range(1, model.config.n_layers)]
     clean = examples.accuracy(predict(model, examples))
     ablated = examples.accuracy(predict(model, examples, later)) if later else clean
-    if model.card.diverged_at is not None:
-        kind = DIVERGED
-    elif clean["sample_accuracy"] < LEARNED_ACCURACY:
-        kind = NOT_LEARNED
-    else:
-        kind = TWO_STAGE if ablated["sample_accuracy"] <= TWO_STAGE_ACCURACY else SINGLE_STAGE
+    diverged = model.card.diverged_at is not None
     return {
-        "type": kind,
+        "type": outcome(clean["sample_accuracy"], ablated["sample_accuracy"], diverged),
         "own_accuracy": clean["sample_accuracy"],
         "ablated_accuracy": ablated["sample_accuracy"],
         "ablated_token_accuracy": ablated["token_accuracy"],
@@ -42,7 +48,7 @@ def classify(model: TrainedModel, n: int = 1000) -> dict[str, Any]:
 
 def _labels(model: TrainedModel) -> dict[str, Any]:
     settings, scales = model.card.recipe.settings, model.config.scales
-    names = ("vocab", "length", "d_model", "n_layers", "n_heads", "init_scale")
+    names = ("vocab", "length", "d_model", "n_layers", "n_heads", "init_scale", "learning_rate")
     labels = {name: settings[name] for name in names if name in settings}
     return {"seed": model.seed, **labels, "delta": round(scales[-1] - scales[0], 12)}
 
@@ -91,6 +97,14 @@ class Population:
     @property
     def learned(self) -> Self:
         return self.of_type(*TYPES)
+
+    def shares(self, *by: str) -> pd.DataFrame:
+        """For each setting, the count of each outcome, and the two-stage share of the learned."""
+        kinds = self.table.groupby(list(by))["type"]
+        outcomes = [*TYPES, NOT_LEARNED, DIVERGED]
+        counts = kinds.value_counts().unstack(fill_value=0).reindex(columns=outcomes, fill_value=0)
+        counts["two-stage share"] = [share(own[own.isin(TYPES)] == TWO_STAGE) for _, own in kinds]
+        return counts
 
     def example(self, kind: str, seed: int | None = None) -> TrainedModel | None:
         """The model to draw for a type: `seed` if it is of that type, else the lowest seed."""

@@ -1,8 +1,8 @@
 """Estimates over seeds, with 95% intervals. What cannot be estimated is NaN, never zero."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from math import isnan, nan
+from math import hypot, isnan, nan
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,14 @@ def _present(values: ArrayLike) -> Values:
     return np.compress(~np.isnan(array), array)
 
 
-def _bootstrap(statistic: Callable[..., Any], *samples: Values) -> Estimate:
+def _bootstrap(statistic: Callable[..., Any], *samples: Values, together: bool = False) -> Estimate:
     smallest = min(map(len, samples))
     if smallest < 2:
         return Estimate(float(statistic(*samples, axis=-1)) if smallest else nan)
     rng, draws = np.random.default_rng(SEED), []
     for _ in range(10):  # in parts, to bound memory with many seeds
-        resampled = (s[rng.integers(len(s), size=(RESAMPLES // 10, len(s)))] for s in samples)
+        picks = [rng.integers(len(s), size=(RESAMPLES // 10, len(s))) for s in samples]
+        resampled = (s[picks[0] if together else p] for s, p in zip(samples, picks, strict=True))
         draws.append(statistic(*resampled, axis=-1))
     defined = _present(np.concatenate(draws))
     interval = np.percentile(defined, [2.5, 97.5]) if len(defined) else (nan, nan)
@@ -79,6 +80,26 @@ def ratio(first: ArrayLike, second: ArrayLike) -> Estimate:
     )
 
 
+def paired(statistic: Callable[..., Any], *columns: Values) -> Estimate:
+    """``statistic(*columns, axis)``, where the columns describe the same seeds."""
+    return _bootstrap(statistic, *columns, together=True)
+
+
+def correlation(x: ArrayLike, y: ArrayLike, ranks: bool = False) -> Estimate:
+    """Pearson's correlation, or Spearman's with `ranks`. It needs at least three pairs."""
+
+    def statistic(a: Values, b: Values, axis: int) -> Any:
+        a, b = (stats.rankdata(v, axis=axis) if ranks else v for v in (a, b))
+        varies = (np.ptp(a, axis) > 0) & (np.ptp(b, axis) > 0)
+        a, b = (v - v.mean(axis, keepdims=True) for v in (a, b))
+        spread = np.sqrt((a * a).sum(axis) * (b * b).sum(axis))
+        return (a * b).sum(axis) / np.where(varies, spread, nan)
+
+    pairs = np.array([x, y], dtype=float)
+    pairs = pairs[:, ~np.isnan(pairs).any(0)]
+    return paired(statistic, *pairs) if pairs.shape[1] > 2 else Estimate(nan)
+
+
 def share(outcomes: ArrayLike) -> Estimate:
     """The share of true outcomes, with Wilson's interval."""
     present = _present(outcomes)
@@ -86,6 +107,38 @@ def share(outcomes: ArrayLike) -> Estimate:
         return Estimate(nan)
     interval = stats.binomtest(int(present.sum()), len(present)).proportion_ci(method="wilson")
     return Estimate(float(present.mean()), float(interval.low), float(interval.high))
+
+
+def share_difference(first: Estimate, second: Estimate) -> Estimate:
+    """The difference between two results of `share`, with Newcombe's interval."""
+    value = first.value - second.value
+    below = hypot(first.value - first.low, second.high - second.value)
+    above = hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value, value - below, value + above)
+
+
+def turning_depth(groups: Iterable[ArrayLike], permutations: int = 10_000) -> tuple[float, float]:
+    """The depth of the largest interior peak or dip in the groups' means, and its p-value.
+
+    A peak's depth is its height above the higher of the lowest points on its two sides. The
+    p-value comes from shuffling the outcomes among the groups.
+    """
+    samples = [sample for sample in map(_present, groups) if len(sample)]
+    if len(samples) < 3:
+        return nan, nan
+    sizes = np.array([len(sample) for sample in samples])
+
+    def depth(outcomes: Values) -> Values:
+        means = np.add.reduceat(outcomes, np.cumsum(sizes) - sizes, axis=-1) / sizes
+        both = np.stack([means, -means])
+        left = np.minimum.accumulate(both, -1)
+        right = np.minimum.accumulate(both[..., ::-1], -1)[..., ::-1]
+        return np.asarray((both - np.maximum(left, right)).max(axis=(0, -1)))
+
+    pooled = np.concatenate(samples)
+    shuffled = np.random.default_rng(SEED).permuted(np.tile(pooled, (permutations, 1)), axis=1)
+    observed = float(depth(pooled))
+    return observed, (1 + int((depth(shuffled) >= observed - 1e-12).sum())) / (1 + permutations)
 
 
 def slopes(frame: pd.DataFrame, x: str, y: str) -> pd.Series:

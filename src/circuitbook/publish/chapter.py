@@ -1,9 +1,9 @@
 """A running chapter: its checked parameters, its models, and what it hands to the page."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import redirect_stderr
-from dataclasses import astuple, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import product
 from math import isnan
 from typing import Any
@@ -33,6 +33,26 @@ UNMEASURABLE = "This run has too few models or events of a kind that the measure
 MET = {True: "met", False: "not met"}
 
 
+@dataclass(frozen=True)
+class Sweep:
+    group: str
+    conditions: Sequence[Condition]
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [condition.recipe for condition in self.conditions]
+
+
+def if_measured(fact: bool, *basis: Estimate) -> bool | None:
+    """A fact for `Chapter.answer`, or None if the run could not measure what it rests on."""
+    return None if any(isnan(estimate.value) for estimate in basis) else bool(fact)
+
+
+def each(setting: str, values: Iterable[Any] | None) -> list[dict[str, Any]]:
+    """The changes that sweep one setting, for `Chapter.plan`."""
+    return [{setting: value} for value in dict.fromkeys(values or ())]
+
+
 class Chapter:
     """Made in the cell after the parameters, from the notebook's ``globals()``."""
 
@@ -40,6 +60,7 @@ class Chapter:
         self.settings, self.recipe_changes, self.changes = read_notebook_parameters(namespace)
         choose_device(self.settings.device)
         self.verdicts: Verdicts = {}
+        self._elsewhere: list[str] = []
         style.use()
 
     def _conditions(self, group: str) -> Sequence[Condition]:
@@ -55,14 +76,15 @@ class Chapter:
                 raise ValueError("This chapter needs length to be at least 2")
 
     def recipe(self, task: str = "sorting", min_layers: int = 1) -> Recipe:
-        """The one recipe of `group`, against which to check settings before anything trains."""
+        """The recipe of `group`, against which to check settings before anything trains."""
         wanted = self._conditions(self.settings.group)
-        if len({condition.recipe for condition in wanted}) > 1:
-            names = ", ".join(condition.name for condition in wanted)
+        if len({condition.name for condition in wanted}) > 1:
+            names = ", ".join(dict.fromkeys(condition.name for condition in wanted))
             raise ValueError(f"This chapter studies one recipe. Set group to one of: {names}")
         self._check(wanted, task, min_layers)
-        if self.settings.shown_seed not in (None, *wanted[0].seeds):
-            raise ValueError(f"shown_seed must be among {format_ranges(wanted[0].seeds)}")
+        seeds = [seed for condition in wanted for seed in condition.seeds]
+        if self.settings.shown_seed not in (None, *seeds):
+            raise ValueError(f"shown_seed must be among {format_ranges(seeds)}")
         if self.settings.compare:
             second = conditions(self.settings.compare, self.settings.scale)
             self._check(second, task, min_layers)
@@ -115,6 +137,44 @@ class Chapter:
             ]
         return self._classify(self._load(settings.group, wanted))
 
+    def plan(
+        self,
+        group: str,
+        changes: Iterable[dict[str, Any]] = (),
+        task: str = "sorting",
+        min_layers: int = 2,
+    ) -> Sweep:
+        """A sweep, checked but not yet trained. Any `changes` replace its own conditions."""
+        wanted = self._conditions(group)
+        if "init_scale" in self.recipe_changes and wanted[0].recipe.model.layer_scales:
+            raise ValueError(f"{group} sets each layer's scale, so init_scale cannot be set")
+        usual = min(wanted, key=lambda condition: len(condition.seeds))
+        recipes = [usual.recipe.change(**own) for own in changes]
+        if len(recipes) == 1:
+            raise ValueError(f"{group} is a sweep, and needs at least two values to compare")
+        declared = {condition.recipe: condition for condition in wanted}
+        wanted = [declared.get(own, replace(usual, recipe=own)) for own in recipes] or wanted
+        self._check(wanted, task, min_layers)
+        return Sweep(group, wanted)
+
+    def steering_plan(self) -> Sweep:
+        """The sweep over Δ, or over `deltas` and 0. A positive Δ is added to the second layer."""
+        group, deltas = "sorting/relative-scale", self.settings.deltas
+        base = self._conditions(group)[0].recipe.model.init_scale
+        scales = [
+            (round(base + max(0, -delta), 12), round(base + max(0, delta), 12))
+            for delta in (sorted({0, *deltas}) if deltas else ())
+        ]
+        return self.plan(group, each("layer_scales", scales))
+
+    def sweep(self, plan: Sweep) -> Population:
+        """The classified models of a `plan`."""
+        return self._classify(self._load(plan.group, plan.conditions))
+
+    def reference(self, group: str) -> Population:
+        """Another group as it is declared, whatever this run's seeds and recipe settings."""
+        return self._classify(self._load(group, conditions(group, self.settings.scale)))
+
     def glue(self, **values: object) -> None:
         """Hand numbers and phrases to the prose, which asks for them with ``{glue:text}``."""
         for name, value in values.items():
@@ -153,8 +213,11 @@ class Chapter:
         )
         glue(claim, outputs.verdict(result))
 
-    def answer(self, *parts: tuple[str | bool, str, str]) -> None:
-        """Close the chapter. A part is claims or a fact, then what to say if so, and if not."""
+    def answer(self, *parts: tuple[str | bool | None, str, str]) -> None:
+        """Close the chapter. A part is claims or a fact, then what to say if so, and if not.
+
+        A fact of None, as from `if_measured`, is left out.
+        """
 
         def sentence(basis: str | bool, yes: str, no: str) -> str:
             if not isinstance(basis, str):
@@ -165,19 +228,29 @@ class Chapter:
                 return no
             return f"This run could not measure {', '.join(unmeasured)}." if unmeasured else yes
 
-        self.say("answer", " ".join(sentence(*part) for part in parts))
+        sentences = [sentence(basis, *texts) for basis, *texts in parts if basis is not None]
+        self.say("answer", " ".join([*sentences, *self._elsewhere]))
+
+    def _note_differences(self, where: str, verdicts: Verdicts) -> None:
+        """Keep, for the answer, the criteria that come out the other way on other models."""
+        changes = [
+            f"{id} is {MET[bool(holds)]}"
+            for id, (measured, holds) in verdicts.items()
+            if not isnan(measured.value) and bool(holds) != self.verdicts[id][1]
+        ]
+        if changes:
+            self._elsewhere.append(f"{where}, however, {' and '.join(changes)}.")
 
     def compare(self, judge: Callable[[Population], Verdicts]) -> None:
         """Apply the chapter's criteria to the `compare` group, if any, and say which it meets."""
         other = self.settings.compare
-        own, changed = (
-            self._conditions(self.settings.group)[0],
-            self.recipe_changes or self.settings.seeds,
-        )
-        if not other or changed or {c.recipe for c in self._conditions(other)} == {own.recipe}:
+        if not other or self.recipe_changes or self.settings.seeds:
             return
-        rows = []
-        for id, (measured, holds) in judge(self.population(other)).items():
+        if self._conditions(other) == self._conditions(self.settings.group):
+            return
+        rows, verdicts = [], judge(self.population(other))
+        self._note_differences(f"On {other}", verdicts)
+        for id, (measured, holds) in verdicts.items():
             outcome = "not measurable" if isnan(measured.value) else MET[bool(holds)]
             rows.append((id, claims.all_claims()[id].measure, measured, outcome))
         self.table(pd.DataFrame(rows, columns=["claim", "measure", other, "criterion"]))
@@ -186,12 +259,12 @@ class Chapter:
 
     def by_shape(self, frame: pd.DataFrame, judge: Callable[[pd.DataFrame], Verdicts]) -> None:
         """Apply the chapter's criteria to each vocabulary and length of a grid."""
-        rows = [
-            {"N": vocab, "K": length, "two-stage models": len(own)}
-            | {
-                id: f"{measured}, {MET[bool(holds)]}"
-                for id, (measured, holds) in judge(own).items()
+        rows = []
+        for (vocab, length), own in frame.groupby(["vocab", "length"]):
+            verdicts = judge(own)
+            self._note_differences(f"At N = {vocab} and K = {length}", verdicts)
+            outcomes = {
+                id: f"{value}, {MET[bool(holds)]}" for id, (value, holds) in verdicts.items()
             }
-            for (vocab, length), own in frame.groupby(["vocab", "length"])
-        ]
+            rows.append({"N": vocab, "K": length, "two-stage models": len(own)} | outcomes)
         self.table(pd.DataFrame(rows))

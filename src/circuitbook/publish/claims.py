@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 MIME_TYPE = "application/vnd.circuitbook.verdict+json"
 REPRODUCED, NOT_REPRODUCED, NOT_RUN = "reproduced", "not reproduced", "not run"
+OWN_STUDIES = "X"
 
 
 class Claim(BaseModel):
@@ -85,8 +86,10 @@ def as_rows(found: list[Result]) -> list[dict[str, Any]]:
     return [all_claims()[r.id].model_dump() | r.model_dump(mode="json") for r in found]
 
 
-def badge(verdict: str) -> str:
-    return f"<span class='badge-verdict {verdict.replace(' ', '-')}'>{escape(verdict)}</span>"
+def badge(verdict: str, id: str = "") -> str:
+    """A study of our own has nothing to reproduce, so its badge has another word."""
+    text = verdict.replace(REPRODUCED, "supported") if id.startswith(OWN_STUDIES) else verdict
+    return f"<span class='badge-verdict {verdict.replace(' ', '-')}'>{escape(text)}</span>"
 
 
 def card_html(result: Result, heading_html: str, **more: str) -> str:
@@ -104,6 +107,7 @@ def card_html(result: Result, heading_html: str, **more: str) -> str:
         f"<dt>{name}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items() if fact
     )
     return (
-        f"<div class='verdict' id='{result.id}'><p><b>{result.id}</b> {badge(result.verdict)} "
+        f"<div class='verdict' id='{result.id}'><p><b>{result.id}</b> "
+        f"{badge(result.verdict, result.id)} "
         f"{heading_html}</p><dl>{listed}</dl></div>"
     )

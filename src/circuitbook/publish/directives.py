@@ -37,7 +37,8 @@ class Scorecard(_FromChapters):
         for result in self.results():
             claim = claims.all_claims()[result.id]
             evidence = self.link(result.chapter, result.id, "Evidence") if result.chapter else ""
-            heading = f"{escape(claim.statement)} (§{claim.section}) {evidence}"
+            section = f"(§{claim.section})" if claim.section else ""
+            heading = f"{escape(claim.statement)} {section} {evidence}"
             cards.append(claims.card_html(result, heading, Finding=result.finding))
         return [nodes.raw("", "\n".join(cards), format="html")]
 
@@ -51,7 +52,8 @@ class Tally(_FromChapters):
             if ids := [result.id for result in results if result.verdict == verdict]:
                 links = " ".join(self.link("scorecard", id, id) for id in ids)
                 count = f"<b>{len(ids)} of {len(results)}:</b>"
-                lines.append(f"<p class='tally'>{claims.badge(verdict)} {count} {links}</p>")
+                badge = claims.badge(verdict, ids[0])
+                lines.append(f"<p class='tally'>{badge} {count} {links}</p>")
         return [nodes.raw("", "\n".join(lines), format="html")]
 
 

@@ -8,13 +8,25 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from circuitbook.config import ModelConfig
-from circuitbook.parsing import AnyCase, Bool, Checked, Int, Ints, Seed, format_ranges, unknown
+from circuitbook.parsing import (
+    AnyCase,
+    Bool,
+    Checked,
+    Float,
+    Int,
+    Ints,
+    Listed,
+    Seed,
+    format_ranges,
+    unknown,
+)
 from circuitbook.tasks import Coins, Digits
 from circuitbook.training.recipe import Training
 
 RECIPE_SETTINGS = frozenset(
     name for part in (Coins, Digits, ModelConfig, Training) for name in part.model_fields
 )
+Floats = Annotated[tuple[Float, ...], Listed]
 Word = Annotated[str, AnyCase]
 
 
@@ -30,6 +42,9 @@ class Settings(Checked):
     n_events: Int = Field(default=200, ge=200, le=5_000)
     lengths: Ints | None = None
     vocabs: Ints | None = Field(default=None, max_length=16)
+    widths: Ints | None = Field(default=None, max_length=16)
+    scales: Floats | None = Field(default=None, min_length=1, max_length=16)
+    deltas: Floats | None = Field(default=None, min_length=1, max_length=16)
     gaps: Ints | None = Field(default=None, max_length=24)
     offsets: Ints | None = Field(default=None, max_length=32)
     spacings: Ints | None = Field(default=None, max_length=6)
@@ -58,6 +73,13 @@ def read_parameters(
     return Settings().replace(**own), recipe
 
 
+def _as_typed(value: Any) -> str:
+    if not isinstance(value, tuple):
+        return str(value)
+    whole = all(isinstance(item, int) for item in value)
+    return format_ranges(value) if whole else ", ".join(f"{item:g}" for item in value)
+
+
 def read_notebook_parameters(namespace: Mapping[str, Any]) -> tuple[Settings, dict[str, Any], str]:
     """`read_parameters` inside a kernel, and a description of those that papermill changed.
 
@@ -75,9 +97,5 @@ def read_notebook_parameters(namespace: Mapping[str, Any]) -> tuple[Settings, di
     values = {name: namespace[name] for name in (*declared, *injected)}
     settings, recipe = read_parameters(values, declared)
     given = settings.model_dump(exclude={"scale", "device"}, exclude_unset=True) | recipe
-    changes = (
-        f"{name} = {format_ranges(value) if isinstance(value, tuple) else value}"
-        for name, value in given.items()
-        if name in injected
-    )
+    changes = (f"{name} = {_as_typed(value)}" for name, value in given.items() if name in injected)
     return settings, recipe, ", ".join(changes)

@@ -70,3 +70,24 @@ def with_run(task: Sorting, n: int, run: int) -> Examples:
 def consecutive(task: Sorting, n: int) -> Examples:
     """Shuffled runs that fill the whole list, with every step scored."""
     return task.encode(with_run(task, n, task.length).inputs[:, : task.length].numpy())
+
+
+def moved_successor(task: Sorting, n: int) -> tuple[Examples, Examples]:
+    """Pairs of lists that differ in one value, and the step that writes it, which alone is scored.
+
+    The value moves between its two neighbours, so the step has the same history in both lists.
+    """
+    if task.length < 3 or task.vocab <= task.length:
+        raise ValueError("Moving a successor needs K of at least 3, and N above K")
+    rng, rows = stream(TEST, 0, 0, 0, 1), np.arange(n)
+    # Draw one value more than a list holds. Each list then lacks one of two neighbours.
+    values = np.sort(distinct(n, task.length + 1, task.vocab, rng), axis=1)
+    step, order = rng.integers(1, task.length, n), rng.random((n, task.length)).argsort(1)
+    side, pair = rng.integers(2, size=n), []
+    for lacks in (step + side, step + 1 - side):
+        kept = values[np.arange(task.length + 1) != lacks[:, None]].reshape(n, -1)
+        examples = task.encode(np.take_along_axis(kept, order, 1))
+        targets = torch.full_like(examples.targets, IGNORE)
+        targets[rows, step] = examples.targets[rows, step]
+        pair.append(Examples(examples.inputs, targets))
+    return pair[0], pair[1]

@@ -40,7 +40,9 @@ class Bfloat16Stepper(Stepper):
         return Kernel(self.model, len(self.layout.positions)) if covered else None
 
     def gradients(self, inputs: Tokens, targets: Tokens) -> tuple[Gradients, Losses]:
-        return (self.kernel or super()).gradients(inputs, targets)
+        if self.kernel:
+            return self.kernel.gradients(inputs, targets)
+        return super().gradients(inputs, targets)
 
     def loss(self, inputs: Tokens, targets: Tokens) -> tuple[Tensor, Losses]:
         tree = prefix_tree(inputs, targets, self.layout)
