@@ -19,7 +19,7 @@
 scale = "laptop"
 device = "auto"
 seeds = None
-group = "sorting/grid"
+group = "sorting/all-shapes"
 vocabs = None
 lengths = None
 n_sequences = 1000

@@ -79,6 +79,12 @@ def test_a_seed_keeps_its_recipe_in_a_group_that_mixes_two():
     assert (steered.seeds, steered.recipe.model.scales) == ((4,), (0.02, 0.01))
 
 
+def test_a_pool_retrains_only_its_first_group():
+    assert conditions("sorting/grid") == conditions("sorting/main")
+    assert len(conditions("sorting/all-shapes")) == 3
+    assert conditions("sorting/all-shapes", "laptop", 9) == conditions("sorting/main", "laptop", 9)
+
+
 def test_sweeps_share_the_models_of_conditions_that_coincide():
     names = "relative-scale-0.01_0.01", "common-scale-0.01", "width-32"
     assert len({conditions(f"sorting/{name}")[0].recipe.key for name in names}) == 1

@@ -73,7 +73,9 @@ def conditions(
 
     common = dict(catalogue()[group][scale])
     if "groups" in common:
-        return [c for name in common["groups"] for c in conditions(name, scale, seeds, **settings)]
+        # Only the first is trained anew: the later ones can cost twenty times as much.
+        pooled = common["groups"][:1] if settings or seeds is not None else common["groups"]
+        return [c for name in pooled for c in conditions(name, scale, seeds, **settings)]
     base, own_seeds = Recipe(task=Task.create(group.split("/")[0])), common.pop("seeds")
     if "by_seed" in common:
         exceptions = common.pop("by_seed")

@@ -20,7 +20,7 @@ sorting/paper-size:
   smoke: {<<: *sorting-smoke, by_seed: {"1": {layer_scales: [0.2, 0.1]}}}
 
 sorting/grid:
-  laptop: {groups: [sorting/main, sorting/paper-size]}
+  laptop: {groups: [sorting/main]}
   paper:
     seeds: 0-4
     steps: 100000
@@ -34,6 +34,11 @@ sorting/grid:
       - {vocab: 1024, length: 16}
       - {vocab: 1024, length: 32}
   smoke: {<<: *sorting-smoke, seeds: 0, vocab: 22, d_model: 32}
+
+sorting/all-shapes:
+  laptop: {groups: [sorting/main, sorting/paper-size]}
+  paper: {groups: [sorting/grid]}
+  smoke: {groups: [sorting/grid]}
 
 sorting/relative-scale:
   laptop:
