@@ -23,9 +23,11 @@ from circuitbook.interventions import (
     ForceAttention,
     Freeze,
     PatchKeyValue,
+    PatchStream,
     RemoveAttention,
     RemoveHead,
     Replace,
+    SetStream,
     attn,
     mlp,
 )
@@ -201,5 +203,41 @@ KEY = torch.tensor([[0]])
     ],
 )
 def test_an_intervention_that_cannot_take_effect_is_an_error(micro, edits, cause):
+    with pytest.raises(ValueError, match=cause):
+        micro(TOKENS, edits)
+
+
+def test_setting_a_stream_changes_what_later_layers_read(micro):
+    # Layer 1 then sees (+, -, -), so its means are those of the clean layer 0.
+    edit = SetStream(0, 1, -2 * E0.view(1, 1, 4))
+    assert readout(micro, [edit]) == [3.75, -2 + 1 / 2 + BIAS, -0.175 + 1 / 5 + BIAS]
+    assert readout(micro, [SetStream(1, 1, 7 * E0.view(1, 1, 4))]) == [3.75, 7, -0.05 + 5 / 7]
+
+
+def test_a_projection_limits_the_change_to_its_subspace(micro):
+    first_two = torch.diag(torch.tensor([1.0, 1, 0, 0]))
+    edit = SetStream(0, [0, 2], torch.zeros(1, 2, 4), projection=first_two)
+    stream = micro.run(TOKENS, [edit], record=["resid_post"])["resid_post", 0][0]
+    assert stream[:, 0].tolist() == pytest.approx([0, 0.125, 0])
+    assert stream[:, 2].tolist() == pytest.approx([2.625, 0.125, -0.175])
+
+
+def test_patching_a_stream_takes_the_donors(micro):
+    # The donor (+, +, +) holds 2.625 everywhere after layer 0, so layer 1 sees (+, +, +).
+    edit = PatchStream(0, 2, torch.zeros_like(TOKENS))
+    assert readout(micro, [edit]) == [3.75, 1.25, 3.75]
+
+
+@pytest.mark.parametrize(
+    ("edits", "cause"),
+    [
+        ([SetStream(2, 0, torch.zeros(1, 1, 4))], "no layer 2"),
+        ([SetStream(0, [0, 1], torch.zeros(1, 1, 4))], "value of shape"),
+        ([SetStream(0, 0, torch.zeros(1, 1, 4), projection=torch.eye(3))], "projection of shape"),
+        ([PatchStream(0, 2, TOKENS[:, :2])], "donor for each example"),
+        ([PatchStream(0, 2, TOKENS), Drop(attn(0))], "no separate"),
+    ],
+)
+def test_a_stream_edit_that_cannot_work_is_refused(micro, edits, cause):
     with pytest.raises(ValueError, match=cause):
         micro(TOKENS, edits)

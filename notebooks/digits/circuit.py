@@ -60,8 +60,10 @@ THRESHOLDS, FRACTIONS, MAIN = circuits.THRESHOLDS, circuits.FRACTIONS, (0.02, 0.
 # %%
 def search_all(model):
     drops = circuits.edge_drops(model, digits.encode(digits.held_out(model, "val")))
-    rules = product(THRESHOLDS, FRACTIONS)
-    return {rule: circuits.search(drops, STREAMS, len(OUTPUTS), depth, *rule) for rule in rules}
+    return {
+        rule: circuits.search(drops, STREAMS, len(OUTPUTS), depth, *rule, model.config.bottleneck)
+        for rule in product(THRESHOLDS, FRACTIONS)
+    }
 
 
 models = chapter.models()

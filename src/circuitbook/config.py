@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
+from torch import Tensor
 
 from circuitbook.parsing import AnyCase, Bool, Checked, Float, Int, Listed
 
@@ -25,6 +26,8 @@ class ModelConfig(Checked):
     """The standard deviation of the initial embeddings and matrices."""
     layer_scales: Annotated[tuple[Scale, ...], Listed] = ()
     """One scale for each layer's matrices, in place of `init_scale`."""
+    bottleneck: Int = Field(default=0, ge=0)
+    """A position that later ones cannot see past, in training and afterwards; 0 for none."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -46,6 +49,10 @@ class ModelConfig(Checked):
     def scales(self) -> tuple[float, ...]:
         """The initial scale of each layer."""
         return self.layer_scales or (self.init_scale,) * self.n_layers
+
+    def cut_off(self, positions: Tensor) -> Tensor:
+        """For each query and key at these positions, whether the bottleneck lies between them."""
+        return (positions[:, None] > self.bottleneck) & (positions < self.bottleneck)
 
     def n_parameters(self, n_tokens: int) -> int:
         d, hidden = self.d_model, self.d_mlp

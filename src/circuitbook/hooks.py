@@ -20,6 +20,8 @@ Activation = Literal[
     "resid_mid", "mlp_hidden", "mlp_out", "resid_post",
 ]  # fmt: skip
 ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)
+SHARED = {"shared": True}
+"""Marks a tensor field of an intervention that is the same for every example."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ class Intervention:
     """A change to a forward pass. A subclass overrides the hooks that it needs.
 
     A pass may skip rows that cannot have changed, so a hook's query rows are the *last* rows of
-    the sequence. Keys always cover all of it. Tensor fields hold one entry for each example.
+    the sequence. Keys always cover all of it. Tensor fields hold one entry for each example,
+    unless they are `SHARED`.
     """
 
     def bind(self, context: Context) -> "Intervention":
@@ -106,7 +109,9 @@ class Intervention:
 
     def take(self, rows: slice | Tensor, total: int) -> Self:
         """The same intervention for one batch out of `total` examples."""
-        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        values = {
+            item.name: getattr(self, item.name) for item in fields(self) if item.metadata != SHARED
+        }
         tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}
         for name, tensor in tensors.items():
             if len(tensor) != total:
@@ -135,6 +140,10 @@ class Intervention:
 
     def on_attn_out(self, layer: int, attn_out: Residual) -> Residual:
         return attn_out
+
+    def on_resid(self, layer: int, resid: Residual, length: int) -> Residual:
+        """The stream after a block, in a sequence of `length` tokens."""
+        return resid
 
 
 def bind_all(context: Context) -> list[Intervention]:

@@ -41,6 +41,8 @@ def to_transformer_lens(model: Transformer, n_ctx: int | None = None) -> Any:
     none. To change attention there, edit ``hook_pattern``; edits to the scores have no effect.
     """
     config = model.config
+    if config.bottleneck:
+        raise ValueError("TransformerLens cannot express a model with a bottleneck")
     n_ctx = (config.n_positions or DEFAULT_CONTEXT) if n_ctx is None else n_ctx
     if n_ctx < 1 or 0 < config.n_positions < n_ctx:
         raise ValueError(f"n_ctx must be at least 1, and within the model's positions, not {n_ctx}")

@@ -30,7 +30,7 @@ from circuitbook.parsing import unknown
 class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.n_heads = config.n_heads
+        self.config, self.n_heads = config, config.n_heads
         self.qkv = nn.Linear(config.d_model, 3 * config.d_model)
         self.out = nn.Linear(config.d_model, config.d_model)
         self.dropout = nn.Dropout(config.dropout)
@@ -48,6 +48,8 @@ class Attention(nn.Module):
         scaled = q * q.shape[-1] ** -0.5
         scores = scaled @ k.mT
         causal = torch.ones(n_queries, n_keys, dtype=torch.bool).tril(n_keys - n_queries)
+        if self.config.bottleneck:
+            causal &= ~self.config.cut_off(torch.arange(n_keys))[-n_queries:]
         allowed = causal
         for edit in edits:
             scores = edit.on_scores(layer, scores, scaled)
@@ -192,6 +194,8 @@ class Transformer(nn.Module):
             trace.keep(layer, resid_mid=resid)
             written[mlp(layer)] = block.mlp(block.ln2(read(mlp(layer))), layer, trace)
             resid = resid + written[mlp(layer)]
+            for edit in edits:
+                resid = edit.on_resid(layer, resid, length)
             trace.keep(layer, resid_post=resid)
 
         trace.logits = self.ln_final(read(READOUT)) @ self.unembedding.T

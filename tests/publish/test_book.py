@@ -51,7 +51,7 @@ def test_a_source_keeps_the_books_conventions(chapter):
 def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
     assert main(["claims", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)
-    counts = {"D": 22, "S": 41, "M": 3, "C": 2, "X": 3}
+    counts = {"D": 22, "S": 41, "M": 3, "C": 2, "X": 8}
     assert [row["id"] for row in rows] == [
         f"{k}{i + 1:02}" for k, n in counts.items() for i in range(n)
     ]

@@ -42,7 +42,9 @@ def fast(model, examples, layout):
         ({}, True),
         ({"n_layers": 1, "activation": "gelu"}, True),
         ({"n_layers": 4, "tied": False, "d_model": 6}, True),
+        ({"bottleneck": 3}, True),
         ({"n_heads": 2}, False),
+        ({"n_heads": 2, "bottleneck": 3}, False),
         ({"n_layers": 3, "n_positions": 16, "tied": False}, False),
     ],
 )
@@ -53,7 +55,8 @@ def test_loss_and_gradients_match_the_plain_forward_pass(task, config, folds):
     torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
 
 
-def test_a_pack_trains_like_its_examples_alone():
+@pytest.mark.parametrize("bottleneck", [0, 8])
+def test_a_pack_trains_like_its_examples_alone(bottleneck):
     task = Digits(batches="packs")
     feed = task.feed(task.split(0), batch_size=12, data_seed=0)
     packs = feed.draw(0, 1)
@@ -64,19 +67,23 @@ def test_a_pack_trains_like_its_examples_alone():
     alone = Examples(torch.cat([prefixes, tails], -1)[used], targets[used])
     assert len(packs) < len(alone) < BRANCHES * len(packs)
 
-    model = random_model(task.n_tokens, n_layers=3, n_heads=2, n_positions=13)
+    model = random_model(
+        task.n_tokens, n_layers=3, n_heads=2, n_positions=13, bottleneck=bottleneck
+    )
     losses, found = fast(model, packs, feed.layout)
     ours = losses.view(-1, 2, BRANCHES).mT[used], found
     torch.testing.assert_close(ours, plain(model, alone), atol=1e-10, rtol=1e-9)
 
 
 @pytest.mark.parametrize("task", [Digits(batches="packs"), Coins(vocab=9, length=3)])
-def test_the_prefix_tree_gives_the_loss_and_gradients_of_the_whole_batch(task):
+@pytest.mark.parametrize("bottleneck", [0, 2, 8])
+def test_the_prefix_tree_gives_the_loss_and_gradients_of_the_whole_batch(task, bottleneck):
     feed = task.feed(task.split(0), batch_size=40, data_seed=0)
-    batch, model = feed.draw(0, 1), random_model(task.n_tokens, n_heads=2, n_positions=16)
-    tree = prefix_tree(batch.inputs, batch.targets, feed.layout)
+    model = random_model(task.n_tokens, n_heads=2, n_positions=16, bottleneck=bottleneck)
+    batch, layout = feed.draw(0, 1), Stepper(model, Training(), feed.layout).layout
+    tree = prefix_tree(batch.inputs, batch.targets, layout)
     assert len(tree.slots) < 0.95 * batch.inputs.numel()
-    loss, losses = tree_loss(model, batch.inputs, batch.targets, feed.layout, tree)
+    loss, losses = tree_loss(model, batch.inputs, batch.targets, layout, tree)
     loss.backward()
     ours = losses, gradients(model)
     torch.testing.assert_close(ours, fast(model, batch, feed.layout), atol=1e-10, rtol=1e-9)

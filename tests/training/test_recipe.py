@@ -33,7 +33,7 @@ def test_every_setting_changes_the_key():
         "layer_scales": (0.01, 0.02), "steps": 61, "batch_size": 9, "optimizer": "muon",
         "learning_rate": 0.01, "final_rate": 0, "warmup_steps": 6, "schedule": "linear",
         "hold": 0.5, "betas": (0.9, 0.99), "weight_decay": 0.1, "clip_norm": 1, "data_seed": 1,
-        "keep": "best", "curve_points": 4, "curve_ablations": False,
+        "keep": "best", "curve_points": 4, "curve_ablations": False, "bottleneck": 3,
     }  # fmt: skip
     assert changes.keys() == TINY.settings.keys()
     keys = {TINY.change(**{name: value}).key for name, value in changes.items()}

@@ -88,11 +88,13 @@ def search(
     n_layers: int,
     threshold: float = 0.02,
     fraction: float = 0.2,
+    bottleneck: int = 0,
 ) -> pd.DataFrame:
     """A row for each candidate edge tried, with the `depth` searched and the layer `kept_through`.
 
     The last `n_outputs` streams are searched at full depth. A prompt stream with a kept edge is
-    then searched up to that edge's layer, once for each stream that it mattered `via`.
+    then searched up to that edge's layer, once for each stream that it mattered `via`. An edge
+    across the model's `bottleneck` is no candidate.
     """
     first_output = len(streams) - n_outputs
     wanted: list[dict[str, int]] = [{} for _ in range(first_output)]
@@ -100,7 +102,7 @@ def search(
     rows = []
     for destination, name in reversed(list(enumerate(streams))):
         for via, depth in wanted[destination].items():
-            for source in range(destination):
+            for source in range(bottleneck if destination > bottleneck else 0, destination):
                 curve = (drops(source, destination, layer) for layer in range(depth + 1))
                 kept = kept_through(curve, threshold, fraction)
                 rows.append((streams[source], name, via, depth, nan if kept is None else kept))
@@ -119,8 +121,9 @@ def find(
     """`search` one model with one rule. `streams` names each position of the examples."""
     if not len(streams) == len(set(streams)) == examples.inputs.shape[1]:
         raise ValueError(f"streams must be {examples.inputs.shape[1]} different names")
-    drops, n_layers = edge_drops(model, examples), model.config.n_layers
-    return search(drops, streams, examples.n_answers, n_layers, threshold, fraction)
+    drops, config = edge_drops(model, examples), model.config
+    rule = threshold, fraction, config.bottleneck
+    return search(drops, streams, examples.n_answers, config.n_layers, *rule)
 
 
 def relations(circuit: pd.DataFrame) -> dict[Relation, int]:

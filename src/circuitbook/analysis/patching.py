@@ -7,8 +7,9 @@ import pandas as pd
 import torch
 
 from circuitbook.analysis.accuracy import accuracy
-from circuitbook.analysis.batches import decode
+from circuitbook.analysis.batches import decode, predict
 from circuitbook.analysis.statistics import SEED
+from circuitbook.hooks import Intervention
 from circuitbook.interventions import BlockEdge, PatchKeyValue
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
@@ -61,8 +62,11 @@ def _matches(answers: torch.Tensor, examples: Examples) -> np.ndarray:
     return ((answers == examples.targets) | (examples.targets == IGNORE)).all(1).numpy()
 
 
-def answered_correctly(model: Transformer, examples: Examples) -> np.ndarray:
-    return _matches(decode(model, examples), examples)
+def answered_correctly(
+    model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
+) -> np.ndarray:
+    """Whether each greedy answer is right, which it is if and only if the teacher-forced one is."""
+    return _matches(predict(model, examples, interventions), examples)
 
 
 def patch_route(

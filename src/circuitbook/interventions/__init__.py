@@ -13,8 +13,9 @@ from circuitbook.interventions.attention import (
     RemoveHead,
 )
 from circuitbook.interventions.residual import Drop, Freeze, Replace
+from circuitbook.interventions.streams import PatchStream, SetStream
 
 __all__ = [
     "EMBED", "READOUT", "BlockEdge", "Drop", "ForceAttention", "Freeze", "PatchKeyValue",
-    "RemoveAttention", "RemoveHead", "Replace", "attn", "mlp",
+    "PatchStream", "RemoveAttention", "RemoveHead", "Replace", "SetStream", "attn", "mlp",
 ]  # fmt: skip

@@ -1,8 +1,7 @@
 """Interventions inside an attention layer."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from operator import index
 
 import torch
 from jaxtyping import Int
@@ -19,33 +18,7 @@ from circuitbook.hooks import (
     Trace,
     attn,
 )
-
-Indices = int | Iterable[int]
-
-
-def _as_tuple(values: Indices) -> tuple[int, ...]:
-    return tuple(map(index, values)) if isinstance(values, Iterable) else (index(values),)
-
-
-def _require(owner: Intervention, kind: str, values: Indices, count: int) -> None:
-    chosen = _as_tuple(values)
-    if not chosen or len(set(chosen)) < len(chosen):
-        raise ValueError(f"{owner} must name at least one {kind}, and none twice")
-    for value in chosen:
-        if not 0 <= value < count:
-            raise ValueError(f"{owner}: there is no {kind} {value}, only 0 to {count - 1}")
-
-
-def _require_one(owner: Intervention, kind: str, value: int, count: int) -> None:
-    if isinstance(value, Iterable):
-        raise ValueError(f"{owner} takes one {kind}. Use one intervention for each.")
-    _require(owner, kind, value, count)
-
-
-def _rows(positions: Indices, n_rows: int, length: int) -> list[int]:
-    """Where `positions` lie among the last `n_rows` rows of the sequence."""
-    skipped = length - n_rows
-    return [position - skipped for position in _as_tuple(positions) if position >= skipped]
+from circuitbook.interventions.checks import Indices, as_tuple, require, require_one, rows_of
 
 
 @dataclass(frozen=True)
@@ -59,7 +32,7 @@ class RemoveAttention(Intervention):
     layer: int
 
     def bind(self, context: Context) -> Intervention:
-        _require_one(self, "layer", self.layer, context.config.n_layers)
+        require_one(self, "layer", self.layer, context.config.n_layers)
         return self
 
     def needs(self, context: Context) -> set[Hashable]:
@@ -79,8 +52,8 @@ class RemoveHead(Intervention):
     head: int
 
     def bind(self, context: Context) -> Intervention:
-        _require_one(self, "layer", self.layer, context.config.n_layers)
-        _require_one(self, "head", self.head, context.config.n_heads)
+        require_one(self, "layer", self.layer, context.config.n_layers)
+        require_one(self, "head", self.head, context.config.n_heads)
         return self
 
     def needs(self, context: Context) -> set[Hashable]:
@@ -104,30 +77,32 @@ class _Edge(Intervention):
     layers: Indices
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "targets", _as_tuple(self.targets))
-        object.__setattr__(self, "layers", _as_tuple(self.layers))
+        object.__setattr__(self, "targets", as_tuple(self.targets))
+        object.__setattr__(self, "layers", as_tuple(self.layers))
 
     def bind(self, context: Context) -> Intervention:
-        _require(self, "layer", self.layers, context.config.n_layers)
-        _require(self, "position", self.source, context.tokens.shape[1])
-        _require(self, "position", self.targets, context.tokens.shape[1])
+        require(self, "layer", self.layers, context.config.n_layers)
+        require(self, "position", self.source, context.tokens.shape[1])
+        require(self, "position", self.targets, context.tokens.shape[1])
         if self.source > self.first_position:
             raise ValueError(f"{self}: position {self.first_position} cannot read from the future")
+        if self.source < context.config.bottleneck < max(as_tuple(self.targets)):
+            raise ValueError(f"{self}: the model's bottleneck has already cut this edge")
         return self
 
     @property
     def first_position(self) -> int:
-        return min(_as_tuple(self.targets))
+        return min(as_tuple(self.targets))
 
     def reaches(self, position: int, last_layer: int) -> bool:
-        return min(_as_tuple(self.layers)) < last_layer or max(_as_tuple(self.targets)) >= position
+        return min(as_tuple(self.layers)) < last_layer or max(as_tuple(self.targets)) >= position
 
     def _parts(self, kind: str, *source: int) -> set[Hashable]:
-        layers, targets = _as_tuple(self.layers), _as_tuple(self.targets)
+        layers, targets = as_tuple(self.layers), as_tuple(self.targets)
         return {(kind, layer, target, *source) for layer in layers for target in targets}
 
     def needs(self, context: Context) -> set[Hashable]:
-        attentions = set(map(attn, _as_tuple(self.layers)))
+        attentions = set(map(attn, as_tuple(self.layers)))
         return self._parts("edge", self.source) | attentions | self.overrides(context)
 
 
@@ -146,9 +121,9 @@ class BlockEdge(_Edge):
         return self._parts("edge", self.source)
 
     def on_mask(self, layer: int, allowed: Mask) -> Mask:
-        if layer in _as_tuple(self.layers):
+        if layer in as_tuple(self.layers):
             allowed = allowed.clone()
-            allowed[_rows(self.targets, *allowed.shape), self.source] = False
+            allowed[rows_of(self.targets, *allowed.shape), self.source] = False
         return allowed
 
 
@@ -176,16 +151,16 @@ class PatchKeyValue(_Edge):
         return self._parts("patch", self.source)
 
     def on_scores(self, layer: int, scores: Scores, q: Heads) -> Scores:
-        if self._clean and layer in _as_tuple(self.layers):
-            rows = _rows(self.targets, *scores.shape[2:])
+        if self._clean and layer in as_tuple(self.layers):
+            rows = rows_of(self.targets, *scores.shape[2:])
             key = self._clean["k", layer][:, :, -1:]
             scores = scores.clone()
             scores[:, :, rows, self.source] = (q[:, :, rows] * key).sum(-1)
         return scores
 
     def on_mix(self, layer: int, z: Heads, pattern: Scores, v: Heads) -> Heads:
-        if self._clean and layer in _as_tuple(self.layers):
-            rows = _rows(self.targets, *pattern.shape[2:])
+        if self._clean and layer in as_tuple(self.layers):
+            rows = rows_of(self.targets, *pattern.shape[2:])
             change = self._clean["v", layer][:, :, -1:] - v[:, :, self.source, None]
             z = z.clone()
             z[:, :, rows] += pattern[..., self.source, None][:, :, rows] * change
@@ -206,11 +181,11 @@ class ForceAttention(Intervention):
     keys: Int[Tensor, "batch query *n"] = field(repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "queries", _as_tuple(self.queries))
+        object.__setattr__(self, "queries", as_tuple(self.queries))
 
     def bind(self, context: Context) -> Intervention:
-        _require_one(self, "layer", self.layer, context.config.n_layers)
-        _require(self, "position", self.queries, context.tokens.shape[1])
+        require_one(self, "layer", self.layer, context.config.n_layers)
+        require(self, "position", self.queries, context.tokens.shape[1])
         queries = torch.tensor(self.queries, device=self.keys.device)
         if self.keys.ndim > 3 or self.keys.shape[:2] != (len(context.tokens), len(queries)):
             raise ValueError(f"{self} needs keys for each example and each query")
@@ -223,16 +198,16 @@ class ForceAttention(Intervention):
 
     @property
     def first_position(self) -> int:
-        return min(_as_tuple(self.queries))
+        return min(as_tuple(self.queries))
 
     def reaches(self, position: int, last_layer: int) -> bool:
-        return self.layer < last_layer or max(_as_tuple(self.queries)) >= position
+        return self.layer < last_layer or max(as_tuple(self.queries)) >= position
 
     def needs(self, context: Context) -> set[Hashable]:
         return self.overrides(context) | {attn(self.layer)}
 
     def overrides(self, context: Context) -> set[Hashable]:
-        return {("row", self.layer, query) for query in _as_tuple(self.queries)}
+        return {("row", self.layer, query) for query in as_tuple(self.queries)}
 
     def on_pattern(self, layer: int, pattern: Scores) -> Scores:
         if layer != self.layer:
@@ -243,7 +218,7 @@ class ForceAttention(Intervention):
         forced = pattern.new_zeros(*keys.shape[:2], length)
         forced.scatter_add_(2, keys.clamp(min=0), (keys >= 0).to(pattern.dtype))
         count = forced.sum(-1, keepdim=True)[:, None]
-        rows = _rows(self.queries, n_rows, length)
+        rows = rows_of(self.queries, n_rows, length)
         pattern = pattern.clone()
         even = forced[:, None] / count.clamp(min=1)
         pattern[:, :, rows] = torch.where(count > 0, even, pattern[:, :, rows])

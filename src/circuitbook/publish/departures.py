@@ -8,6 +8,8 @@ from circuitbook.training.model_file import Provenance, TrainedModel
 from circuitbook.training.recipe import Recipe
 
 _ONLY_MEASURING = {"curve_points", "curve_ablations"}
+_IN_NO_PAPER = {"digits/fixed-order": "digits/companion", "digits/bottleneck": "digits/companion"}
+"""Groups of our own, and the paper's model that each is changed from."""
 
 
 def _text(value: Any) -> str:
@@ -26,8 +28,8 @@ def _values(recipes: Iterable[Recipe]) -> dict[str, str]:
 
 def departures(group: str, recipes: Iterable[Recipe]) -> dict[str, tuple[str, str]]:
     """Each setting that differs from the group's at paper scale: our values, then the paper's."""
-    ours = _values(recipes)
-    theirs = _values(condition.recipe for condition in conditions(parent_group(group), "paper"))
+    ours, original = _values(recipes), _IN_NO_PAPER.get(group) or parent_group(group)
+    theirs = _values(condition.recipe for condition in conditions(original, "paper"))
     return {name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]}
 
 

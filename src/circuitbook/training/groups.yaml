@@ -244,6 +244,16 @@ digits/main:
      learning_rate: 0.02, warmup_steps: 10, weight_decay: 0, curve_points: 2}
 
 digits/companion:
-  laptop: {<<: *digits-laptop, seeds: 1337, n_layers: 4, steps: 13000}
-  paper: {<<: *digits-paper, seeds: 1337, n_layers: 5}
-  smoke: {<<: *digits-smoke, seeds: 0, n_layers: 2}
+  laptop: &companion-laptop {<<: *digits-laptop, seeds: 1337, n_layers: 4, steps: 13000}
+  paper: &companion-paper {<<: *digits-paper, seeds: 1337, n_layers: 5}
+  smoke: &companion-smoke {<<: *digits-smoke, seeds: 0, n_layers: 2}
+
+digits/fixed-order:
+  laptop: &fixed-laptop {<<: *companion-laptop, orders: canonical}
+  paper: &fixed-paper {<<: *companion-paper, orders: canonical}
+  smoke: &fixed-smoke {<<: *companion-smoke, orders: canonical}
+
+digits/bottleneck:  # position 8 is D_ones
+  laptop: {<<: *fixed-laptop, bottleneck: 8}
+  paper: {<<: *fixed-paper, bottleneck: 8}
+  smoke: {<<: *fixed-smoke, bottleneck: 8}

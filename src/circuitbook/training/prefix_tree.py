@@ -29,7 +29,8 @@ class PrefixTree(NamedTuple):
 
 def prefix_tree(inputs: Tokens, targets: Tokens, layout: Layout) -> PrefixTree:
     tokens, allowed = inputs.numpy(), layout.allowed.numpy()
-    needed = (targets.numpy() != IGNORE) @ allowed[-targets.shape[1] :]
+    # Two hops, because a scored slot depends on what its bottleneck sees.
+    needed = (targets.numpy() != IGNORE) @ (allowed[-targets.shape[1] :] @ allowed)
     nodes, slots = np.zeros_like(tokens), np.zeros(0, dtype=np.int64)
     for slot in range(tokens.shape[1]):
         rows, seen = np.flatnonzero(needed[:, slot]), np.flatnonzero(allowed[slot, :slot])

@@ -81,6 +81,8 @@ class Recipe(Checked):
         model, length = self.model, self.task.n_positions
         if 0 < model.n_positions < length:
             raise ValueError(f"n_positions = {model.n_positions}, but the task needs {length}")
+        if model.bottleneck and model.bottleneck >= length - 1:
+            raise ValueError(f"bottleneck must be below the task's last position, {length - 1}")
         parameters = model.n_parameters(self.task.n_tokens)
         if parameters > MAX_PARAMETERS:
             raise ValueError(f"{parameters:,} parameters is past the limit of {MAX_PARAMETERS:,}")

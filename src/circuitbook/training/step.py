@@ -33,7 +33,8 @@ class Stepper:
 
     def __init__(self, model: Transformer, plan: Training, layout: Layout) -> None:
         self.model, self.plan, device = model, plan, model.device
-        self.layout = Layout(layout.positions.to(device), layout.allowed.to(device))
+        allowed = layout.allowed & ~model.config.cut_off(layout.positions)
+        self.layout = Layout(layout.positions.to(device), allowed.to(device))
         self.rate = torch.zeros((), device=device if device.type == "cuda" else "cpu")
 
         muon = plan.optimizer == "muon"

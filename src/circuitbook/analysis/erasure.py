@@ -1,0 +1,105 @@
+"""Erasing a quantity from one position's residual stream, after every layer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from circuitbook.analysis.probes import RANK_TOLERANCE
+from circuitbook.analysis.statistics import SEED
+from circuitbook.hooks import Tokens
+from circuitbook.interventions import SetStream
+from circuitbook.interventions.streams import Projection
+from circuitbook.model import Transformer
+
+States = Float[Tensor, "example d_model"]
+Method = Callable[[States], Projection]
+"""From centred states, the projection onto what is to be erased."""
+
+
+def _regression(states: States, target: ArrayLike) -> tuple[Tensor, Tensor]:
+    """A least-squares probe's weights, and the states' covariance with the target, unscaled."""
+    covariance = states.T @ torch.tensor(np.asarray(target, float)).view(len(states), -1).to(states)
+    inverse = torch.linalg.pinv(states.T @ states, rtol=RANK_TOLERANCE, hermitian=True)
+    return inverse @ covariance, covariance
+
+
+def _onto(directions: Tensor) -> Projection:
+    projection: Tensor = directions @ torch.linalg.pinv(directions)
+    return projection
+
+
+def probe_direction(target: ArrayLike) -> Method:
+    """The direction that a probe reads. Another probe can often read the target from the rest."""
+    return lambda states: _onto(_regression(states, target)[0])
+
+
+def random_direction(seed: int = SEED) -> Method:
+    rng = np.random.default_rng(seed)
+    return lambda states: _onto(torch.tensor(rng.normal(size=(states.shape[1], 1))).to(states))
+
+
+def every_linear_trace(target: ArrayLike) -> Method:
+    """The smallest change that leaves the states uncorrelated with each column of the target.
+
+    This is least-squares concept erasure (LEACE). It also damages whatever the target correlates
+    with.
+    """
+
+    def method(states: States) -> Projection:
+        weights, covariance = _regression(states, target)
+        gram = covariance.T @ weights
+        inverse: Tensor = torch.linalg.pinv(gram, rtol=RANK_TOLERANCE, hermitian=True)
+        return weights @ inverse @ covariance.T
+
+    return method
+
+
+@dataclass(frozen=True)
+class Eraser:
+    """For each layer, the mean state at `position` and the projection onto what is erased."""
+
+    position: int
+    layers: tuple[tuple[Tensor, Projection], ...] = ()
+
+    def edits(self, n_examples: int) -> list[SetStream]:
+        return [
+            SetStream(layer, self.position, mean.expand(n_examples, 1, -1), projection=projection)
+            for layer, (mean, projection) in enumerate(self.layers)
+        ]
+
+
+class Streams:
+    """One position's residual stream in some sequences, from which to fit or check an eraser."""
+
+    def __init__(self, model: Transformer, tokens: Tokens, position: int) -> None:
+        self.model, self.position = model, position
+        self.batches = [
+            (batch, model.run(batch, record=["k", "v"], last=1))
+            for batch in tokens[:, : position + 1].split(128)
+        ]
+
+    def states(self, eraser: Eraser) -> Float[Tensor, "layer example d_model"]:
+        """The stream after each layer, under an eraser."""
+        layers, parts = range(self.model.config.n_layers), []
+        for batch, clean in self.batches:
+            edits = eraser.edits(len(batch))
+            trace = self.model.run(batch, edits, record=["resid_post"], last=1, reuse=clean)
+            parts.append(torch.stack([trace["resid_post", layer][:, -1] for layer in layers]))
+        return torch.cat(parts, 1)
+
+    def fit(self, method: Method) -> Eraser:
+        """Erase after each layer that a later one can read.
+
+        Each is fitted with the earlier erasures in place, because a layer can restore the quantity.
+        """
+        eraser = Eraser(self.position)
+        for layer in range(self.model.config.n_layers - 1):
+            states = self.states(eraser)[layer]
+            mean = states.mean(0)
+            eraser = Eraser(self.position, (*eraser.layers, (mean, method(states - mean))))
+        return eraser
