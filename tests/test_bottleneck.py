@@ -5,7 +5,7 @@ import torch
 
 from circuitbook import load, to_transformer_lens
 from circuitbook.analysis import circuits
-from circuitbook.interventions import BlockEdge, PatchKeyValue
+from circuitbook.interventions import BlockEdge, ForceAttention, PatchKeyValue
 from circuitbook.publish.departures import departures
 from circuitbook.training.groups import conditions
 from helpers import TINY, random_model, random_tokens
@@ -41,6 +41,8 @@ def test_the_circuit_search_tries_no_edge_across_it():
 def test_what_cannot_work_is_refused(narrow):
     with pytest.raises(ValueError, match="already cut"):
         narrow(random_tokens(), [BlockEdge(2, [4], [0])])
+    with pytest.raises(ValueError, match="cannot read past"):
+        narrow(random_tokens(), [ForceAttention(0, [4], torch.full((4, 1), 2))])
     with pytest.raises(ValueError, match="bottleneck"):
         to_transformer_lens(narrow)
     with pytest.raises(ValueError, match="bottleneck must be below"):

@@ -222,6 +222,23 @@ def test_a_projection_limits_the_change_to_its_subspace(micro):
     assert stream[:, 2].tolist() == pytest.approx([2.625, 0.125, -0.175])
 
 
+def test_a_stream_patch_combines_with_paths_on_either_side_of_it(micro):
+    patch = PatchStream(0, 2, torch.zeros_like(TOKENS))
+    assert readout(micro, [patch, Freeze(attn(1))]) == [3.75, 1.25, 2.625 + 5 / 7 + BIAS]
+    assert readout(micro, [patch, Drop(attn(0), mlp(0))]) == [3.75, 1.25, 3.75]
+
+
+@pytest.mark.parametrize("last", [2, 6])
+def test_skipping_a_removed_attention_gives_what_zeroing_it_does(last):
+    model, tokens, edits = (
+        random_model(n_layers=3),
+        random_tokens(),
+        [RemoveAttention(0), RemoveAttention(2)],
+    )
+    zeroed = model.run(tokens, edits, record=["pattern"], last=last)
+    assert torch.equal(model.run(tokens, edits, last=last).logits, zeroed.logits)
+
+
 def test_patching_a_stream_takes_the_donors(micro):
     # The donor (+, +, +) holds 2.625 everywhere after layer 0, so layer 1 sees (+, +, +).
     edit = PatchStream(0, 2, torch.zeros_like(TOKENS))

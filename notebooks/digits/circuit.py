@@ -34,6 +34,7 @@ import pandas as pd
 from circuitbook.analysis import circuits, digits
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.digits import OUTPUTS, STREAMS
+from circuitbook.analysis.patching import answered_correctly
 from circuitbook.analysis.statistics import Estimate
 from circuitbook.publish import style
 from circuitbook.publish.chapter import Chapter
@@ -97,8 +98,8 @@ chapter.figure("circuit", circuit_diagram(list(found.values()), STREAMS, digits.
 # %%
 def evaluate(model):
     circuit, test = searches[model.seed][MAIN], digits.held_out(model, "test")
-    kept_only = digits.accuracy(model, test, circuits.keep_only(circuit, STREAMS))
-    return {"seed": model.seed, "kept_only": kept_only.exact.item(), **circuits.sparsity(circuit)}
+    kept_only = answered_correctly(model, digits.encode(test), circuits.keep_only(circuit, STREAMS))
+    return {"seed": model.seed, "kept_only": kept_only.mean(), **circuits.sparsity(circuit)}
 
 
 results = pd.DataFrame(map(evaluate, models)).set_index("seed")
@@ -163,7 +164,7 @@ def separated(model):
     test = digits.held_out(model, "test")
     donors = np.random.default_rng(0).choice(domain(), len(test))
     edits = digits.separate_fields(donors, range(depth))
-    return [digits.accuracy(model, test, each).exact.item() for each in ([], edits)]
+    return [answered_correctly(model, digits.encode(test), each).mean() for each in ([], edits)]
 
 
 gentle = pd.DataFrame(map(separated, models), results.index, ["clean", "fields separated"])

@@ -118,6 +118,10 @@ class Intervention:
                 raise ValueError(f"{name} has {len(tensor)} rows for {total} examples")
         return replace(self, **{name: tensor[rows] for name, tensor in tensors.items()})
 
+    def removes_attention(self, layer: int) -> bool:
+        """If so, a pass that records nothing need not compute that attention."""
+        return False
+
     def on_read(
         self, reader: Component, resid: Residual, written: Mapping[Component, Residual]
     ) -> Residual:

@@ -10,7 +10,7 @@ from torch import Tensor
 from circuitbook.hooks import Activation, Tokens, Trace
 from circuitbook.interventions.streams import Projection, SetStream
 from circuitbook.model import Transformer
-from circuitbook.tasks.base import IGNORE, Examples
+from circuitbook.tasks.base import Examples
 
 BATCH = 256
 _KEPT: tuple[Activation, ...] = ("k", "v", "resid_post")
@@ -78,7 +78,5 @@ class Interchange:
         for start in range(0, len(pairs), BATCH):
             rows = slice(start, start + BATCH)
             logits = self.logits(pairs[rows], answers[rows], layer, positions, projection)
-            right[rows] = (
-                (logits.argmax(-1).cpu() == answers[rows]) | (answers[rows] == IGNORE)
-            ).all(1)
+            right[rows] = Examples(answers[rows], answers[rows]).exact(logits.argmax(-1))
         return pd.Series(right.numpy(), pairs.index)

@@ -181,16 +181,26 @@ class Transformer(nn.Module):
                 seen = edit.on_read(reader, seen, written)
             return seen
 
-        for layer, block in list(enumerate(self.blocks))[first_layer:]:
-            trace.keep(layer, resid_pre=resid)
+        def attend(layer: int, n_rows: int) -> Residual:
+            block = self.blocks[layer]
+            out: Residual
+            if not trace.wanted and any(edit.removes_attention(layer) for edit in edits):
+                out = torch.zeros_like(resid[:, -n_rows:])
+                for edit in edits:
+                    out = edit.on_attn_out(layer, out)
+                return out
             q, k, v = block.attn.project(block.ln1(read(attn(layer))))
             if reuse and start:
                 k = torch.cat([reuse["k", layer][:, :, :start], k], dim=2)
                 v = torch.cat([reuse["v", layer][:, :, :start], v], dim=2)
-            if layer == self.config.n_layers - 1:
-                q, resid = q[:, :, -last:], resid[:, -last:]
-            written[attn(layer)] = block.attn(q, k, v, layer, edits, trace)
-            resid = resid + written[attn(layer)]
+            out = block.attn(q[:, :, -n_rows:], k, v, layer, edits, trace)
+            return out
+
+        for layer, block in list(enumerate(self.blocks))[first_layer:]:
+            trace.keep(layer, resid_pre=resid)
+            n_rows = last if layer == self.config.n_layers - 1 else length
+            written[attn(layer)] = attend(layer, n_rows)
+            resid = resid[:, -n_rows:] + written[attn(layer)]
             trace.keep(layer, resid_mid=resid)
             written[mlp(layer)] = block.mlp(block.ln2(read(mlp(layer))), layer, trace)
             resid = resid + written[mlp(layer)]

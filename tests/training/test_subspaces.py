@@ -56,6 +56,12 @@ def test_a_damaged_or_misplaced_file_is_named(model):
             keeping.subspaces(model, [search])
 
 
+def test_a_layer_that_does_not_exist_is_refused_before_any_search(model):
+    with pytest.raises(ValueError, match="no layer 4"):
+        keeping.subspaces(model, [QUICK, QUICK.replace(layer=4)])
+    assert not stored()
+
+
 def test_the_books_searches_are_shipped(monkeypatch):
     monkeypatch.delattr(keeping, "Aligner")
     searches = [

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from circuitbook.analysis.probes import RANK_TOLERANCE
 from circuitbook.analysis.statistics import SEED
-from circuitbook.hooks import Tokens
+from circuitbook.hooks import Tokens, Trace
 from circuitbook.interventions import SetStream
 from circuitbook.interventions.streams import Projection
 from circuitbook.model import Transformer
@@ -78,18 +78,29 @@ class Streams:
 
     def __init__(self, model: Transformer, tokens: Tokens, position: int) -> None:
         self.model, self.position = model, position
-        self.batches = [
-            (batch, model.run(batch, record=["k", "v"], last=1))
-            for batch in tokens[:, : position + 1].split(128)
-        ]
+        self.batches, clean_states = [], []
+        for batch in tokens[:, : position + 1].split(128):
+            trace = model.run(batch, record=["k", "v", "resid_post"], last=1)
+            clean_states.append(self._take_states(trace))
+            self.batches.append((batch, trace))
+        self.clean = torch.cat(clean_states, 1)
+
+    def _take_states(self, trace: Trace) -> Tensor:
+        """In float64, whose rounding is below the probes' rank tolerance."""
+        layers = range(self.model.config.n_layers)
+        return torch.stack(
+            [trace.activations.pop(("resid_post", i))[:, -1] for i in layers]
+        ).double()
 
     def states(self, eraser: Eraser) -> Float[Tensor, "layer example d_model"]:
         """The stream after each layer, under an eraser."""
-        layers, parts = range(self.model.config.n_layers), []
+        if not eraser.layers:
+            return self.clean
+        parts = []
         for batch, clean in self.batches:
             edits = eraser.edits(len(batch))
             trace = self.model.run(batch, edits, record=["resid_post"], last=1, reuse=clean)
-            parts.append(torch.stack([trace["resid_post", layer][:, -1] for layer in layers]))
+            parts.append(self._take_states(trace))
         return torch.cat(parts, 1)
 
     def fit(self, method: Method) -> Eraser:

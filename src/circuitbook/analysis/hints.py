@@ -80,8 +80,10 @@ class Scores:
 def current_value(recipe: Recipe, z: int | None = None) -> int:
     """z, by default N/2, once it is clear that the recipe's models have a score there."""
     model, vocab = recipe.model, sorting_task(recipe.task).vocab
-    if model.n_heads != 1 or model.n_layers < 2 or model.n_positions:
-        raise ValueError("The score needs one head, at least two layers and no positions")
+    if model.n_heads != 1 or model.n_layers < 2 or model.n_positions or model.bottleneck:
+        raise ValueError(
+            "The score needs one head, at least two layers and no positions or bottleneck"
+        )
     if vocab > MAX_VOCAB:
         raise ValueError(f"The score is limited to a vocab of {MAX_VOCAB}, not {vocab}")
     z = vocab // 2 if z is None else z

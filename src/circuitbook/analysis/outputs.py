@@ -34,9 +34,7 @@ class HeldOut:
     def _read_out(self, layer: int) -> torch.Tensor:
         """Whether each answer is right if the layers above are skipped."""
         states = self.model.ln_final(self.interchange.streams(layer, OUTPUTS))
-        return ((states @ self.model.unembedding.T).argmax(-1).cpu() == self.examples.targets).all(
-            1
-        )
+        return self.examples.exact((states @ self.model.unembedding.T).argmax(-1))
 
     def early_exit(self) -> pd.DataFrame:
         """Exact accuracy when the readout is applied after each layer."""

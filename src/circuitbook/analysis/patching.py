@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-import torch
 
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import decode, predict
@@ -12,7 +11,7 @@ from circuitbook.analysis.statistics import SEED
 from circuitbook.hooks import Intervention
 from circuitbook.interventions import BlockEdge, PatchKeyValue
 from circuitbook.model import Transformer
-from circuitbook.tasks import IGNORE, Examples
+from circuitbook.tasks import Examples
 from circuitbook.tasks.base import Array
 
 
@@ -58,15 +57,11 @@ def matched_pairs(examples: Examples, factors: pd.DataFrame, seed: int = SEED) -
     return pairs[pairs.groupby("source")["donor"].transform("size") == factors.shape[1]]
 
 
-def _matches(answers: torch.Tensor, examples: Examples) -> np.ndarray:
-    return ((answers == examples.targets) | (examples.targets == IGNORE)).all(1).numpy()
-
-
 def answered_correctly(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> np.ndarray:
     """Whether each greedy answer is right, which it is if and only if the teacher-forced one is."""
-    return _matches(predict(model, examples, interventions), examples)
+    return examples.exact(predict(model, examples, interventions)).numpy()
 
 
 def patch_route(
@@ -81,4 +76,6 @@ def patch_route(
     own, donors = (examples[pairs[role].to_numpy(int, copy=True)] for role in ("source", "donor"))
     patch = PatchKeyValue(source, targets, layers, donors.inputs)
     answers = decode(model, own, [patch]) if len(pairs) else own.targets
-    return pairs.assign(source_match=_matches(answers, own), donor_match=_matches(answers, donors))
+    return pairs.assign(
+        source_match=own.exact(answers).numpy(), donor_match=donors.exact(answers).numpy()
+    )

@@ -103,7 +103,10 @@ def probe_streams(
     """
     if len(streams) != examples.inputs.shape[1] or len(targets) != len(examples):
         raise ValueError("A probe needs a name for each position, and targets for each example")
-    inputs = torch.cat([examples.prompts, decode(model, examples)[:, :-1]], 1)
+    inputs = examples.prompts
+    if examples.n_answers > 1:  # the last answer token is no stream's input
+        fed_back = Examples(examples.inputs[:, :-1], examples.targets[:, :-1])
+        inputs = torch.cat([inputs, decode(model, fed_back)], 1)
     regressions, layers = _Regressions(targets, fold_seed), range(model.config.n_layers)
     every_row = Examples(inputs, inputs)
     for _, trace in traces(model, every_row, record=["resid_pre", "resid_post"]):

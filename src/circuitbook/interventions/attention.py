@@ -40,6 +40,9 @@ class RemoveAttention(Intervention):
 
     overrides = needs
 
+    def removes_attention(self, layer: int) -> bool:
+        return layer == self.layer
+
     def on_attn_out(self, layer: int, attn_out: Residual) -> Residual:
         return torch.zeros_like(attn_out) if layer == self.layer else attn_out
 
@@ -192,6 +195,9 @@ class ForceAttention(Intervention):
         keys = torch.atleast_3d(self.keys)
         if (keys > queries[:, None]).any():
             raise ValueError(f"{self}: a query cannot read from the future")
+        narrow = context.config.bottleneck
+        if ((keys >= 0) & (keys < narrow) & (queries[:, None] > narrow)).any():
+            raise ValueError(f"{self}: a query cannot read past the model's bottleneck")
         if keys.min() < -1 or keys.max() < 0:
             raise ValueError(f"{self}: keys must be positions or -1, and not all -1")
         return replace(self, keys=keys)

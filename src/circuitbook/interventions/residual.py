@@ -14,6 +14,7 @@ from circuitbook.hooks import (
     attn,
     mlp,
 )
+from circuitbook.interventions.streams import PatchStream, SetStream
 
 
 def _in_order(context: Context) -> list[Component]:
@@ -121,5 +122,7 @@ def _changes(intervention: Intervention, components: list[Component], context: C
     """Whether an intervention acts inside, or on the input of, any of the components."""
     if isinstance(intervention, _Path):
         return not set(intervention._readers(context)).isdisjoint(components)
+    if isinstance(intervention, SetStream | PatchStream):
+        return any(component.layer > intervention.layer for component in components)
     needs = intervention.needs(context)
     return not needs or not needs.isdisjoint(components)  # a user's own may declare nothing

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from circuitbook.hooks import SHARED, Context, Intervention, Residual, Tokens
+from circuitbook.hooks import READOUT, SHARED, Context, Intervention, Residual, Tokens
 from circuitbook.interventions.checks import Indices, as_tuple, require, require_one, rows_of
 
 Projection = Float[Tensor, "*position d_model d_model"]
@@ -33,7 +33,9 @@ class _Stream(Intervention):
             raise ValueError(f"{self} needs a projection of shape {shapes[0]} or {shapes[1]}")
         for other in context.interventions:
             component = getattr(other, "component", None)
-            if component and component.layer <= self.layer:
+            readers = getattr(other, "readers", None) or [READOUT]
+            read_later = any(each == READOUT or each.layer > self.layer for each in readers)
+            if component and component.layer <= self.layer and read_later:
                 raise ValueError(f"{self} leaves no separate {component} for {other} to act on")
         return self
 

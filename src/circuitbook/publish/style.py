@@ -25,7 +25,6 @@ COLOURS = {
     "attention 1": GREEN,
     "attention 2": PURPLE,
     "ours": BLUE,
-    "paper": BLACK,
     "source": SKY,
     "donor": ORANGE,
 }

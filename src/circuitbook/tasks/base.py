@@ -61,13 +61,17 @@ class Examples:
     def prompts(self) -> Int[Tensor, "example position"]:
         return self.inputs[:, : self.inputs.shape[1] - self.n_answers + 1]
 
+    def exact(self, predictions: Int[Tensor, "example answer"]) -> Bool[Tensor, " example"]:
+        """Whether every scored token of each example is right."""
+        return ((predictions.cpu() == self.targets) | (self.targets == IGNORE)).all(1)
+
     def accuracy(self, predictions: Int[Tensor, "example answer"]) -> dict[str, float]:
         """The share of scored tokens that are right, and of examples with every one right."""
         scored = self.targets != IGNORE
         wrong = scored & (predictions.cpu() != self.targets)
         return {
             "token_accuracy": int((scored & ~wrong).sum()) / int(scored.sum()),
-            "sample_accuracy": int((~wrong.any(1)).sum()) / len(self),
+            "sample_accuracy": int(self.exact(predictions).sum()) / len(self),
         }
 
 

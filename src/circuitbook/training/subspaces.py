@@ -43,8 +43,13 @@ def subspaces(
     """The result of each search on this model. Those not yet in the store are learned."""
     own, weights = Store(store).root / FOLDER, _weights_digest(model)
     aligner = cache(lambda pool: Aligner(model, pool))
-    found = {}
-    for search in tqdm(list(searches), "Learning subspaces", delay=5):
+    searches, found, n_layers = list(searches), {}, model.config.n_layers
+    for search in searches:
+        if search.layer >= n_layers:
+            raise ValueError(
+                f"There is no layer {search.layer} to search, only 0 to {n_layers - 1}"
+            )
+    for search in tqdm(searches, "Learning subspaces", delay=5):
         card = {"format": FORMAT, "weights": weights, "search": search.model_dump()}
         digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode()).hexdigest()[:16]
         path = SHIPPED / FOLDER / f"{search.variable}-layer-{search.layer}-{digest}.safetensors"
