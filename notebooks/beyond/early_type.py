@@ -11,9 +11,9 @@
 #
 # *Our own study. Transformers Learn Two Competing Sorting Algorithms leaves this question open.*
 #
-# **How soon does a run show which algorithm it will end with?** Only two-stage sorters generalise,
-# and the seed decides the type. If the type shows early, we can abandon the other runs, and get a
-# two-stage model for less.
+# **How soon does a run show which algorithm it will end with?** With one head, two-stage sorters
+# generalise much further, and the seed decides the type. If the type shows early, we can abandon
+# the other runs, and get a two-stage model for less.
 
 # %% tags=["parameters", "hide-input"]
 scale = "laptop"
@@ -145,8 +145,8 @@ chapter.score(
     right_share.low > base_rate,
     yes="The final type shows a tenth of the way through training.",
     no="A tenth of the way through, the rule does not clearly beat guessing the commoner type.",
-    detail=f"The rule expects two stages if {rule}. Of the {len(tested)} later seeds, the "
-    "commoner type is "
+    detail=f"The rule expects two stages if {rule}, where layers count from 0. "
+    f"Of the {len(tested)} later seeds, the commoner type is "
     f"{base_rate:.3f}, and rules chosen on shuffled types score {shuffled.mean():.3f} on average.",
 )
 

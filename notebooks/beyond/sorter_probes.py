@@ -216,10 +216,11 @@ chapter.answer(
     (
         if_measured(decisive.value >= 0.9 and faint.value < 0.25, decisive, faint),
         f"The probe errs the other way: the first MLP decides {decisive.value:.0%} of "
-        "those models' answers, "
-        f"yet even the fairer probe reads the gap from it with an R² of only {faint.value:z.2f}.",
+        "those models' answers, yet even a probe that is also given the current value "
+        f"reads the gap from it with an R² of only {faint.value:z.2f}.",
         f"The first MLP decides {decisive.value:.0%} of those models' answers, "
-        f"and the fairer probe reads the gap from it with an R² of {faint.value:z.2f}.",
+        "and a probe that is also given the current value "
+        f"reads the gap from it with an R² of {faint.value:z.2f}.",
     ),
 )
 

@@ -50,9 +50,10 @@ THRESHOLDS, FRACTIONS, MAIN = circuits.THRESHOLDS, circuits.FRACTIONS, (0.02, 0.
 #
 # It starts at the outputs and works leftward, on validation queries only. For each edge into a
 # stream, it blocks the edge at layer 0, then at layers 0 and 1, and so on. The edge is kept from
-# the first layer at which accuracy falls by a *threshold* of 0.02. Further layers are kept while
-# each adds more than a *fraction*, 0.2, of that first fall, and two misses in a row end the walk.
-# The source of a kept edge then has its own incoming edges searched, up to that layer.
+# layer 0 through the first layer at which accuracy falls by a *threshold* of 0.02. Further layers
+# are kept while each adds more than a *fraction*, 0.2, of that first fall, and two misses in a row
+# end the walk. The source of a kept edge then has its own incoming edges searched, up to that
+# layer.
 #
 # A *relation* is a kept edge, whatever its layers. We repeat the search at three thresholds and
 # three fractions, which share their measurements.

@@ -122,6 +122,6 @@ chapter.answer(
 # D_ones, and may leave readable by-products.
 #
 # The tests cannot show that the model never forms a quotient. It may do so inside the output
-# streams, which none of them opens. They also have no positive control: no *digit* model is known
-# to pass an intermediate along this route. On [a much simpler task](../guide/own_task.ipynb), we
-# put the same patch to models that are free to pass one along.
+# streams, which none of them opens. They also have no positive control. Two studies of our own
+# [supply the control](../beyond/bottleneck.ipynb) and
+# [open the streams](../beyond/output_streams.ipynb).

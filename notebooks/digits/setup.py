@@ -140,6 +140,8 @@ scores = answers.groupby("seed")[["first_digit", "second_digit", "exact"]].mean(
 # %% tags=["hide-input"]
 chapter.table(scores.rename(columns=lambda name: name.replace("_", " ")), digits=4)
 exact = stats.mean(scores.exact)
+cards = [model.card for model in models]
+validated = [c.curve["sample_accuracy"][c.curve["step"].index(c.kept_step)] for c in cards]
 chapter.glue(models=len(models), exact=f"{exact.value:.1%}")
 chapter.score(
     "D01",
@@ -147,6 +149,8 @@ chapter.score(
     exact.value >= 0.99,
     yes="The models answer almost every held-out query.",
     no="The models fall short of 99% on held-out queries.",
+    detail="These are the test queries. On the validation queries, which have other bases, exact "
+    f"accuracy is {stats.mean(validated)}.",
 )
 weaker = min(
     map(stats.mean, (scores.first_digit, scores.second_digit)), key=lambda each: each.value

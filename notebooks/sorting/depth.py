@@ -145,18 +145,18 @@ chapter.score(
 )
 needed["single"] = names == "1"
 lowered = list(conditions)[1]
-more = stats.share_difference(
-    *(stats.share(needed[needed.delta == d].single) for d in (lowered, 0))
-)
+singles = [needed[needed.delta == d].single for d in (lowered, 0)]
+more = stats.share_difference(*map(stats.share, singles))
+tallies = [f"{own.sum()} of {len(own)}" for own in singles]
 chapter.score(
     "S36",
     more,
     more.value > 0,
     yes="Halving the later layers' scale gives more single-stage models.",
     no="Halving the later layers' scale gives no more single-stage models.",
-    detail="The criterion asks only for the sign, and the interval includes zero."
-    if more.low <= 0 < more.value
-    else "",
+    detail=f"They are {tallies[0]}, against {tallies[1]} at equal scales."
+    + " The criterion asks only for the sign, and the interval includes zero."
+    * (more.low <= 0 < more.value),
 )
 
 # %% [markdown]

@@ -229,6 +229,11 @@ chapter.answer(
         "We do not find that a used layer always needs all of its few heads.",
     ),
     (
+        if_measured(many.value < few.value, many, few),
+        "With four or eight heads, one can more often be spared.",
+        "Unlike in the paper, one of four or eight heads can be spared no more often.",
+    ),
+    (
         "S39",
         "A second head helps a single-stage model on long lists.",
         "A second head does not clearly help a single-stage model on long lists.",

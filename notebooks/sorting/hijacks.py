@@ -179,8 +179,9 @@ chapter.score(
     "S10",
     *verdicts["S10"],
     yes="Attention 2 controls the answer at every gap.",
-    no="There is a gap at which attention 2 does not control the answer.",
-    detail=f"At gap 1, our rates are nearer to the {resembles}.",
+    no="Averaged over the decoys, attention 2's control of the answer is only partial.",
+    detail=f"At its best gap the rate is {two_stage.groupby('gap').second.mean().max():.2f}. "
+    f"At gap 1, our rates are nearer to the {resembles}.",
 )
 chapter.score(
     "S11",

@@ -220,7 +220,9 @@ chapter.score(
 chapter.score(
     "S15",
     *verdicts["S15"],
-    yes="The best key follows a far hint less than half as strongly as a near one.",
+    yes="The best key stops following a far hint, and moves back towards the current value."
+    if verdicts["S15"][0].high < 0
+    else "The best key follows a far hint less than half as strongly as a near one.",
     no="The best key does not level off for far hints.",
 )
 
@@ -278,15 +280,17 @@ chapter.compare(lambda population: judge(*experiment(population)))
 chapter.answer(
     (
         "S12 S13",
-        "Attention 2 is the more accurate layer, and what it takes from attention 1 arrives mostly "
-        "through its query.",
+        "In two-stage models, attention 2 is the more accurate layer, and what it takes from "
+        "attention 1 arrives mostly through its query.",
         "The paper's account of a more accurate second layer, informed through its query, holds at "
         "most in part.",
     ),
     (
-        "S14 S15",
-        "It treats that input like an upper bound, and discounts one that is far away.",
-        "That it treats the hint as an upper bound, and discounts a far one, is not fully "
-        "borne out.",
+        "S14",
+        "It treats that input like an upper bound.",
+        f"Its best key lies between the current value and the hint {verdicts['S14'][0].value:.0%} "
+        f"of the time, and follows a near hint with a slope of {near.mean():.3f}, which together "
+        "miss S14.",
     ),
+    ("S15", "It discounts a hint that is far away.", "It does not discount a far hint."),
 )

@@ -161,14 +161,14 @@ beyond_gentle = stats.difference(
     unit[(unit.delta == gentlest) & (gentlest < round(furthest, 12))].without_attention_2,
     unit[unit.delta == round(furthest, 12)].without_attention_2,
 )
+unsteered = stats.mean(unit[unit.delta == 0].without_attention_2)
 chapter.score(
     "S26",
     cost,
     cost.low > 0,
     yes="After the hardest steering, the first layer is clearly worse at gap 1 by itself.",
     no="The hardest steering does not clearly weaken the first layer at gap 1.",
-    detail="Unsteered, that accuracy is "
-    f"{stats.mean(unit[unit.delta == 0].without_attention_2)}. From the gentlest steering to the "
+    detail=f"Unsteered, that accuracy is {unsteered}. From the gentlest steering to the "
     f"hardest, the fall is {beyond_gentle}.",
 )
 
@@ -188,6 +188,12 @@ chapter.answer(
         "A tiny one does not give the even split that the paper reports.",
     ),
     (
+        if_measured(unsteered.value >= 0.9, unsteered),
+        "Unsteered, the first layer takes a gap of 1 by itself.",
+        "These small models divide their work poorly even unsteered: the first layer gets "
+        f"{unsteered.value:.0%} of the steps with a gap of 1 right by itself.",
+    ),
+    (
         "S26",
         "After hard steering, the first layer does worse on small gaps by itself.",
         "Hard steering does not clearly change the first layer's part.",
@@ -201,6 +207,8 @@ chapter.answer(
     (
         if_measured(all(cost.low > 0 for cost in long_costs), *long_costs),
         "Hard steering costs accuracy on long lists.",
-        "Hard steering does not clearly cost accuracy at both long lengths.",
+        "Hard steering clearly costs accuracy at only one of the two long lengths."
+        if any(cost.low > 0 for cost in long_costs)
+        else "Hard steering does not clearly cost accuracy at either long length.",
     ),
 )

@@ -62,7 +62,7 @@ chapter.glue(width=recipe.model.d_model, sigma=f"{recipe.model.init_scale:g}")
 #
 # Like the paper, we first looked for one initial scale, common to both layers, that gives both
 # types. The table has every setting of that search, on pilot seeds, and no verdict uses these
-# models. Earlier trials at K = 8, with N up to 1,024, had needed unequal scales to give two stages.
+# models. Pilots at K = 8, with N up to 1,024, gave two stages only with unequal scales.
 
 # %%
 search = chapter.reference("minimum/search")

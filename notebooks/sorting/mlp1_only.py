@@ -103,8 +103,8 @@ chapter.score(
     *verdicts["S20"],
     yes="Where the pattern barely changes, the model still sorts.",
     no="Even where the pattern barely changes, accuracy is often lost.",
-    detail="Over all two-stage models, the median loss is "
-    f"{stats.median(two_stage.accuracy_lost)}.",
+    detail=f"That rests on {(two_stage.distance < 0.03).sum()} of {len(two_stage)} two-stage "
+    f"models. Over all of them, the median loss is {stats.median(two_stage.accuracy_lost)}.",
 )
 
 # %% [markdown]

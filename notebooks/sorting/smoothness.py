@@ -136,11 +136,14 @@ def judge(smoothness):
     return {"S17": (lead, lead.low > 0)}
 
 
+rougher = advantage(smoothness, "rises").high < 0
 chapter.score(
     "S17",
     *judge(smoothness)["S17"],
     yes="Attention 2's scores break the falling trend less often than attention 1's.",
-    no="Attention 2's scores do not break the falling trend clearly less often.",
+    no="Attention 2's scores break the falling trend clearly more often than attention 1's."
+    if rougher
+    else "Attention 2's scores do not break the falling trend clearly less often.",
     detail=f"In changes of direction, the same difference is {advantage(smoothness, 'turns')}.",
 )
 
@@ -161,7 +164,9 @@ chapter.answer(
     (
         "S17",
         "Within its window, attention 2's scores fall more steadily than attention 1's.",
-        "Within its window, attention 2's scores do not fall more steadily than attention 1's.",
+        "Within its window, attention 2's scores fall less steadily than attention 1's."
+        if rougher
+        else "Within its window, attention 2's scores fall no more steadily than attention 1's.",
     ),
     (
         advantage(smoothness, "turns").low > 0,

@@ -171,7 +171,9 @@ chapter.score(
     "S18",
     *judge(splits)["S18"],
     yes="A split acts more like its smallest value than like its mean.",
-    no="A split does not clearly act more like its smallest value than like its mean.",
+    no="A split acts more like its mean than like its smallest value."
+    if bias(splits).high < 0.5
+    else "A split does not clearly act more like its smallest value than like its mean.",
     detail=f"The paper's own measure gives {stats.mean(shares[shares.type == TWO_STAGE].naive)}. "
     f"Single-stage models score {bias(splits, SINGLE_STAGE)} on ours.",
 )
@@ -200,7 +202,9 @@ chapter.answer(
         "S18",
         "The smallest value of a split has more than its share of influence on where "
         "attention 2 looks.",
-        "Once like is compared with like, there is no clear sign that the smallest value "
+        "Once like is compared with like, a split acts more like its mean than its smallest value."
+        if bias(splits).high < 0.5
+        else "Once like is compared with like, there is no clear sign that the smallest value "
         "dominates a split.",
     )
 )

@@ -159,11 +159,18 @@ chapter.table(pd.DataFrame({"length": list(leads), measure: list(leads.values())
 # ## Answer
 
 # %% tags=["hide-input"]
+slight = [rates[delta] for delta in rates.index if 0 < abs(delta) <= 0.003]
+shifts = [stats.share_difference(rate, rates[0]) for rate in slight]
 chapter.answer(
     (
         "S24 S25",
         "Yes: the relative scale of the two layers can send almost every seed to either algorithm.",
         "The relative scale does not send almost every seed both ways in this grid.",
+    ),
+    (
+        any(shift.low > 0 or shift.high < 0 for shift in shifts) if shifts else None,
+        "A tilt as slight as the paper's, of 0.003 or less, is enough to move the share.",
+        "A tilt as slight as the paper's, of 0.003 or less, does not clearly move the share.",
     ),
     (
         if_measured(all(each.low > 0 for each in leads.values()), *leads.values()),

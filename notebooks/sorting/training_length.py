@@ -310,7 +310,9 @@ chapter.answer(
     (
         "S31 S32",
         "Among two-stage models, both of the paper's predictors tell which will generalise.",
-        "Among two-stage models, the paper's two predictors do not both tell which will "
+        "Among two-stage models, only one of the paper's predictors tells which will generalise."
+        if any(chapter.verdicts[id][1] for id in ("S31", "S32"))
+        else "Among two-stage models, neither of the paper's predictors clearly tells which will "
         "generalise.",
     ),
 )

@@ -1,6 +1,7 @@
 """Learning subspaces, and keeping them."""
 
 import shutil
+from contextlib import suppress
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from circuitbook.analysis.outputs import HeldOut
 from circuitbook.training import subspaces as keeping
 from circuitbook.training.alignment import Search
 from circuitbook.training.model_file import ModelFileError
-from circuitbook.training.store import Store
+from circuitbook.training.store import SHIPPED, Store
 
 QUICK = Search(variable="D", layer=1, rank=4, steps=2, batch_size=8, pool=100)
 
@@ -62,6 +63,11 @@ def test_a_layer_that_does_not_exist_is_refused_before_any_search(model):
     assert not stored()
 
 
+def is_shipped(model, search):
+    with suppress(NameError):  # from the missing Aligner
+        return keeping.subspaces(model, [search])
+
+
 def test_the_books_searches_are_shipped(monkeypatch):
     monkeypatch.delattr(keeping, "Aligner")
     searches = [
@@ -72,3 +78,5 @@ def test_the_books_searches_are_shipped(monkeypatch):
     for model in load_all("digits/main", device="cpu"):
         for search, basis in keeping.subspaces(model, searches).items():
             assert basis.shape == (2, 128, search.rank)
+        assert any(is_shipped(model.untrained(), search) for search in searches)
+    assert len(list((SHIPPED / keeping.FOLDER).iterdir())) == 3 * (len(searches) + 1)

@@ -19,8 +19,8 @@ from circuitbook.training.alignment import Basis, Search, projection
 from circuitbook.training.model_file import TrainedModel
 
 SITES = {"O[0]": OUTPUTS[:1], "O[1]": OUTPUTS[1:], "both outputs": OUTPUTS, "D_ones": (D_ONES,)}
-N_FITTED = 1500
-"""The number of training queries that fit an eraser."""
+N_FITTED, N_PROBED = 1500, 1000
+"""The numbers of training queries that fit an eraser, and of others that show what it leaves."""
 
 
 class HeldOut:
@@ -83,9 +83,15 @@ class HeldOut:
 
 
 def erase_from_d_ones(model: TrainedModel) -> pd.DataFrame:
-    """Test accuracy after each erasure, and the quotient's best R² from what is left of D_ones."""
-    train, test = (digits.held_out(model, part) for part in ("train", "test"))
-    train = np.random.default_rng(SEED).choice(train, N_FITTED, replace=False)
+    """Test accuracy after each erasure, and the quotient's best R² from what is left of D_ones.
+
+    That probe uses other training queries: the test set has few bases, and a probe fitted to so
+    narrow a set can undo an erasure that was fitted to all of them.
+    """
+    pool, test = (digits.held_out(model, part) for part in ("train", "test"))
+    rng = np.random.default_rng(SEED)
+    chosen = rng.choice(len(pool), N_FITTED, replace=False)
+    train, probed = pool[chosen], rng.choice(np.delete(pool, chosen, 0), N_PROBED, replace=False)
     quotient, place = digits.quantities(train)["⌊N/B^D⌋"], train[:, 2]
     beyond_place = quotient - quotient.groupby(place).transform("mean")
     methods = {
@@ -95,9 +101,9 @@ def erase_from_d_ones(model: TrainedModel) -> pd.DataFrame:
         "the quotient": erasure.every_linear_trace(quotient),
         "D": erasure.every_linear_trace(pd.get_dummies(place)),
     }
-    fitting, scored = (erasure.Streams(model, encode(q).inputs, D_ONES) for q in (train, test))
+    fitting, scored = (erasure.Streams(model, encode(q).inputs, D_ONES) for q in (train, probed))
     erasers = {"nothing": erasure.Eraser(D_ONES)} | {n: fitting.fit(m) for n, m in methods.items()}
-    target, rows = digits.quantities(test)[["⌊N/B^D⌋"]], []
+    target, rows = digits.quantities(probed)[["⌊N/B^D⌋"]], []
     for name, eraser in erasers.items():
         readable = scored.states(eraser)[:-1].cpu().numpy()
         r2 = max(probe_features(states, target)["r2"].item() for states in readable)

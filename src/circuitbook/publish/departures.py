@@ -44,7 +44,7 @@ def describe_models(group: str, scale: str, models: Sequence[TrainedModel]) -> s
     changed = departures(group, (model.card.recipe for model in models))
     listed = "; ".join(f"{name} {ours} ({theirs})" for name, (ours, theirs) in changed.items())
     count = f"{len(models)} model{'s' if len(models) > 1 else ''}"
-    recipe = f"Departures from the paper's recipe (its values in brackets): {listed}."
+    recipe = f"Departures (in brackets, the paper's values, or ours where it has none): {listed}."
     return f"{group} at {scale} scale: {count}, trained on {' or '.join(sorted(devices))}. " + (
-        recipe if changed else "The recipe is the paper's."
+        recipe if changed else "The recipe is the paper's, as far as that states it."
     )

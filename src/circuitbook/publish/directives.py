@@ -57,6 +57,23 @@ class Tally(_FromChapters):
         return [nodes.raw("", "\n".join(lines), format="html")]
 
 
+class Misses(_FromChapters):
+    """The claims that were not reproduced, in words."""
+
+    def run(self) -> list[nodes.Node]:
+        ids = [result.id for result in self.results() if result.verdict == claims.NOT_REPRODUCED]
+        items = "".join(
+            f"<li>{self.link('scorecard', id, id)} {escape(claims.all_claims()[id].statement)}</li>"
+            for id in ids
+        )
+        heading = "<p><b>The claims that miss their criteria:</b></p>"
+        return (
+            [nodes.raw("", f"{heading}<ul class='misses'>{items}</ul>", format="html")]
+            if ids
+            else []
+        )
+
+
 class ChapterFigure(Figure, _FromChapters):  # type: ignore[misc]
     """A chapter's figure, named as ``chapter::key``. myst-nb's own cannot cross pages."""
 
@@ -78,6 +95,7 @@ def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("scorecard", Scorecard)
     app.add_directive("tally", Tally)
+    app.add_directive("misses", Misses)
     app.add_directive("chapter-figure", ChapterFigure)
     app.connect("html-page-context", _drop_thebe)
     return {"parallel_read_safe": True}
