@@ -45,6 +45,8 @@ parts:
       - file: book/sorting/coins
   - caption: Beyond the papers
     chapters:
+      - file: book/beyond/bottleneck
+      - file: book/beyond/output_streams
       - file: book/beyond/early_type
       - file: book/beyond/sorter_probes
   - caption: Guide
