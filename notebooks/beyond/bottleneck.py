@@ -267,14 +267,17 @@ chapter.answer(
         f"With the fixed order alone, they do so up to {control.value:.1%} of the time.",
     ),
     (
-        bool(abs(narrow - wide) < 0.1),
-        f"A probe hardly tells the two apart: it reads the quotient from D_ones with {readings}.",
+        bool(narrow > wide),
         f"A probe reads the quotient from D_ones with {readings}.",
+        f"A probe points the wrong way: it reads the quotient from D_ones with {readings}.",
     ),
     (
         "X05",
         "The circuit search tells them apart too.",
-        "The circuit search does not meet our criterion for telling them apart.",
+        "The circuit search finds N and B meeting at the bottleneck, but it also keeps an edge "
+        f"into the fixed-order model's D_ones, from {strays}."
+        if both
+        else "The circuit search does not find N and B meeting at the bottleneck.",
     ),
 )
 

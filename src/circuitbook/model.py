@@ -81,8 +81,16 @@ class MLP(nn.Module):
         self.down = nn.Linear(config.d_mlp, config.d_model)
         self.dropout = nn.Dropout(config.dropout)
 
+    def _activate(self, x: Tensor) -> Tensor:
+        if self.gelu.approximate == "tanh" and not x.requires_grad:
+            # The same function through a sigmoid, which a CPU computes in half the time.
+            slope = (8 / torch.pi) ** 0.5
+            return (x * x).mul_(0.044715 * slope).add_(slope).mul_(x).sigmoid_().mul_(x)
+        hidden: Tensor = self.gelu(x)
+        return hidden
+
     def forward(self, x: Residual, layer: int = 0, trace: Trace | None = None) -> Residual:
-        hidden = self.gelu(self.up(x))
+        hidden = self._activate(self.up(x))
         out: Residual = self.dropout(self.down(hidden))
         if trace is not None:
             trace.keep(layer, mlp_hidden=hidden, mlp_out=out)

@@ -44,6 +44,12 @@ def traces(
         yield batch, trace
 
 
+def _top(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The likeliest token, and its lead over the next. `topk` takes five times as long."""
+    best, token = logits.max(-1)
+    return token, best - logits.scatter(-1, token[..., None], -torch.inf).amax(-1)
+
+
 def predict(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> Tensor:
@@ -52,9 +58,8 @@ def predict(
     A float32 copy decides the clear cases more quickly, and the model itself the close ones.
     """
     edits = tuple(interventions)
-    tops = [trace.logits.topk(2) for _, trace in traces(deepcopy(model).float(), examples, edits)]
-    answers = torch.cat([top.indices[..., 0] for top in tops]).cpu()
-    leads = torch.cat([top.values[..., 0] - top.values[..., 1] for top in tops]).cpu()
+    tops = [_top(trace.logits) for _, trace in traces(deepcopy(model).float(), examples, edits)]
+    answers, leads = (torch.cat(parts).cpu() for parts in zip(*tops, strict=True))
     close = ((leads < CLOSE_CALL) & (examples.targets != IGNORE)).any(1).nonzero()[:, 0]
     if len(close):
         again = traces(model, examples[close], [edit.take(close, len(examples)) for edit in edits])

@@ -1,6 +1,7 @@
 """Drawings of named streams and of the circuits between them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -33,6 +34,15 @@ def stream_diagram(tokens: Sequence[str], streams: Sequence[str]) -> Figure:
     return figure
 
 
+def _lanes(arcs: Iterable[tuple[int, int]]) -> dict[tuple[int, int], int]:
+    """For each arc between two rows, the innermost lane in which it overlaps no other."""
+    lanes: dict[tuple[int, int], int] = {}
+    for start, end in sorted(arcs, key=lambda arc: (arc[1] - arc[0], arc)):
+        taken = {lane for (a, b), lane in lanes.items() if a < end and start < b}
+        lanes[start, end] = next(lane for lane in count(1) if lane not in taken)
+    return lanes
+
+
 def circuit_diagram(
     circuits: Sequence[Mapping[Relation, int]],
     streams: Sequence[str],
@@ -52,7 +62,10 @@ def circuit_diagram(
             family="monospace",
         )
 
-    for source, target in sorted({relation for circuit in circuits for relation in circuit}):
+    relations = sorted({relation for circuit in circuits for relation in circuit})
+    arcs = {(a, b): (streams.index(a), streams.index(b)) for a, b in relations if b not in columns}
+    lanes = _lanes(arcs.values())
+    for source, target in relations:
         layers = [circuit[source, target] for circuit in circuits if (source, target) in circuit]
         everywhere = len(layers) == len(circuits)
         colour = style.BLUE if everywhere else style.GREY
@@ -67,7 +80,7 @@ def circuit_diagram(
             ax.plot([columns.get(source, 0), x], [y, y], zorder=1 + everywhere, **line)
             start, end = (x, y), (x, bottom + 0.35)
         else:
-            x, y = -0.6 - 0.36 * (top - bottom), (top + bottom) / 2
+            x, y = -0.6 - 0.36 * lanes[arcs[source, target]], (top + bottom) / 2
             ax.plot([-0.6, x, x], [top - 0.12, top - 0.12, bottom + 0.12], **line)
             start, end = (x, bottom + 0.12), (-0.56, bottom + 0.12)
         arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0, **line}
