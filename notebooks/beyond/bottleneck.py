@@ -269,7 +269,7 @@ chapter.answer(
     (
         bool(narrow > wide),
         f"A probe reads the quotient from D_ones with {readings}.",
-        f"A probe points the wrong way: it reads the quotient from D_ones with {readings}.",
+        f"A probe gives no sign of this: it reads the quotient with {readings}.",
     ),
     (
         "X05",

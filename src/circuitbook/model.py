@@ -1,6 +1,7 @@
 """One transformer for both papers, and the one forward pass that every experiment uses."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 import torch
@@ -191,17 +192,14 @@ class Transformer(nn.Module):
 
         def attend(layer: int, n_rows: int) -> Residual:
             block = self.blocks[layer]
-            out: Residual
             if not trace.wanted and any(edit.removes_attention(layer) for edit in edits):
-                out = torch.zeros_like(resid[:, -n_rows:])
-                for edit in edits:
-                    out = edit.on_attn_out(layer, out)
-                return out
+                zeros = torch.zeros_like(resid[:, -n_rows:])
+                return reduce(lambda out, edit: edit.on_attn_out(layer, out), edits, zeros)
             q, k, v = block.attn.project(block.ln1(read(attn(layer))))
             if reuse and start:
                 k = torch.cat([reuse["k", layer][:, :, :start], k], dim=2)
                 v = torch.cat([reuse["v", layer][:, :, :start], v], dim=2)
-            out = block.attn(q[:, :, -n_rows:], k, v, layer, edits, trace)
+            out: Residual = block.attn(q[:, :, -n_rows:], k, v, layer, edits, trace)
             return out
 
         for layer, block in list(enumerate(self.blocks))[first_layer:]:

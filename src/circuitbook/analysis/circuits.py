@@ -20,7 +20,7 @@ Relation = tuple[str, str]
 THRESHOLDS, FRACTIONS = (0.01, 0.02, 0.05), (0.1, 0.2, 0.3)
 """The digits paper's sweep of the greedy rule."""
 PATIENCE = 2
-BATCH_TOKENS = {"cpu": 2_000, "cuda": 200_000}
+BATCH_TOKENS = {"cpu": 4_000, "cuda": 200_000}
 
 
 def edge_drops(model: Transformer, examples: Examples) -> Drops:
@@ -35,6 +35,8 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
     size = max(1, BATCH_TOKENS[model.device.type] // examples.inputs.shape[1])
     batches, last = examples.inputs.to(model.device).split(size), examples.n_answers
     clean = [model.run(tokens, record=["k", "v"], last=last) for tokens in batches]
+    for trace in clean:  # every pass copies these, which is quicker if they are contiguous
+        trace.activations = {key: part.contiguous() for key, part in trace.activations.items()}
     predicted = torch.cat([trace.logits.argmax(-1) for trace in clean])
     baseline = examples.accuracy(predicted)["sample_accuracy"]
 
