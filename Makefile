@@ -21,6 +21,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 refresh: $(READY)  ## Rewrite the stored notebooks that nbval trusts: all, or CHAPTERS="sorting/setup"
 	$(BIN)/circuitbook refresh $(CHAPTERS)

@@ -8,9 +8,9 @@ import torch
 
 from circuitbook.config import ModelConfig
 from circuitbook.model import Transformer
+from circuitbook.models.recipe import Recipe
 from circuitbook.tasks import Sorting
 from circuitbook.training.loop import Run
-from circuitbook.training.recipe import Recipe
 
 CPU = torch.device("cpu")
 TINY = Recipe(task=Sorting(vocab=8, length=3)).change(

@@ -1,14 +1,11 @@
-import json
 import subprocess
 import sys
 
 import pytest
 
-from circuitbook.bench import benchmarks, runner
 from circuitbook.cli import main
+from circuitbook.notebook.settings import read_parameters
 from circuitbook.publish.paths import find_chapter
-from circuitbook.publish.settings import read_parameters
-from helpers import CPU
 
 
 @pytest.mark.parametrize(
@@ -77,10 +74,3 @@ def test_chapter_parameters_as_papermill_passes_them():
     settings, recipe = read_parameters(typed, ["lengths", "show_seeds", "seeds"])
     assert (settings.lengths, settings.show_seeds, settings.seeds) == ((3, 4), False, None)
     assert recipe == {"learning_rate": "1e-3"}
-
-
-def test_a_benchmark_row_has_the_documented_fields(monkeypatch):
-    monkeypatch.setattr(benchmarks, "SECONDS_EACH", 0)
-    row = json.loads(json.dumps(runner.measure("sorter-step", CPU)))
-    assert row["name"] == "sorter-step"
-    assert row["ratio"] == row["baseline_s"] / row["ours_s"]

@@ -113,3 +113,24 @@ def test_dropout_acts_only_in_training():
 def test_bad_tokens_are_refused(tokens, cause):
     with pytest.raises(ValueError, match=cause):
         random_model(n_positions=4)(torch.tensor(tokens))
+
+
+@pytest.mark.parametrize("part", ["blocks.0", "blocks.1", "blocks.0.mlp.gelu", "blocks.1.attn"])
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh"])
+def test_pytorchs_hooks_read_and_change_each_module(part, activation):
+    model, tokens, seen = (
+        random_model(activation=activation).requires_grad_(False),
+        random_tokens(),
+        [],
+    )
+    clean = model.run(tokens, record=ACTIVATIONS)
+    name = {"gelu": "mlp_hidden", "attn": "attn_out"}.get(part.split(".")[-1], "resid_post")
+    model.get_submodule(part).register_forward_hook(lambda _, __, out: seen.append(out) or out * 0)
+    assert not torch.allclose(model(tokens), clean.logits)
+    assert torch.equal(seen[0], clean[name, int(part.split(".")[1])])
+
+
+def test_the_blocks_run_one_after_another_like_any_module():
+    model, tokens = random_model(n_layers=3), random_tokens()
+    resid = nn.Sequential(model.embed, *model.blocks, model.ln_final)(tokens)
+    torch.testing.assert_close(resid @ model.unembedding.T, model(tokens))

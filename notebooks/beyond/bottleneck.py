@@ -29,14 +29,15 @@ learning_rate = None
 # %% tags=["hide-input"]
 import pandas as pd
 
-from circuitbook.analysis import circuits, digits
+from circuitbook.analysis import circuits
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.digits import STREAMS
-from circuitbook.analysis.population import over_models
 from circuitbook.analysis.probes import probe_streams
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter, if_measured
-from circuitbook.publish.diagrams import circuit_diagram
+from circuitbook.analysis.seeds import over_models
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter, if_measured
+from circuitbook.notebook.diagrams import circuit_diagram
+from circuitbook.papers import digits
+from circuitbook.papers.digits import STREAMS
 
 chapter = Chapter(globals())
 if varied := sorted({"orders", "bottleneck"}.intersection(chapter.recipe_changes)):

@@ -33,12 +33,12 @@ learning_rate = None
 import numpy as np
 import pandas as pd
 
-from circuitbook.analysis import forecast
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.population import TWO_STAGE
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
-from circuitbook.training.screening import RULE, judged_step
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting import forecast
+from circuitbook.papers.sorting.screening import RULE, judged_step
+from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

@@ -31,12 +31,12 @@ learning_rate = None
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.outputs import SITES, HeldOut, erase_from_d_ones
-from circuitbook.analysis.population import over_models
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter, if_measured
-from circuitbook.training.alignment import Search
-from circuitbook.training.subspaces import subspaces
+from circuitbook.analysis.seeds import over_models
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter, if_measured
+from circuitbook.papers.digits.alignment import Search
+from circuitbook.papers.digits.output_streams import SITES, HeldOut, erase_from_d_ones
+from circuitbook.papers.digits.subspaces import subspaces
 
 chapter = Chapter(globals())
 config = chapter.recipe(task="digits", min_layers=3).model

@@ -34,11 +34,11 @@ learning_rate = None
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.components import probe_components, swap_components
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE, TYPES
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter, if_measured
-from circuitbook.tasks import cases
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter, if_measured
+from circuitbook.papers.sorting import cases
+from circuitbook.papers.sorting.components import probe_components, swap_components
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 chapter = Chapter(globals())
 settings = chapter.settings

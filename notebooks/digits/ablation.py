@@ -27,11 +27,11 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
-from circuitbook.analysis import digits
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.population import over_models
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.analysis.seeds import over_models
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers import digits
 
 chapter = Chapter(globals())
 depth = chapter.recipe(task="digits", min_layers=2).model.n_layers

@@ -31,14 +31,15 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from circuitbook.analysis import circuits, digits
+from circuitbook.analysis import circuits
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.digits import OUTPUTS, STREAMS
 from circuitbook.analysis.patching import answered_correctly
 from circuitbook.analysis.statistics import Estimate
-from circuitbook.publish import style
-from circuitbook.publish.chapter import Chapter
-from circuitbook.publish.diagrams import circuit_diagram
+from circuitbook.notebook import style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.notebook.diagrams import circuit_diagram
+from circuitbook.papers import digits
+from circuitbook.papers.digits import OUTPUTS, STREAMS
 from circuitbook.tasks.digit_prompts import domain
 
 chapter = Chapter(globals())

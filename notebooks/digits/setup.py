@@ -29,12 +29,12 @@ learning_rate = None
 # %% tags=["hide-input"]
 import pandas as pd
 
-from circuitbook.analysis import digits
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.population import over_models
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
-from circuitbook.publish.diagrams import stream_diagram
+from circuitbook.analysis.seeds import over_models
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.notebook.diagrams import stream_diagram
+from circuitbook.papers import digits
 from circuitbook.tasks.digit_prompts import TOKENS, domain
 
 chapter = Chapter(globals())

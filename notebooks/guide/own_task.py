@@ -30,8 +30,8 @@ learning_rate = None
 # %% tags=["hide-input"]
 from tempfile import TemporaryDirectory
 
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
 
 chapter = Chapter(globals())
 scratch = TemporaryDirectory()
@@ -53,7 +53,7 @@ from pydantic import Field
 
 import circuitbook
 from circuitbook.analysis import circuits, patching, probes
-from circuitbook.analysis.population import Population
+from circuitbook.papers.sorting.solution_types import TypedPopulation
 from circuitbook.tasks import Examples, Task
 
 
@@ -100,7 +100,7 @@ recipe = circuitbook.Recipe(task=Lookup()).change(
 )
 recipe = recipe.change(**{"warmup_steps": 50, "curve_points": 4} | my_changes)
 models = circuitbook.train(recipe, chosen_seeds, device=where, store=folder, progress=False)
-population = Population(models)
+population = TypedPopulation(models)
 
 # %% tags=["hide-input"]
 learned, two_stage = len(population.learned), len(population.of_type("two-stage"))

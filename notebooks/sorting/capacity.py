@@ -30,9 +30,9 @@ init_scale = None
 
 # %% tags=["hide-input"]
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.population import TWO_STAGE, TYPES
-from circuitbook.publish import sweep_plots
-from circuitbook.publish.chapter import Chapter, each
+from circuitbook.notebook import sweep_plots
+from circuitbook.notebook.chapter import Chapter, each
+from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 
 chapter = Chapter(globals())
 settings = chapter.settings

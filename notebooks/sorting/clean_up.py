@@ -30,10 +30,10 @@ learning_rate = None
 
 # %% tags=["hide-input"]
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.pathways import clean_up
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting.pathways import clean_up
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

@@ -36,9 +36,10 @@ import numpy as np
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import accuracy, by_length, longer_lists
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter, if_measured
+from circuitbook.analysis.accuracy import accuracy
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter, if_measured
+from circuitbook.papers.sorting.lengths import by_length, longer_lists
 from circuitbook.tasks import IGNORE
 
 chapter = Chapter(globals())

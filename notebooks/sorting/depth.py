@@ -35,14 +35,14 @@ learning_rate = None
 import numpy as np
 import pandas as pd
 
-from circuitbook.analysis import spare
+from circuitbook.analysis import removals
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import by_length, length_grid
-from circuitbook.analysis.attention import attention_summary
-from circuitbook.analysis.gaps import choose_gaps
-from circuitbook.analysis.population import SINGLE_STAGE
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter, if_measured
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter, if_measured
+from circuitbook.papers.sorting.attention import attention_summary
+from circuitbook.papers.sorting.gaps import by_layer_and_gap, choose_gaps
+from circuitbook.papers.sorting.lengths import by_length, length_grid
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings
@@ -71,7 +71,7 @@ chapter.glue(base=f"{plan.recipes[0].model.init_scale:g}")
 # %%
 population = chapter.sweep(plan)
 learned, examples = population.learned, task.fresh(settings.n_sequences)
-subsets = learned.measure(spare.by_layers_kept, examples)
+subsets = learned.measure(removals.by_layers_kept, examples)
 needed = subsets[subsets.needed].set_index("model")
 
 # %% tags=["hide-input", "remove-output"]
@@ -241,7 +241,7 @@ chapter.table(
 
 # %%
 deep = learned.where(needed.n_kept >= 3)
-binned = deep.measure(spare.by_layer_and_gap, gap_grid, settings.n_events)
+binned = deep.measure(by_layer_and_gap, gap_grid, settings.n_events)
 attention = deep.measure(attention_summary, examples)
 
 

@@ -36,11 +36,11 @@ learning_rate = None
 # %% tags=["hide-input"]
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.accuracy import accuracy
-from circuitbook.analysis.gaps import by_gap, choose_gaps
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
-from circuitbook.tasks import cases
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting import cases
+from circuitbook.papers.sorting.gaps import by_gap, choose_gaps
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

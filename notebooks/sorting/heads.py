@@ -32,12 +32,12 @@ init_scale = None
 # %% tags=["hide-input"]
 import pandas as pd
 
-from circuitbook.analysis import spare
+from circuitbook.analysis import removals
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import by_length, length_grid
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE
-from circuitbook.publish import plots, style, sweep_plots
-from circuitbook.publish.chapter import Chapter, if_measured
+from circuitbook.notebook import plots, style, sweep_plots
+from circuitbook.notebook.chapter import Chapter, if_measured
+from circuitbook.papers.sorting.lengths import by_length, length_grid
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings
@@ -75,8 +75,8 @@ chapter.table(shares)
 # %%
 learned = population.learned
 several = learned.where(learned.table.n_heads > 1)
-removals = several.measure(spare.cheapest_head, task.fresh(settings.n_sequences))
-used = removals[(removals.layer == 0) | (removals.type == TWO_STAGE)]
+cheapest = several.measure(removals.cheapest_head, task.fresh(settings.n_sequences))
+used = cheapest[(cheapest.layer == 0) | (cheapest.type == TWO_STAGE)]
 
 # %% tags=["hide-input", "remove-output"]
 figure, axes = style.panels(2, 2, height=2.4, sharey=True)

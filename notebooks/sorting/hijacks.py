@@ -38,10 +38,10 @@ learning_rate = None
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.gaps import choose_gaps, choose_offsets, hijack
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting.gaps import choose_gaps, choose_offsets, hijack
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

@@ -36,13 +36,13 @@ learning_rate = None
 # %% tags=["hide-input"]
 import pandas as pd
 
-from circuitbook.analysis import hints
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import length_grid
-from circuitbook.analysis.attention import attention_by_length
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE, TYPES
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting import hints
+from circuitbook.papers.sorting.attention import attention_by_length
+from circuitbook.papers.sorting.lengths import length_grid
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 chapter = Chapter(globals())
 settings = chapter.settings

@@ -37,11 +37,12 @@ learning_rate = None
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import by_length
-from circuitbook.analysis.gaps import by_gap, choose_gaps
-from circuitbook.analysis.population import DIVERGED, NOT_LEARNED, SINGLE_STAGE, TWO_STAGE
-from circuitbook.publish import plots, style, sweep_plots
-from circuitbook.publish.chapter import Chapter, each, if_measured
+from circuitbook.analysis.seeds import DIVERGED, NOT_LEARNED
+from circuitbook.notebook import plots, style, sweep_plots
+from circuitbook.notebook.chapter import Chapter, each, if_measured
+from circuitbook.papers.sorting.gaps import by_gap, choose_gaps
+from circuitbook.papers.sorting.lengths import by_length
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

@@ -36,13 +36,13 @@ init_scale = None
 import numpy as np
 import pandas as pd
 
-from circuitbook.analysis import minima
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import by_length, longer_lists
-from circuitbook.analysis.attention import MIN_EVENTS
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE, TYPES
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter, if_measured
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter, if_measured
+from circuitbook.papers.sorting import minima
+from circuitbook.papers.sorting.attention import MIN_EVENTS
+from circuitbook.papers.sorting.lengths import by_length, longer_lists
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 chapter = Chapter(globals())
 settings = chapter.settings

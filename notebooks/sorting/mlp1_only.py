@@ -31,10 +31,10 @@ learning_rate = None
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.pathways import mlp1_only
-from circuitbook.analysis.population import TWO_STAGE
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting.pathways import mlp1_only
+from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

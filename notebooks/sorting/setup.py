@@ -34,8 +34,8 @@ batch_size = None
 # %% tags=["hide-input"]
 import pandas as pd
 
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
 
 chapter = Chapter(globals())
 settings = chapter.settings

@@ -35,11 +35,11 @@ learning_rate = None
 # %% tags=["hide-input"]
 import numpy as np
 
-from circuitbook.analysis import hints
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.population import TWO_STAGE
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting import hints
+from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

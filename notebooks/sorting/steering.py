@@ -34,10 +34,10 @@ learning_rate = None
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import by_length, length_grid
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE
-from circuitbook.publish import sweep_plots
-from circuitbook.publish.chapter import Chapter, if_measured
+from circuitbook.notebook import sweep_plots
+from circuitbook.notebook.chapter import Chapter, if_measured
+from circuitbook.papers.sorting.lengths import by_length, length_grid
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

@@ -34,13 +34,13 @@ learning_rate = None
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import by_length
-from circuitbook.analysis.attention import attention_summary
-from circuitbook.analysis.gaps import accuracy_by_gap, accuracy_in_runs, by_gap
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE, TYPES
-from circuitbook.publish import plots, style, sweep_plots
-from circuitbook.publish.chapter import Chapter, each, if_measured
-from circuitbook.tasks import cases
+from circuitbook.notebook import plots, style, sweep_plots
+from circuitbook.notebook.chapter import Chapter, each, if_measured
+from circuitbook.papers.sorting import cases
+from circuitbook.papers.sorting.attention import attention_summary
+from circuitbook.papers.sorting.gaps import accuracy_by_gap, accuracy_in_runs, by_gap
+from circuitbook.papers.sorting.lengths import by_length
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 chapter = Chapter(globals())
 settings = chapter.settings

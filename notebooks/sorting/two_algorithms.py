@@ -40,12 +40,13 @@ import numpy as np
 import pandas as pd
 
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.accuracy import accuracy, by_length, length_grid
-from circuitbook.analysis.attention import attention_summary
-from circuitbook.analysis.population import SINGLE_STAGE, TWO_STAGE, TYPES
+from circuitbook.analysis.accuracy import accuracy
 from circuitbook.interventions import RemoveAttention
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting.attention import attention_summary
+from circuitbook.papers.sorting.lengths import by_length, length_grid
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 chapter = Chapter(globals())
 settings = chapter.settings

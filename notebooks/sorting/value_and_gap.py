@@ -34,10 +34,10 @@ learning_rate = None
 
 # %% tags=["hide-input"]
 from circuitbook.analysis import statistics as stats
-from circuitbook.analysis.gaps import by_value_and_gap, choose_gaps
-from circuitbook.analysis.population import TWO_STAGE
-from circuitbook.publish import plots, style
-from circuitbook.publish.chapter import Chapter
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting.gaps import by_value_and_gap, choose_gaps
+from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 chapter = Chapter(globals())
 settings = chapter.settings

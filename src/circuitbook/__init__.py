@@ -7,13 +7,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from circuitbook import _moved
+
 if TYPE_CHECKING:
     from circuitbook.config import ModelConfig
-    from circuitbook.lens import to_transformer_lens
     from circuitbook.model import Transformer
+    from circuitbook.models.file import TrainedModel, read_model, write_model
+    from circuitbook.models.lens import to_transformer_lens
+    from circuitbook.models.recipe import Recipe, Training
     from circuitbook.training.library import load, load_all, train
-    from circuitbook.training.model_file import TrainedModel, read_model, write_model
-    from circuitbook.training.recipe import Recipe, Training
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,7 +23,9 @@ __all__ = [
     "load", "load_all", "read_model", "to_transformer_lens", "train", "write_model",
 ]  # fmt: skip
 
-_MODULES = ("config", "model", "lens", "training.recipe", "training.model_file", "training.library")
+_MODULES = ("config", "model", "models.lens", "models.recipe", "models.file", "training.library")
+
+_moved.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -35,7 +35,7 @@ def _run(args: argparse.Namespace) -> None:
     from circuitbook.publish.paths import find_chapter
 
     chapter, parameters = find_chapter(args.chapter), _settings(args.parameters)
-    from circuitbook.publish import claims
+    from circuitbook.notebook import claims
     from circuitbook.publish.execute import execute
 
     path, seconds = execute(chapter, parameters, args.out)
@@ -54,12 +54,13 @@ def _refresh(args: argparse.Namespace) -> None:
 
 def _train(args: argparse.Namespace) -> None:
     from circuitbook.devices import choose_device
-    from circuitbook.training import screening, sweep
+    from circuitbook.models.file import read_card
+    from circuitbook.models.store import Store
+    from circuitbook.papers.sorting import screening
+    from circuitbook.training import sweep
     from circuitbook.training.groups import conditions
     from circuitbook.training.library import jobs_for
-    from circuitbook.training.model_file import read_card
     from circuitbook.training.slurm import Request, train_on_slurm
-    from circuitbook.training.store import Store
 
     settings, store = _settings(args.parameters), Store()
     cluster = {n: v for n in ("partition", "gpus", "time") if (v := getattr(args, n)) is not None}
@@ -95,14 +96,14 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _models(args: argparse.Namespace) -> None:
+    from circuitbook.models.store import Store
     from circuitbook.training.inventory import inventory
-    from circuitbook.training.store import Store
 
     _print_table(inventory(Store()))
 
 
 def _claims(args: argparse.Namespace) -> None:
-    from circuitbook.publish import claims
+    from circuitbook.notebook import claims
     from circuitbook.publish.paths import BOOK
 
     results = claims.results(args.book or BOOK)
@@ -180,7 +181,7 @@ def _parser() -> argparse.ArgumentParser:
         "--jobs", type=int, metavar="N", help="processes; default: one for each core"
     )
     train.add_argument(
-        "--bfloat16", action="store_true", help="train faster on a CPU with AVX512-BF16"
+        "--bfloat16", action="store_true", help="multiply in bfloat16 on a CPU with AVX512-BF16"
     )
     train.add_argument(
         "--dry-run", action="store_true", help="print what would train, and its cost"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Literal, Self, get_args
 
 from jaxtyping import Bool, Float, Int
-from torch import Tensor
+from torch import Tensor, cat
 
 from circuitbook.config import ModelConfig
 
@@ -148,6 +148,37 @@ class Intervention:
     def on_resid(self, layer: int, resid: Residual, length: int) -> Residual:
         """The stream after a block, in a sequence of `length` tokens."""
         return resid
+
+
+@dataclass
+class Pass:
+    """One forward pass under way: its interventions, and what it has written and recorded."""
+
+    length: int
+    edits: Sequence[Intervention] = ()
+    trace: Trace = field(default_factory=lambda: Trace(frozenset()))
+    clean: Trace | None = None
+    """Holds the keys and values of the first rows, if the pass skips them."""
+    written: dict[Component, Residual] = field(default_factory=dict)
+
+    def write(self, component: Component, output: Residual) -> Residual:
+        self.written[component] = output
+        return output
+
+    def read(self, reader: Component, resid: Residual) -> Residual:
+        for edit in self.edits:
+            resid = edit.on_read(reader, resid, self.written)
+        return resid
+
+    def skips_attention(self, layer: int) -> bool:
+        return not self.trace.wanted and any(edit.removes_attention(layer) for edit in self.edits)
+
+    def with_skipped_rows(self, layer: int, k: Heads, v: Heads) -> tuple[Heads, Heads]:
+        if self.clean is None:
+            return k, v
+        skipped = self.length - k.shape[2]
+        early_k, early_v = self.clean["k", layer], self.clean["v", layer]
+        return cat([early_k[:, :, :skipped], k], 2), cat([early_v[:, :, :skipped], v], 2)
 
 
 def bind_all(context: Context) -> list[Intervention]:

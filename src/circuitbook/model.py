@@ -1,7 +1,6 @@
 """One transformer for both papers, and the one forward pass that every experiment uses."""
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
 
 import numpy as np
 import torch
@@ -14,10 +13,10 @@ from circuitbook.hooks import (
     EMBED,
     READOUT,
     Activation,
-    Component,
     Context,
     Heads,
     Intervention,
+    Pass,
     Residual,
     Tokens,
     Trace,
@@ -74,24 +73,25 @@ class Attention(nn.Module):
         return out
 
 
+class GELU(nn.GELU):
+    def forward(self, input: Tensor) -> Tensor:
+        if self.approximate == "none" or input.requires_grad:
+            return super().forward(input)
+        # The tanh form through a sigmoid, which a CPU computes in half the time.
+        x, slope = input, (8 / torch.pi) ** 0.5
+        return (x * x).mul_(0.044715 * slope).add_(slope).mul_(x).sigmoid_().mul_(x)
+
+
 class MLP(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.up = nn.Linear(config.d_model, config.d_mlp)
-        self.gelu = nn.GELU("tanh" if config.activation == "gelu_tanh" else "none")
+        self.gelu = GELU("tanh" if config.activation == "gelu_tanh" else "none")
         self.down = nn.Linear(config.d_mlp, config.d_model)
         self.dropout = nn.Dropout(config.dropout)
 
-    def _activate(self, x: Tensor) -> Tensor:
-        if self.gelu.approximate == "tanh" and not x.requires_grad:
-            # The same function through a sigmoid, which a CPU computes in half the time.
-            slope = (8 / torch.pi) ** 0.5
-            return (x * x).mul_(0.044715 * slope).add_(slope).mul_(x).sigmoid_().mul_(x)
-        hidden: Tensor = self.gelu(x)
-        return hidden
-
     def forward(self, x: Residual, layer: int = 0, trace: Trace | None = None) -> Residual:
-        hidden = self._activate(self.up(x))
+        hidden = self.gelu(self.up(x))
         out: Residual = self.dropout(self.down(hidden))
         if trace is not None:
             trace.keep(layer, mlp_hidden=hidden, mlp_out=out)
@@ -105,6 +105,32 @@ class Block(nn.Module):
         self.attn = Attention(config)
         self.ln2 = nn.LayerNorm(config.d_model)
         self.mlp = MLP(config)
+
+    def forward(
+        self, resid: Residual, layer: int = 0, run: Pass | None = None, last: int | None = None
+    ) -> Residual:
+        """The residual stream after this block, for all the rows or only the `last` few."""
+        run = run or Pass(length=resid.shape[1])
+        rows = slice(-last if last else 0, None)
+        run.trace.keep(layer, resid_pre=resid)
+
+        if run.skips_attention(layer):
+            attn_out = torch.zeros_like(resid[:, rows])
+            for edit in run.edits:
+                attn_out = edit.on_attn_out(layer, attn_out)
+        else:
+            q, k, v = self.attn.project(self.ln1(run.read(attn(layer), resid)))
+            k, v = run.with_skipped_rows(layer, k, v)
+            attn_out = self.attn(q[:, :, rows], k, v, layer, run.edits, run.trace)
+        resid = resid[:, rows] + run.write(attn(layer), attn_out)
+        run.trace.keep(layer, resid_mid=resid)
+
+        mlp_out = self.mlp(self.ln2(run.read(mlp(layer), resid)), layer, run.trace)
+        resid = resid + run.write(mlp(layer), mlp_out)
+        for edit in run.edits:
+            resid = edit.on_resid(layer, resid, run.length)
+        run.trace.keep(layer, resid_post=resid)
+        return resid
 
 
 class Transformer(nn.Module):
@@ -173,48 +199,22 @@ class Transformer(nn.Module):
         last = length if last is None else last
         if not 1 <= last <= length:
             raise ValueError(f"last must be between 1 and {length}, not {last}")
+        if resume and resume[0] and any(type(e).on_read is not Intervention.on_read for e in edits):
+            raise ValueError("A pass that resumes cannot change what a reader sees of a component")
         start = min(edit.first_position for edit in edits) if reuse and edits else 0
+        run = Pass(length, edits, trace, reuse if start else None)
 
         resid = self.embed(tokens[:, start:].to(self.device))
         if self.config.n_positions:
             resid = resid + self.pos_embed.weight[start:length]
-        resid = self.dropout(resid)
-        written = {EMBED: resid}
+        resid = run.write(EMBED, self.dropout(resid))
+
         first_layer, resid = resume or (0, resid)
-        if first_layer and any(type(edit).on_read is not Intervention.on_read for edit in edits):
-            raise ValueError("A pass that resumes cannot change what a reader sees of a component")
+        for layer in range(first_layer, self.config.n_layers):
+            final = layer == self.config.n_layers - 1
+            resid = self.blocks[layer](resid, layer, run, last if final else None)
 
-        def read(reader: Component) -> Residual:
-            seen: Residual = resid
-            for edit in edits:
-                seen = edit.on_read(reader, seen, written)
-            return seen
-
-        def attend(layer: int, n_rows: int) -> Residual:
-            block = self.blocks[layer]
-            if not trace.wanted and any(edit.removes_attention(layer) for edit in edits):
-                zeros = torch.zeros_like(resid[:, -n_rows:])
-                return reduce(lambda out, edit: edit.on_attn_out(layer, out), edits, zeros)
-            q, k, v = block.attn.project(block.ln1(read(attn(layer))))
-            if reuse and start:
-                k = torch.cat([reuse["k", layer][:, :, :start], k], dim=2)
-                v = torch.cat([reuse["v", layer][:, :, :start], v], dim=2)
-            out: Residual = block.attn(q[:, :, -n_rows:], k, v, layer, edits, trace)
-            return out
-
-        for layer, block in list(enumerate(self.blocks))[first_layer:]:
-            trace.keep(layer, resid_pre=resid)
-            n_rows = last if layer == self.config.n_layers - 1 else length
-            written[attn(layer)] = attend(layer, n_rows)
-            resid = resid[:, -n_rows:] + written[attn(layer)]
-            trace.keep(layer, resid_mid=resid)
-            written[mlp(layer)] = block.mlp(block.ln2(read(mlp(layer))), layer, trace)
-            resid = resid + written[mlp(layer)]
-            for edit in edits:
-                resid = edit.on_resid(layer, resid, length)
-            trace.keep(layer, resid_post=resid)
-
-        trace.logits = self.ln_final(read(READOUT)) @ self.unembedding.T
+        trace.logits = self.ln_final(run.read(READOUT, resid)) @ self.unembedding.T
         return trace
 
     def forward(

@@ -1,9 +1,9 @@
 import pytest
 
 from circuitbook.analysis import circuits
-from circuitbook.analysis.digits import PAPER_RELATIONS, STREAMS
 from circuitbook.bench.baseline import plain_drops
 from circuitbook.interventions import BlockEdge
+from circuitbook.papers.digits import PAPER_RELATIONS, STREAMS
 from circuitbook.tasks import Digits, Examples
 from helpers import random_model
 

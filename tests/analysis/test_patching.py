@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import scaled_dot_product_attention
 
-from circuitbook.analysis import batches, digits, patching
-from circuitbook.analysis.digits import D_ONES, OUTPUTS
+from circuitbook.analysis import batches, patching
 from circuitbook.interventions import BlockEdge, PatchKeyValue
+from circuitbook.papers import digits
+from circuitbook.papers.digits import D_ONES, OUTPUTS
 from circuitbook.tasks import Digits, Examples
 from circuitbook.tasks.digits import queries_in
 from helpers import random_model
@@ -63,3 +65,26 @@ def test_separated_fields_hide_the_real_n_and_b_from_d_ones_but_not_from_the_out
     resid = model.run(tokens, edits, record=["resid_post"])["resid_post", 2]
     torch.testing.assert_close(*resid[:, digits.D_ONES])
     assert not torch.allclose(*resid[:, digits.OUTPUTS[0]])
+
+
+def test_cumulative_ablation_against_pytorchs_attention_under_a_mask():
+    model = random_model(15, n_layers=3, n_positions=11, n_heads=2, init_scale=1, tied=False)
+    prompts = held_out(0, 300)[0].prompts
+    examples = Examples.from_parts(prompts.numpy(), model.generate(prompts, 2).numpy())
+
+    def exact(blocked):
+        x = model.embed(examples.inputs) + model.pos_embed.weight
+        for layer, block in enumerate(model.blocks):
+            allowed = torch.ones(11, 11, dtype=torch.bool).tril()
+            allowed[9:, 8] = layer not in blocked
+            z = scaled_dot_product_attention(*block.attn.project(block.ln1(x)), allowed)
+            x = x + block.attn.out(z.transpose(1, 2).flatten(2))
+            x = x + block.mlp(block.ln2(x))
+        written = model.unembed(model.ln_final(x))[:, 9:].argmax(-1)
+        return (written == examples.targets).all(1).double().mean().item()
+
+    ours = patching.cumulative_ablation(model, examples, D_ONES, OUTPUTS)
+    ours = ours.pivot(index="n_blocked", columns="sweep", values="accuracy")
+    assert list(ours.forward) == [exact(each) for each in ([], [0], [0, 1], [0, 1, 2])]
+    assert list(ours.reverse) == [exact(each) for each in ([], [2], [1, 2], [0, 1, 2])]
+    assert ours.forward[0] == 1 > ours.forward[1] != ours.reverse[1]

@@ -6,8 +6,9 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from circuitbook.analysis import batches, digits
+from circuitbook.analysis import batches
 from circuitbook.analysis.probes import probe_features, probe_streams
+from circuitbook.papers import digits
 from circuitbook.tasks import Digits
 from circuitbook.tasks.digits import queries_in
 from helpers import random_model

@@ -8,10 +8,10 @@ import nbformat
 import pytest
 
 from circuitbook.cli import main
-from circuitbook.publish import claims
+from circuitbook.notebook import claims
+from circuitbook.notebook.settings import RECIPE_SETTINGS, Settings
 from circuitbook.publish.execute import declared_parameters, read_source
 from circuitbook.publish.paths import BOOK, NOTEBOOKS, chapter_names, published_chapters
-from circuitbook.publish.settings import RECIPE_SETTINGS, Settings
 
 
 def cells(notebook):

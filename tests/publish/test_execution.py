@@ -11,10 +11,10 @@ import pytest
 
 import circuitbook
 from circuitbook.cli import main
-from circuitbook.publish import claims
+from circuitbook.models.store import SHIPPED
+from circuitbook.notebook import claims
 from circuitbook.publish.execute import declared_parameters, read_source
 from circuitbook.publish.paths import BOOK, chapter_names
-from circuitbook.training.store import SHIPPED
 
 pytestmark = pytest.mark.slow
 HEADLINE = BOOK / "sorting" / "two_algorithms.ipynb"

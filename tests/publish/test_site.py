@@ -12,9 +12,7 @@ import torch
 from playwright.sync_api import sync_playwright
 
 import circuitbook
-from circuitbook.analysis import digits
 from circuitbook.analysis.batches import predict
-from circuitbook.analysis.digits import D_ONES, OUTPUTS
 from circuitbook.interventions import (
     BlockEdge,
     ForceAttention,
@@ -23,6 +21,8 @@ from circuitbook.interventions import (
     RemoveAttention,
     attn,
 )
+from circuitbook.papers import digits
+from circuitbook.papers.digits import D_ONES, OUTPUTS
 from circuitbook.publish.paths import ROOT
 from helpers import require_program
 

@@ -11,9 +11,9 @@ from circuitbook.interventions import (
     PatchKeyValue,
     RemoveHead,
 )
+from circuitbook.models.recipe import Recipe
+from circuitbook.models.store import Store
 from circuitbook.tasks import Digits
-from circuitbook.training.recipe import Recipe
-from circuitbook.training.store import Store
 from circuitbook.training.worker import Job, train_cohort
 from helpers import CPU, TINY, random_model, random_tokens
 

@@ -2,16 +2,16 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from circuitbook.bench.baseline import plain_loss, sorting_batch
+from circuitbook.bench.baseline import plain_loss, plain_trainer, sorting_batch
+from circuitbook.model import Transformer
+from circuitbook.models.recipe import Training
 from circuitbook.tasks import IGNORE, Coins, Digits, Examples, Minimum, Sorting
 from circuitbook.tasks.base import Layout
 from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX
-from circuitbook.training.folded import can_fold
+from circuitbook.training.fast.folded import can_fold
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import Run
 from circuitbook.training.muon import Muon
-from circuitbook.training.prefix_tree import prefix_tree, tree_loss
-from circuitbook.training.recipe import Training
 from circuitbook.training.step import Stepper
 from helpers import CPU, random_model
 
@@ -75,24 +75,9 @@ def test_a_pack_trains_like_its_examples_alone(bottleneck):
     torch.testing.assert_close(ours, plain(model, alone), atol=1e-10, rtol=1e-9)
 
 
-@pytest.mark.parametrize("task", [Digits(batches="packs"), Coins(vocab=9, length=3)])
-@pytest.mark.parametrize("bottleneck", [0, 2, 8])
-def test_the_prefix_tree_gives_the_loss_and_gradients_of_the_whole_batch(task, bottleneck):
-    feed = task.feed(task.split(0), batch_size=40, data_seed=0)
-    model = random_model(task.n_tokens, n_heads=2, n_positions=16, bottleneck=bottleneck)
-    batch, layout = feed.draw(0, 1), Stepper(model, Training(), feed.layout).layout
-    tree = prefix_tree(batch.inputs, batch.targets, layout)
-    assert len(tree.slots) < 0.95 * batch.inputs.numel()
-    loss, losses = tree_loss(model, batch.inputs, batch.targets, layout, tree)
-    loss.backward()
-    ours = losses, gradients(model)
-    torch.testing.assert_close(ours, fast(model, batch, feed.layout), atol=1e-10, rtol=1e-9)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="needs AVX512-BF16")
-def test_the_compiled_bfloat16_step_follows_the_float32_one():
-    recipe = conditions("digits/main")[0].recipe
+@pytest.mark.parametrize("group", ["digits/main", "sorting/main"])
+def test_the_bfloat16_step_follows_the_float32_one(group):
+    recipe = conditions(group, "smoke")[0].recipe  # small, since most processors emulate it
     runs = [Run(recipe, 0, CPU, bfloat16=flag) for flag in (False, True)]
     batch = runs[0].feed.draw(0, 1)
     exact, rounded = (
@@ -124,3 +109,19 @@ def test_the_benchmarks_baseline_computes_the_same_loss():
     model, (inputs, targets) = random_model(10), sorting_batch(7, 9, 4, CPU)
     examples = Sorting(vocab=9, length=4).encode(inputs[:, :4].numpy())
     torch.testing.assert_close(plain_loss(model, inputs, targets), plain(model, examples)[0].mean())
+
+
+def test_a_benchmarks_two_sides_take_the_same_steps():
+    """Otherwise its ratio would compare different work."""
+    recipe = conditions("sorting/main", "smoke")[0].recipe
+    run, size = Run(recipe, 0, CPU), recipe.training.batch_size
+    batches = run.feed.draw(0, 10)
+    padded = F.pad(batches.targets, (recipe.task.length, 0), value=IGNORE)
+    plain = Transformer(recipe.model, recipe.task.n_tokens)
+    draws = zip(batches.inputs.split(size), padded.split(size), strict=True)
+    step, start = plain_trainer(plain, recipe.training, draws.__next__), plain(batches.inputs)
+    for _ in range(10):
+        step()
+    run.stepper.run(batches, 0)
+    ours, theirs = run.model(batches.inputs), plain(batches.inputs)
+    assert (ours - theirs).norm() < 0.001 * (theirs - start).norm()

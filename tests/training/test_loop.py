@@ -3,12 +3,13 @@ import torch
 from torch.nn import functional as F
 
 from circuitbook import Transformer, read_model, write_model
-from circuitbook.analysis.population import DIVERGED, classify
+from circuitbook.analysis.seeds import DIVERGED
+from circuitbook.models.recipe import Recipe
+from circuitbook.papers.sorting.solution_types import classify
 from circuitbook.tasks import Digits
 from circuitbook.training import loop
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import Run
-from circuitbook.training.recipe import Recipe
 from circuitbook.training.step import Stepper
 from helpers import CPU, TINY, finish, same_weights
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from circuitbook.cli import main
+from circuitbook.models.store import Store
 from circuitbook.publish.paths import ROOT
 from circuitbook.training.groups import conditions
 from circuitbook.training.slurm import Request
-from circuitbook.training.store import Store
 from circuitbook.training.worker import Job
 from helpers import require_program
 

@@ -6,7 +6,7 @@ import torch
 
 import circuitbook
 from circuitbook.devices import choose_device
-from circuitbook.training.store import Store
+from circuitbook.models.store import Store
 from circuitbook.training.sweep import TrainingError, cohorts, train_missing, worker_pool
 from circuitbook.training.worker import Job, train_cohort
 from helpers import CPU, TINY, same_weights, tiny_model

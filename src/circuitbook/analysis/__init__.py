@@ -1,1 +1,1 @@
-"""Measurements. Each takes a model and returns a table; none trains, draws or writes."""
+"""Measurements for any task. Each returns a table; none trains, draws or writes."""

@@ -38,6 +38,8 @@ def _present(values: ArrayLike) -> Values:
 
 
 def _bootstrap(statistic: Callable[..., Any], *samples: Values, together: bool = False) -> Estimate:
+    # SciPy's bootstrap agrees exactly on separate samples. On pairs it draws other resamples,
+    # which moves the third digit, and one undefined correlation makes its interval NaN.
     smallest = min(map(len, samples))
     if smallest < 2:
         return Estimate(float(statistic(*samples, axis=-1)) if smallest else nan)

@@ -10,9 +10,9 @@ from torch.nn import functional as F
 from circuitbook.analysis.circuits import Drops
 from circuitbook.interventions import BlockEdge
 from circuitbook.model import Transformer
+from circuitbook.models.recipe import Training
 from circuitbook.tasks import IGNORE, Examples
 from circuitbook.training.muon import Muon
-from circuitbook.training.recipe import Training
 
 Batch = tuple[Tensor, Tensor]
 """Inputs, and a target for every position."""
@@ -53,7 +53,7 @@ def plain_trainer(
     ]
     if muon:
         rate = torch.tensor(plan.rate(0), device=model.device)
-        optimizers.append(Muon([weights[name] for name in muon], rate, plan.weight_decay))
+        optimizers.append(Muon([weights[name] for name in muon], rate, plan.weight_decay, fused))
 
     steps = count()
 

@@ -11,15 +11,15 @@ import torch
 from torch.nn import functional as F
 
 from circuitbook.analysis import circuits
-from circuitbook.analysis.digits import OUTPUTS, PAPER_RELATIONS, STREAMS
 from circuitbook.bench.baseline import Batch, plain_drops, plain_trainer, sorting_batch
 from circuitbook.model import Transformer
+from circuitbook.models.recipe import Recipe
+from circuitbook.papers.digits import OUTPUTS, PAPER_RELATIONS, STREAMS
 from circuitbook.tasks import IGNORE
-from circuitbook.training.bfloat16 import require_support
 from circuitbook.training.cost import matmul_rate
+from circuitbook.training.fast import require_bfloat16
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import CHUNK, Run
-from circuitbook.training.recipe import Recipe
 
 Row = dict[str, Any]
 SECONDS_EACH = 5.0
@@ -73,7 +73,7 @@ def _steps(
 
 def sorter_step(device: torch.device, n_steps: int, bfloat16: bool = False, **settings: int) -> Row:
     if bfloat16:
-        require_support(device)
+        require_bfloat16(device)
     recipe = conditions("sorting/main", "laptop", None, **settings)[0].recipe
     size, vocab, length = (recipe.settings[name] for name in ("batch_size", "vocab", "length"))
     draw = partial(sorting_batch, size, vocab, length, device)

@@ -4,7 +4,7 @@ Each intervention is a small frozen value. They compose in any order, and one th
 effect is an error. Layers, heads and positions count from 0.
 """
 
-from circuitbook.hooks import EMBED, READOUT, attn, mlp
+from circuitbook.hooks import EMBED, READOUT, Intervention, attn, mlp
 from circuitbook.interventions.attention import (
     BlockEdge,
     ForceAttention,
@@ -16,6 +16,7 @@ from circuitbook.interventions.residual import Drop, Freeze, Replace
 from circuitbook.interventions.streams import PatchStream, SetStream
 
 __all__ = [
-    "EMBED", "READOUT", "BlockEdge", "Drop", "ForceAttention", "Freeze", "PatchKeyValue",
-    "PatchStream", "RemoveAttention", "RemoveHead", "Replace", "SetStream", "attn", "mlp",
+    "EMBED", "READOUT", "BlockEdge", "Drop", "ForceAttention", "Freeze", "Intervention",
+    "PatchKeyValue", "PatchStream", "RemoveAttention", "RemoveHead", "Replace", "SetStream",
+    "attn", "mlp",
 ]  # fmt: skip

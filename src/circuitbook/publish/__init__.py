@@ -1,1 +1,1 @@
-"""From analyses to the book: parameters, figures, claims, execution and the site."""
+"""Executing chapters, exporting a run, and building the site."""

@@ -9,7 +9,7 @@ from docutils.parsers.rst.directives.images import Figure
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
-from circuitbook.publish import claims
+from circuitbook.notebook import claims
 
 
 class _FromChapters(SphinxDirective):

@@ -11,8 +11,8 @@ import papermill
 from nbformat import NotebookNode
 
 from circuitbook.files import write_atomically
+from circuitbook.notebook.settings import assigned_names, read_parameters
 from circuitbook.publish.paths import NOTEBOOKS
-from circuitbook.publish.settings import assigned_names, read_parameters
 
 
 class ChapterError(RuntimeError):

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from circuitbook.analysis import digits
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import traces
-from circuitbook.analysis.population import TYPES, Population
+from circuitbook.models.file import TrainedModel
+from circuitbook.papers import digits
+from circuitbook.papers.sorting.solution_types import TYPES, TypedPopulation
 from circuitbook.tasks import Examples
 from circuitbook.tasks.base import VALIDATION, stream
 from circuitbook.tasks.digit_prompts import RANGES, TOKENS, domain
 from circuitbook.training.library import load, load_all
-from circuitbook.training.model_file import TrainedModel
 
 PROBE_FIT, PROBE_SCORE = 2000, 1000
 LONG_LISTS = 8
@@ -62,7 +62,7 @@ def digit_lab() -> dict[str, Any]:
 
 
 def sorting_lab() -> dict[str, Any]:
-    population = Population(load_all("sorting/main", device="cpu")).learned
+    population = TypedPopulation(load_all("sorting/main", device="cpu")).learned
     settings = population.models[0].card.recipe.settings
     vocab, length = settings["vocab"], settings["length"]
     long = population.task.replace(length=3 * vocab // 4).fresh(LONG_LISTS)

@@ -1,1 +1,1 @@
-"""Recipes, the training loop, the model file and the store."""
+"""The training loop, named groups of models, and training them on cores or a cluster."""

@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from circuitbook.training.recipe import Recipe
+from circuitbook.models.recipe import Recipe
 
 EFFICIENCY = 0.6
 """The share of the matmul rate that a large step reaches."""

@@ -5,8 +5,8 @@ from torch import nn
 
 from circuitbook.interventions import RemoveAttention
 from circuitbook.model import Transformer
+from circuitbook.models.recipe import Training
 from circuitbook.tasks import Examples
-from circuitbook.training.recipe import Training
 
 EARLY_POINTS = 16
 EARLY_SHARE = 0.2

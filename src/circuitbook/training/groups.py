@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
+from circuitbook.models.recipe import Recipe
 from circuitbook.parsing import parse_seeds, unknown
 from circuitbook.tasks import Task
-from circuitbook.training.recipe import Recipe
 
 SCALES = ("laptop", "paper", "smoke")
 

@@ -1,10 +1,10 @@
 """A listing of the models that are shipped and stored."""
 
+from circuitbook.models.file import Card, ModelFileError, read_card
+from circuitbook.models.recipe import Recipe
+from circuitbook.models.store import SHIPPED, Store, model_folders
 from circuitbook.parsing import format_ranges
 from circuitbook.training.groups import SCALES, catalogue, conditions
-from circuitbook.training.model_file import Card, ModelFileError, read_card
-from circuitbook.training.recipe import Recipe
-from circuitbook.training.store import SHIPPED, Store, model_folders
 
 
 def _nearest_group(recipe: Recipe, known: list[tuple[str, Recipe]]) -> str:

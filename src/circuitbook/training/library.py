@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from circuitbook.devices import choose_device
+from circuitbook.models.file import TrainedModel
+from circuitbook.models.recipe import Recipe
+from circuitbook.models.store import Store
 from circuitbook.parsing import parse_seeds
 from circuitbook.training.groups import Condition, conditions
-from circuitbook.training.model_file import TrainedModel
-from circuitbook.training.recipe import Recipe
-from circuitbook.training.store import Store
 from circuitbook.training.sweep import train_missing
 from circuitbook.training.worker import Job
 

@@ -16,12 +16,10 @@ from circuitbook import __version__
 from circuitbook.devices import hardware_name
 from circuitbook.files import write_atomically
 from circuitbook.model import Transformer
+from circuitbook.models.file import METADATA_KEY, Card, Provenance, TrainedModel, name_in_errors
+from circuitbook.models.recipe import Recipe
 from circuitbook.tasks.base import TRAINING, stream
-from circuitbook.training.bfloat16 import Bfloat16Stepper
-from circuitbook.training.cuda import GraphStepper
 from circuitbook.training.curve import curve_steps, signals
-from circuitbook.training.model_file import METADATA_KEY, Card, Provenance, TrainedModel, naming
-from circuitbook.training.recipe import Recipe
 from circuitbook.training.step import Stepper
 
 CHUNK = 20
@@ -46,9 +44,7 @@ class Run:
         self.feed = task.feed(self.split, self.plan.batch_size, self.plan.data_seed)
         self.validation = task.validation(self.split)
         self.model = Transformer(recipe.model, task.n_tokens, seed).to(device)
-        on_cpu = Bfloat16Stepper if bfloat16 else Stepper
-        stepper = GraphStepper if device.type == "cuda" else on_cpu
-        self.stepper = stepper(self.model, self.plan, self.feed.layout)
+        self.stepper = Stepper(self.model, self.plan, self.feed.layout, bfloat16)
         self.step, self.kept_step, self.seconds = 0, 0, 0.0
         self.diverged_at: int | None = None
         self.points: list[dict[str, float]] = []
@@ -133,7 +129,7 @@ class Run:
         write_atomically(path, safetensors.torch.save(tensors, metadata))
 
     def _restore(self, path: Path) -> None:
-        with naming(path, "checkpoint"), safetensors.safe_open(path, "pt") as file:
+        with name_in_errors(path, "checkpoint"), safetensors.safe_open(path, "pt") as file:
             progress = json.loads((file.metadata() or {}).get(METADATA_KEY, "[]"))
             self.step, self.kept_step, self.seconds, self.diverged_at, self.points = progress
 

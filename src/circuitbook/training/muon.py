@@ -19,7 +19,7 @@ def orthogonalise(matrices: Tensor, bfloat16: bool = False) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    x = x.bfloat16() if bfloat16 or x.is_cuda else x
+    x = x.bfloat16() if bfloat16 else x
     a, b, c = NEWTON_SCHULZ
     for _ in range(ITERATIONS):
         gram = x @ x.mT

@@ -13,8 +13,8 @@ import torch
 from pydantic import BeforeValidator, Field
 from tqdm import tqdm
 
+from circuitbook.models.store import Store
 from circuitbook.parsing import Checked, Int
-from circuitbook.training.store import Store
 from circuitbook.training.sweep import TrainingError, cohorts, missing
 from circuitbook.training.worker import ENVIRONMENT, Job, train_cohort
 

@@ -1,18 +1,16 @@
 """One optimiser step."""
 
 import torch
-from jaxtyping import Float
 from torch import Tensor, nn
 
 from circuitbook.hooks import Tokens
 from circuitbook.model import Transformer
+from circuitbook.models.recipe import Training
 from circuitbook.tasks.base import Examples, Layout
-from circuitbook.training.fast import scored_loss
-from circuitbook.training.folded import Gradients, can_fold, folded_gradients
+from circuitbook.training.fast import gradient_function
+from circuitbook.training.fast.cuda import Replayed
+from circuitbook.training.fast.scored_rows import Losses
 from circuitbook.training.muon import Muon
-from circuitbook.training.recipe import Training
-
-Losses = Float[Tensor, "example answer"]
 
 
 def _bundle(weights: list[Tensor]) -> Tensor:
@@ -27,12 +25,13 @@ def _bundle(weights: list[Tensor]) -> Tensor:
 
 
 class Stepper:
-    """Trains a model on batches, wherever the model is."""
+    """Trains a model on batches, wherever the model is. A GPU always multiplies in bfloat16."""
 
-    in_bfloat16 = False
-
-    def __init__(self, model: Transformer, plan: Training, layout: Layout) -> None:
+    def __init__(
+        self, model: Transformer, plan: Training, layout: Layout, bfloat16: bool = False
+    ) -> None:
         self.model, self.plan, device = model, plan, model.device
+        self.in_bfloat16 = bfloat16 or device.type == "cuda"
         allowed = layout.allowed & ~model.config.cut_off(layout.positions)
         self.layout = Layout(layout.positions.to(device), allowed.to(device))
         self.rate = torch.zeros((), device=device if device.type == "cuda" else "cpu")
@@ -60,6 +59,8 @@ class Stepper:
         if muon:
             stacks = [bundle for (kind, _), bundle in bundles.items() if kind == "muon"]
             self.optimizers.append(Muon(stacks, self.rate, plan.weight_decay, self.in_bfloat16))
+        self.gradients = gradient_function(model, self.layout, self.in_bfloat16)
+        self.step = Replayed(self._step) if device.type == "cuda" else self._step
 
     def run(self, examples: Examples, first_step: int) -> Losses:
         """One step for each batch in `examples`. On a GPU, this returns before they finish."""
@@ -75,19 +76,7 @@ class Stepper:
         self.model.eval()
         return torch.cat(losses)
 
-    def gradients(self, inputs: Tokens, targets: Tokens) -> tuple[Gradients, Losses]:
-        """The mean loss's gradient in each weight, and each target's loss."""
-        plain_cpu = self.model.device.type == "cpu" and not self.in_bfloat16
-        if plain_cpu and can_fold(self.model.config, self.model.n_tokens):
-            return folded_gradients(self.model, inputs, targets, self.layout)
-        loss, losses = self.loss(inputs, targets)
-        weights = list(self.model.parameters())
-        return dict(zip(weights, torch.autograd.grad(loss, weights), strict=True)), losses
-
-    def loss(self, inputs: Tokens, targets: Tokens) -> tuple[Tensor, Losses]:
-        return scored_loss(self.model, inputs, targets, self.layout)
-
-    def step(self, inputs: Tokens, targets: Tokens) -> Losses:
+    def _step(self, inputs: Tokens, targets: Tokens) -> Losses:
         grads, losses = self.gradients(inputs, targets)
         for bundle, weights in self.bundles.items():
             assert bundle.grad is not None

@@ -10,11 +10,11 @@ import loky
 import torch
 from tqdm import tqdm
 
+from circuitbook.models.store import Store
 from circuitbook.parsing import explain, format_ranges
-from circuitbook.training.bfloat16 import require_support
 from circuitbook.training.cost import core_seconds, format_duration, step_flops
-from circuitbook.training.cuda import MAX_TOGETHER
-from circuitbook.training.store import Store
+from circuitbook.training.fast import require_bfloat16
+from circuitbook.training.fast.cuda import MAX_TOGETHER
 from circuitbook.training.worker import ENVIRONMENT, Job, train_cohort
 
 GPU_FILLING_FLOPS = 3e11
@@ -98,7 +98,7 @@ def train_missing(
     if not todo:
         return
     if any(job.bfloat16 for job in todo):
-        require_support(device)  # here too, to say so once and at once
+        require_bfloat16(device)  # here too, to say so once and at once
     if progress:
         where = "on the GPU" if device.type == "cuda" else describe_cost(todo, workers)
         print(f"Models to train: {len(todo)}, {where}.", file=sys.stderr, flush=True)

@@ -9,12 +9,12 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from circuitbook.training.bfloat16 import require_support
-from circuitbook.training.cuda import stream_for
+from circuitbook.models.file import write_model
+from circuitbook.models.recipe import Recipe
+from circuitbook.models.store import Store
+from circuitbook.training.fast import require_bfloat16
+from circuitbook.training.fast.cuda import stream_for
 from circuitbook.training.loop import Run
-from circuitbook.training.model_file import write_model
-from circuitbook.training.recipe import Recipe
-from circuitbook.training.store import Store
 
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -79,8 +79,9 @@ def train_cohort(
     raised when the others have finished.
     """
     prepare_process()
-    if device.type == "cuda" or any(job.bfloat16 for job in jobs):
-        require_support(device)
+    if any(job.bfloat16 for job in jobs):
+        require_bfloat16(device)
+    if device.type == "cuda":
         torch.compiler.reset()  # or the ninth shape in a process would go uncompiled
     errors = []
     with ExitStack() as locks:

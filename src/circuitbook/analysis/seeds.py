@@ -1,0 +1,88 @@
+"""Many seeds at once: which of them learned the task, and any measurement over all of them."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, Self
+
+import pandas as pd
+
+from circuitbook.analysis.batches import predict
+from circuitbook.models.file import TrainedModel
+from circuitbook.tasks import Task
+
+LEARNED, NOT_LEARNED, DIVERGED = "learned", "not learned", "diverged"
+LEARNED_ACCURACY = 0.95
+
+
+def run_outcome(sample_accuracy: float, diverged: bool) -> str:
+    if diverged:
+        return DIVERGED
+    return LEARNED if sample_accuracy >= LEARNED_ACCURACY else NOT_LEARNED
+
+
+def over_models(
+    models: Sequence[TrainedModel], analysis: Callable[..., pd.DataFrame], *args: Any
+) -> pd.DataFrame:
+    """``analysis(model, *args)`` for every model, stacked, with its index and its seed."""
+    parts = (
+        analysis(model, *args).assign(model=i, seed=model.seed) for i, model in enumerate(models)
+    )
+    return pd.concat(parts, ignore_index=True)
+
+
+class Population:
+    """Models of one task. `table` has a row for each, with its accuracy on `n` examples.
+
+    The `type` column says whether it learned. A subclass can tell finer types apart in `describe`.
+    """
+
+    def __init__(self, models: Sequence[TrainedModel], n: int = 1000) -> None:
+        if not models:
+            raise ValueError("A population needs at least one model")
+        self._models = models
+        self.table = pd.DataFrame([self.describe(model, n) for model in models])
+        self.table.index.name = "model"
+
+    def describe(self, model: TrainedModel, n: int) -> dict[str, Any]:
+        """A model's row of `table`."""
+        examples = model.task.fresh(n)
+        own = examples.accuracy(predict(model, examples))["sample_accuracy"]
+        outcome = run_outcome(own, model.card.diverged_at is not None)
+        return {"seed": model.seed, "type": outcome, "own_accuracy": own}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def models(self) -> list[TrainedModel]:
+        return [self._models[index] for index in self.table.index]
+
+    @property
+    def task(self) -> Task:
+        """The first model's task."""
+        return self._models[0].task
+
+    def where(self, chosen: pd.Series) -> Self:
+        """The models whose rows of `table` are chosen."""
+        subset = copy(self)
+        subset.table = self.table[chosen]
+        return subset
+
+    def of_type(self, *types: str) -> Self:
+        return self.where(self.table["type"].isin(types))
+
+    @property
+    def learned(self) -> Self:
+        return self.where(~self.table["type"].isin([NOT_LEARNED, DIVERGED]))
+
+    def example(self, kind: str, seed: int | None = None) -> TrainedModel | None:
+        """The model to draw for a type: `seed` if it is of that type, else the lowest seed."""
+        return min(self.of_type(kind).models, key=lambda m: (m.seed != seed, m.seed), default=None)
+
+    def measure(
+        self, analysis: Callable[..., pd.DataFrame], *args: Any, **kwargs: Any
+    ) -> pd.DataFrame:
+        """``analysis(model, ...)`` for every model, stacked, beside each one's row of `table`."""
+        indices = list(self.table.index) or [0]  # with no models, one call still gives the columns
+        parts = [analysis(self._models[i], *args, **kwargs).assign(model=i) for i in indices]
+        return self.table.reset_index().merge(pd.concat(parts), on="model", validate="1:m")

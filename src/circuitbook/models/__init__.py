@@ -1,0 +1,1 @@
+"""A trained model at rest: its recipe, its file, the store, and the TransformerLens export."""

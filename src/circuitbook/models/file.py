@@ -1,0 +1,114 @@
+"""A trained model, and the safetensors file that holds it."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from circuitbook.files import write_atomically
+from circuitbook.model import Transformer
+from circuitbook.models.recipe import Recipe
+from circuitbook.parsing import Checked, explain
+from circuitbook.tasks.base import Split, Task
+
+FORMAT = 1
+METADATA_KEY = "circuitbook"
+
+Curve = dict[str, list[float]]
+
+
+class ModelFileError(ValueError):
+    """A file is not a model that this release can read."""
+
+
+class Provenance(Checked):
+    versions: dict[str, str]
+    device: str
+    precision: str | None = None
+    """Of the matrix products in training. Files that do not say used bfloat16 only on a GPU."""
+    hardware: str
+    seconds: float
+
+
+class Card(Recipe):
+    """A model file's metadata: the recipe, and what came of it."""
+
+    format: int = FORMAT
+    seed: int
+    split: Split
+    curve: Curve
+    kept_step: int
+    """The step whose weights the file holds."""
+    diverged_at: int | None = None
+    """The step by which the run was no longer finite, if it diverged."""
+    provenance: Provenance
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(task=self.task, model=self.model, training=self.training)
+
+
+class TrainedModel(Transformer):
+    """A transformer with its `card`. It computes in float64, so that processors agree."""
+
+    def __init__(self, card: Card, weights: dict[str, Tensor]) -> None:
+        super().__init__(card.model, card.task.n_tokens, card.seed)
+        self.card = card
+        self.double().requires_grad_(False).load_state_dict(weights)
+
+    @property
+    def task(self) -> Task:
+        return self.card.task
+
+    @property
+    def seed(self) -> int:
+        return self.card.seed
+
+    def untrained(self) -> "TrainedModel":
+        """The same network as it was before its first step."""
+        initial = Transformer(self.config, self.n_tokens, self.seed)
+        card = self.card.replace(kept_step=0, curve={}, diverged_at=None)
+        return TrainedModel(card, initial.state_dict()).to(self.device)
+
+
+def write_model(model: TrainedModel, path: str | os.PathLike[str]) -> None:
+    """Save a model and its card, with the weights in float16."""
+    weights = {name: w.to("cpu", torch.float16) for name, w in model.state_dict().items()}
+    metadata = {METADATA_KEY: model.card.model_dump_json()}
+    write_atomically(Path(path), safetensors.torch.save(weights, metadata))
+
+
+@contextmanager
+def name_in_errors(path: Path, kind: str = "model") -> Iterator[None]:
+    """Report anything wrong with a file's contents under its name."""
+    try:
+        yield
+    except (safetensors.SafetensorError, ValueError, RuntimeError) as error:
+        raise ModelFileError(f"Cannot read the {kind} {path}: {explain(error)}") from None
+
+
+def read_card(path: Path) -> Card:
+    with name_in_errors(path), safetensors.safe_open(path, "pt") as file:
+        content = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))
+        version = content.get("format") if isinstance(content, dict) else None
+        if not isinstance(version, int) or version < 1:
+            raise ValueError("it was not written by circuitbook")
+        if version > FORMAT:
+            raise ValueError(f"it has format {version}; this release reads {FORMAT}. Upgrade.")
+        return Card.model_validate(content)
+
+
+def read_model(path: str | os.PathLike[str]) -> TrainedModel:
+    """Open a model file."""
+    card = read_card(Path(path))
+    with name_in_errors(Path(path)):
+        weights = safetensors.torch.load_file(path)
+        if not all(weight.isfinite().all() for weight in weights.values()):
+            raise ValueError("its weights are not finite")
+        return TrainedModel(card, weights)

@@ -1,0 +1,50 @@
+"""How a group's recipes differ from the paper's, worked out from the recipes themselves."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from circuitbook.models.file import Provenance, TrainedModel
+from circuitbook.models.recipe import Recipe
+from circuitbook.training.groups import conditions, parent_group
+
+_ONLY_MEASURING = {"curve_points", "curve_ablations"}
+_IN_NO_PAPER = {"digits/fixed-order": "digits/companion", "digits/bottleneck": "digits/companion"}
+"""Groups of our own, and the paper's model that each is changed from."""
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "/".join(map(_text, value)) or "equal"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _values(recipes: Iterable[Recipe]) -> dict[str, str]:
+    settings = [recipe.settings for recipe in dict.fromkeys(recipes)]
+    names = (name for name in settings[0] if name not in _ONLY_MEASURING)
+    return {
+        name: ", ".join(map(_text, sorted({each[name] for each in settings}))) for name in names
+    }
+
+
+def departures(group: str, recipes: Iterable[Recipe]) -> dict[str, tuple[str, str]]:
+    """Each setting that differs from the group's at paper scale: our values, then the paper's."""
+    ours, original = _values(recipes), _IN_NO_PAPER.get(group) or parent_group(group)
+    theirs = _values(condition.recipe for condition in conditions(original, "paper"))
+    return {name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]}
+
+
+def _hardware(provenance: Provenance) -> str:
+    if provenance.device == "cuda":
+        return "a GPU"
+    return "a CPU in bfloat16" if provenance.precision == "bfloat16" else "a CPU"
+
+
+def describe_models(group: str, scale: str, models: Sequence[TrainedModel]) -> str:
+    devices = {_hardware(model.card.provenance) for model in models}
+    changed = departures(group, (model.card.recipe for model in models))
+    listed = "; ".join(f"{name} {ours} ({theirs})" for name, (ours, theirs) in changed.items())
+    count = f"{len(models)} model{'s' if len(models) > 1 else ''}"
+    recipe = f"Departures (in brackets, the paper's values, or ours where it has none): {listed}."
+    return f"{group} at {scale} scale: {count}, trained on {' or '.join(sorted(devices))}. " + (
+        recipe if changed else "The recipe is the paper's, as far as that states it."
+    )

@@ -1,0 +1,60 @@
+"""Plots of a population against a setting that was swept."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from circuitbook.analysis.seeds import DIVERGED, NOT_LEARNED
+from circuitbook.notebook import plots, style
+from circuitbook.papers.sorting.solution_types import TYPES, TypedPopulation
+
+
+def _ticks(ax: Axes, values: Sequence[Any]) -> None:
+    ax.set_xticks(range(len(values)), [f"{value:g}".replace("-", "−") for value in values])
+    ax.set_xlim(-0.5, max(1, len(values)) - 0.5)
+
+
+def strips_by(ax: Axes, frame: pd.DataFrame, by: str, y: str) -> None:
+    """A strip of models for each value of `by`, evenly spaced."""
+    values = frame.groupby(by)
+    plots.points_by_type(ax, frame, values.ngroup(), y)
+    _ticks(ax, list(values.groups))
+
+
+def outcomes(population: TypedPopulation, by: str, label: str) -> Figure:
+    """The two-stage share at each value of `by`, over the measurements that it counts."""
+    figure, (top, bottom) = style.panels(2, height=2.2, sharex=True)
+    shares = population.shares(by)
+    places, failed = np.arange(len(shares)), shares[NOT_LEARNED] + shares[DIVERGED]
+    if failed.any():
+        total = failed + shares[list(TYPES)].sum(axis=1)
+        top.bar(places, failed / total, 0.5, color=style.GREY, alpha=0.4, label="share that failed")
+    plots.intervals(top, places, list(shares["two-stage share"]))
+    plots.fraction_axis(top, "", "two-stage share")
+    strips_by(bottom, population.table, by, "ablated_accuracy")
+    plots.fraction_axis(bottom, label, "lists sorted\nwithout attention 2")
+    plots.legend(figure)
+    return figure
+
+
+def length_panels(
+    parts: Mapping[str, pd.DataFrame], columns: int, trained: int, seeds: bool = True
+) -> Figure:
+    """Token accuracy against list length by type, with a panel for each title."""
+    figure, axes = style.grid(len(parts), columns, height=2.1, sharey=True)
+    for ax, (title, own) in zip(axes, parts.items(), strict=True):
+        ax.set_title(title, fontsize=10)
+        if own.empty:
+            plots.absent(ax, "learned")
+            continue
+        plots.curves_by_type(ax, own, "eval_length", "token_accuracy", seeds)
+        lengths = own["eval_length"]
+        plots.log_axis(ax, {lengths.min(), trained, lengths.max() // 2, lengths.max()}, trained)
+    figure.supxlabel("list length K", fontsize="medium")
+    figure.supylabel("token accuracy", fontsize="medium")
+    plots.legend(figure)
+    return figure

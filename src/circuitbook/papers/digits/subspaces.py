@@ -1,0 +1,64 @@
+"""Learned subspaces, kept like models: shipped or stored, and learned only when missing."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+from filelock import FileLock
+from tqdm import tqdm
+
+from circuitbook.files import write_atomically
+from circuitbook.models.file import METADATA_KEY, TrainedModel, name_in_errors
+from circuitbook.models.store import SHIPPED, Store
+from circuitbook.papers.digits.alignment import Aligner, Basis, Search
+from circuitbook.training.library import Folder
+
+FOLDER, FORMAT = "subspaces", 1
+
+
+def _weights_digest(model: TrainedModel) -> str:
+    """A recipe and seed give other weights on another processor, which a subspace would not fit."""
+    weights = {name: weight.float().cpu() for name, weight in model.state_dict().items()}
+    digest = hashlib.sha256(model.card.recipe.key.encode())
+    for name in sorted(weights):
+        digest.update(weights[name].numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _read(path: Path, card: dict[str, object]) -> Basis:
+    with name_in_errors(path, "subspace"), safetensors.safe_open(path, "pt") as file:
+        if json.loads((file.metadata() or {}).get(METADATA_KEY, "null")) != card:
+            raise ValueError("it is not the search or the model that its name says")
+        basis: Basis = file.get_tensor("basis").double()
+        return basis
+
+
+def subspaces(
+    model: TrainedModel, searches: Iterable[Search], store: Folder = None
+) -> dict[Search, Basis]:
+    """The result of each search on this model. Those not yet in the store are learned."""
+    own, weights = Store(store).root / FOLDER, _weights_digest(model)
+    aligner = cache(lambda pool: Aligner(model, pool))
+    searches, found, n_layers = list(searches), {}, model.config.n_layers
+    for search in searches:
+        if search.layer >= n_layers:
+            raise ValueError(
+                f"There is no layer {search.layer} to search, only 0 to {n_layers - 1}"
+            )
+    for search in tqdm(searches, "Learning subspaces", delay=5):
+        card = {"format": FORMAT, "weights": weights, "search": search.model_dump()}
+        digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode()).hexdigest()[:16]
+        path = SHIPPED / FOLDER / f"{search.variable}-layer-{search.layer}-{digest}.safetensors"
+        if not path.exists():
+            path = own / path.name
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():
+                    tensors = {"basis": aligner(search.pool).learn(search).half().contiguous()}
+                    metadata = {METADATA_KEY: json.dumps(card)}
+                    write_atomically(path, safetensors.torch.save(tensors, metadata))
+        found[search] = _read(path, card)
+    return found

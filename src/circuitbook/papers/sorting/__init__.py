@@ -1,0 +1,1 @@
+"""The measurements of *Transformers Learn Two Competing Sorting Algorithms*."""

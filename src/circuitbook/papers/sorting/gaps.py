@@ -1,0 +1,145 @@
+"""How a sorter's two layers share the work, by the gap from the current value to its successor."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import torch
+
+from circuitbook.analysis.accuracy import accuracy
+from circuitbook.analysis.batches import predict
+from circuitbook.interventions import ForceAttention, Freeze, RemoveAttention, attn
+from circuitbook.models.file import TrainedModel
+from circuitbook.papers.sorting import cases
+from circuitbook.papers.sorting.attention import MIN_EVENTS, attention_summary
+from circuitbook.tasks import IGNORE, Examples, Sorting, Task
+
+PAPER_GAPS, PAPER_MEAN_GAP = (1, 5, 10, 20, 40, 60), 513 / 33
+N_OFFSETS = 4
+
+
+def sorting_task(task: Task) -> Sorting:
+    if not isinstance(task, Sorting):
+        raise ValueError(f"This needs sorters, not models of the {task.key} task")
+    return task
+
+
+def scaled(task: Sorting, distances: Iterable[int]) -> list[int]:
+    """Distances at the paper's N = 512 and K = 32, in proportion to this task's mean gap."""
+    return sorted({max(1, round(d * task.mean_gap / PAPER_MEAN_GAP)) for d in distances})
+
+
+def choose_gaps(
+    task: Task, gaps: Sequence[int] | None = None, papers: Sequence[int] = PAPER_GAPS
+) -> list[int]:
+    """The given gaps, checked and with gap 1 added, or else the paper's, scaled."""
+    task = sorting_task(task)
+    if gaps is None:
+        gaps = [min(gap, cases.largest_gap(task)) for gap in scaled(task, papers)]
+    for gap in gaps:
+        cases.check_gap(task, gap)
+    return sorted({1, *gaps})
+
+
+def choose_offsets(
+    task: Task, gaps: Sequence[int], offsets: Sequence[int] | None = None
+) -> dict[int, list[int]]:
+    """For each gap, the given offsets above it, or else a few from gap + 1 to 3 × gap."""
+    task, chosen = sorting_task(task), {}
+    for offset in offsets or ():
+        cases.check_gap(task, min(gaps), offset)
+    for gap in gaps:
+        top = min(max(3 * gap, *scaled(task, [20])), task.vocab - 1)
+        spread = np.linspace(gap + 1, top, N_OFFSETS).round().astype(int).tolist()
+        chosen[gap] = sorted({offset for offset in offsets or spread if offset > gap})
+        cases.check_gap(task, gap, max(offsets or spread))
+    return chosen
+
+
+def by_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS) -> pd.DataFrame:
+    """At each gap, attention 1's mass by region, and accuracy with and without attention 2."""
+    rows = []
+    for gap in gaps:
+        examples = cases.with_gap(sorting_task(model.task), n, gap)
+        first = attention_summary(model, examples).iloc[0]
+        ablated = accuracy(model, examples, [RemoveAttention(1)])["token_accuracy"].item()
+        masses = first[["input_mass", "sep_mass", "prefix_mass"]]
+        rows.append(
+            {"gap": gap, "accuracy": first["correct"], "without_attention_2": ablated, **masses}
+        )
+    return pd.DataFrame(rows)
+
+
+def by_value_and_gap(
+    model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS, bins: int = 8
+) -> pd.DataFrame:
+    """Accuracy without attention 2 in equal bins of the current value. An empty bin is missing."""
+    task, rows = sorting_task(model.task), []
+    edges = np.unique(np.linspace(0, task.vocab, bins + 1).round().astype(int))
+    for gap in gaps:
+        cases.check_gap(task, gap)
+        for low, high in pairwise(edges):
+            row = {"gap": gap, "value": (low + high - 1) / 2, "without_attention_2": np.nan}
+            if low + gap < task.vocab:
+                examples = cases.with_gap(task, n, gap, values=range(low, high))
+                scores = accuracy(model, examples, [RemoveAttention(1)])
+                row["without_attention_2"] = scores["token_accuracy"].item()
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def hijack(
+    model: TrainedModel, offsets: Mapping[int, Sequence[int]], n: int = MIN_EVENTS
+) -> pd.DataFrame:
+    """How often forcing an attention onto the value `offset` above makes the model write it.
+
+    `direct` forces attention 1 while attention 2 keeps its clean output, `second` forces
+    attention 2, and `both` is the share of inputs on which each of the two succeeds.
+    """
+    task = sorting_task(model.task)
+    cells = np.array([(gap, offset) for gap in offsets for offset in offsets[gap]])
+    built = [cases.with_gap(task, n, gap, offset) for gap, offset in cells.tolist()]
+    examples = Examples.join(built)
+    gap, offset = torch.from_numpy(cells).repeat_interleave(n, 0).T
+
+    scored = examples.targets != IGNORE
+    aim = examples.targets[scored] - gap + offset
+    key = (examples.inputs[:, : task.length] == aim[:, None]).int().argmax(1)
+    queries, keys = range(task.length, 2 * task.length), torch.where(scored, key[:, None], -1)
+    direct, second = (
+        (predict(model, examples, edits)[scored] == aim).numpy()
+        for edits in (
+            [ForceAttention(0, queries, keys), Freeze(attn(1))],
+            [ForceAttention(1, queries, keys)],
+        )
+    )
+    events = {
+        "gap": gap,
+        "offset": offset,
+        "direct": direct,
+        "second": second,
+        "both": direct & second,
+    }
+    return pd.DataFrame(events).groupby(["gap", "offset"], as_index=False).mean()
+
+
+def accuracy_by_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS) -> pd.DataFrame:
+    """Accuracy at the one step that must jump each gap."""
+    task = sorting_task(model.task)
+    return pd.concat(accuracy(model, cases.with_gap(task, n, gap)).assign(gap=gap) for gap in gaps)
+
+
+def accuracy_in_runs(model: TrainedModel, n: int = MIN_EVENTS) -> pd.DataFrame:
+    """Accuracy inside runs of 2, 4, 8, … consecutive values, up to the whole list."""
+    task = sorting_task(model.task)
+    runs = sorted({*(2**power for power in range(1, task.length.bit_length())), task.length})
+    return pd.concat(accuracy(model, cases.with_run(task, n, run)).assign(run=run) for run in runs)
+
+
+def by_layer_and_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS) -> pd.DataFrame:
+    """`attention_summary` at each gap."""
+    task = sorting_task(model.task)
+    return pd.concat(
+        attention_summary(model, cases.with_gap(task, n, gap)).assign(gap=gap) for gap in gaps
+    )

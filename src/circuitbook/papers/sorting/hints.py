@@ -1,0 +1,164 @@
+"""Attention 2's score s(z, x, t, y) when attention 1 is forced and attention 2 reads only MLP1.
+
+z is the query's token and t the key's. Attention 1 attends to x at the query, and to y at the key.
+"""
+
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from circuitbook.models.file import TrainedModel
+from circuitbook.models.recipe import Recipe
+from circuitbook.papers.sorting.gaps import scaled, sorting_task
+from circuitbook.tasks import Task
+
+Tokens = int | Tensor
+SPLIT_SIZES, PAPER_SPACINGS = (2, 3, 4), (1, 5, 20)
+MAX_VOCAB = 4096
+"""The score is a table with a row and a column for each value."""
+WINDOWS = (1, 2, 3)
+"""The widths of the windows over which smoothness is measured, in mean gaps."""
+
+
+class Scores:
+    """The query and key vectors of a one-head sorter, as functions of tokens."""
+
+    def __init__(self, model: TrainedModel, z: int | None = None) -> None:
+        self.model, self.task = model, sorting_task(model.task)
+        self.z = current_value(model.card, z)
+        self.tokens = torch.arange(self.task.vocab)
+        self.embeddings, first = model.embed.weight[: self.task.vocab], model.blocks[0]
+        self.q, self.k, v = (
+            part[0, 0] for part in first.attn.project(first.ln1(self.embeddings[None]))
+        )
+        self.written = first.attn.out(v)
+
+    def _second(self, token: Tokens, hints: Tensor) -> tuple[Tensor, Tensor]:
+        """Attention 2's query and key at `token`, with attention 1 split over `hints`."""
+        first, second = self.model.blocks[0], self.model.blocks[1]
+        mlp1 = first.mlp(first.ln2(self.embeddings[token] + self.written[hints].mean(-2)))
+        q, k, _ = second.attn.qkv(second.ln1(mlp1)).cpu().chunk(3, -1)
+        return q, k
+
+    def over_x(self, n: int = 1, spacing: int = 1) -> pd.DataFrame:
+        """The score at y = z, with a row for each x and a column for each t.
+
+        With `n` above 1, attention 1 is split over x, x + spacing, and so on.
+        """
+        span = (n - 1) * spacing
+        if spacing < 1 or self.z + span + 1 >= self.task.vocab:
+            raise ValueError(
+                f"{n} hints spaced by {spacing} do not fit above z = {self.z} at N = "
+                f"{self.task.vocab}"
+            )
+        hints = self.tokens[: self.task.vocab - span, None] + spacing * torch.arange(n)
+        queries, keys = (
+            self._second(self.z, hints)[0],
+            self._second(self.tokens, torch.tensor([self.z]))[1],
+        )
+        return pd.DataFrame((queries @ keys.T).numpy()).rename_axis(index="x", columns="t")
+
+    def over_y(self, x: int | None = None) -> pd.DataFrame:
+        """The score with a row for each y and a column for each t. x is one mean gap above z."""
+        query = self._second(self.z, torch.tensor([self.window(1) if x is None else x]))[0]
+        rows = [self._second(self.tokens, y[None])[1] @ query for y in self.tokens]
+        return pd.DataFrame(torch.stack(rows).numpy()).rename_axis(index="y", columns="t")
+
+    def first_attention(self) -> pd.Series:
+        """Attention 1's own score for each key t."""
+        return pd.Series((self.k @ self.q[self.z]).cpu().numpy()).rename_axis("t")
+
+    def window(self, mean_gaps: int) -> int:
+        """The hint that lies some mean gaps above z."""
+        return min(self.z + max(3, round(mean_gaps * self.task.mean_gap)), self.task.vocab - 1)
+
+
+def current_value(recipe: Recipe, z: int | None = None) -> int:
+    """z, by default N/2, once it is clear that the recipe's models have a score there."""
+    model, vocab = recipe.model, sorting_task(recipe.task).vocab
+    if model.n_heads != 1 or model.n_layers < 2 or model.n_positions or model.bottleneck:
+        raise ValueError(
+            "The score needs one head, at least two layers and no positions or bottleneck"
+        )
+    if vocab > MAX_VOCAB:
+        raise ValueError(f"The score is limited to a vocab of {MAX_VOCAB}, not {vocab}")
+    z = vocab // 2 if z is None else z
+    if not 0 <= z <= vocab - 9:
+        raise ValueError(f"value (z = {z}) must leave eight hints above it at N = {vocab}")
+    return z
+
+
+def choose_spacings(task: Task, z: int, spacings: Iterable[int] | None = None) -> list[int]:
+    """The given spacings, checked for the largest split, or else the paper's, scaled."""
+    task = sorting_task(task)
+    widest = (task.vocab - 2 - z) // (max(SPLIT_SIZES) - 1)
+    chosen = sorted(spacings or {min(spacing, widest) for spacing in scaled(task, PAPER_SPACINGS)})
+    if not 1 <= chosen[0] <= chosen[-1] <= widest:
+        raise ValueError(f"spacings must be from 1 to {widest} at z = {z} and N = {task.vocab}")
+    return chosen
+
+
+def best_keys(
+    model: TrainedModel, z: int | None = None, n: int = 1, spacing: int = 1
+) -> pd.DataFrame:
+    """The key with the highest score, for each hint x above z."""
+    scores = Scores(model, z)
+    return scores.over_x(n, spacing).loc[scores.z + 1 :].idxmax(axis=1).reset_index(name="best_key")
+
+
+def hint_summary(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
+    """One row: how much more x matters than y, and how the best key follows x."""
+    scores, best = Scores(model, z), best_keys(model, z)
+
+    def variance(table: pd.DataFrame) -> float:
+        centred = table.sub(table.mean(axis=1), axis=0)  # a softmax ignores a row's mean
+        return float(centred.var(ddof=0).mean())
+
+    def slope(part: pd.DataFrame) -> float:
+        return float(part["best_key"].cov(part["x"]) / part["x"].var())
+
+    row = {
+        "variance_ratio": variance(scores.over_x()) / variance(scores.over_y()),
+        "in_window": best["best_key"].between(scores.z + 1, best["x"]).mean(),
+        "near_slope": slope(best[: len(best) // 4]),
+        "far_slope": slope(best[len(best) // 2 :]),
+    }
+    return pd.DataFrame([row])
+
+
+def smoothness(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
+    """For each attention and window (z, x], the share of neighbouring keys whose score `rises`.
+
+    To find the successor, scores should fall. `turns` is the share of changes in direction.
+    """
+    scores, rows = Scores(model, z), []
+    for x in sorted(set(map(scores.window, WINDOWS))):
+        for layer, profile in enumerate([scores.first_attention(), scores.over_x().loc[x]]):
+            rises = np.diff(profile.loc[scores.z + 1 : x]) > 0
+            turns = rises[1:] != rises[:-1]
+            rows.append({"layer": layer, "x": x, "rises": rises.mean(), "turns": turns.mean()})
+    return pd.DataFrame(rows)
+
+
+def split_hints(model: TrainedModel, spacings: Iterable[int], z: int | None = None) -> pd.DataFrame:
+    """The best key for each split, beside those for a single hint at its minimum and at its mean.
+
+    `follows_minimum` is whether it is nearer the first than the second, and is missing for a tie.
+    """
+    single = best_keys(model, z).set_index("x")["best_key"]
+    splits = pd.concat(
+        best_keys(model, z, n, spacing).assign(n=n, spacing=spacing)
+        for n, spacing in product(SPLIT_SIZES, spacings)
+    )
+    splits["mean_hint"] = splits["x"] + (splits["n"] - 1) * splits["spacing"] / 2
+    splits["at_minimum"] = single[splits["x"]].to_numpy()
+    splits["at_mean"] = np.interp(splits["mean_hint"], single.index, single)
+    lead = (splits["best_key"] - splits["at_mean"]).abs() - (
+        splits["best_key"] - splits["at_minimum"]
+    ).abs()
+    splits["follows_minimum"] = np.where(lead == 0, np.nan, lead > 0)
+    return splits.reset_index(drop=True)

@@ -1,0 +1,43 @@
+"""Which residual components a two-layer model's later parts really read."""
+
+import pandas as pd
+import torch
+
+from circuitbook.analysis.batches import predict, traces
+from circuitbook.interventions import EMBED, READOUT, Drop, attn, mlp
+from circuitbook.models.file import TrainedModel
+
+MLP1_ONLY = (Drop(EMBED, attn(1)), Drop(attn(0), attn(1)))
+A1_AFTER_MLP1 = Drop(attn(0), [attn(1), mlp(1), READOUT])
+M1_AT_READOUT = Drop(mlp(0), READOUT)
+
+
+def mlp1_only(model: TrainedModel, n: int = 1000) -> pd.DataFrame:
+    """One row: what changes when attention 2 reads MLP1's output and nothing else.
+
+    `distance` is the mean ℓ1 distance between its two patterns, from 0 to 2.
+    """
+    examples, distances, answers = model.task.fresh(n), [], []
+    runs = (traces(model, examples, edits, ["pattern"]) for edits in ((), MLP1_ONLY))
+    for (_, clean), (_, restricted) in zip(*runs, strict=True):
+        change = (clean["pattern", 1] - restricted["pattern", 1])[:, :, -examples.n_answers :]
+        distances.append(change.abs().sum(-1))
+        answers.append(torch.stack([clean.logits.argmax(-1), restricted.logits.argmax(-1)]))
+    before, after = (examples.accuracy(a)["sample_accuracy"] for a in torch.cat(answers, 1))
+    distance = torch.cat(distances).mean().item()
+    return pd.DataFrame(
+        [{"distance": distance, "restricted_accuracy": after, "accuracy_lost": before - after}]
+    )
+
+
+def clean_up(model: TrainedModel, n: int = 1000) -> pd.DataFrame:
+    """One row: the share of predictions that stay the same after each removal, and after both."""
+    examples = model.task.fresh(n)
+    clean = predict(model, examples)
+    removals = {
+        "no_a1": [A1_AFTER_MLP1],
+        "no_m1": [M1_AT_READOUT],
+        "neither": [A1_AFTER_MLP1, M1_AT_READOUT],
+    }
+    agreement = {name: predict(model, examples, edits) == clean for name, edits in removals.items()}
+    return pd.DataFrame([{name: same.double().mean().item() for name, same in agreement.items()}])

@@ -1,0 +1,120 @@
+"""Training seed after seed until one is two-stage, and giving up early on the unpromising ones."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from circuitbook.models.file import read_card, write_model
+from circuitbook.models.recipe import Recipe, Training
+from circuitbook.models.store import Store
+from circuitbook.papers.sorting.solution_types import TWO_STAGE, outcome
+from circuitbook.training.curve import curve_steps
+from circuitbook.training.fast import require_bfloat16
+from circuitbook.training.loop import CHUNK, Run
+from circuitbook.training.sweep import worker_pool
+from circuitbook.training.worker import Job, on_stream, prepare_process
+
+SHARE = 0.1
+"""How far through its steps a run is judged."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A run should end two-stage if a signal of its curve is `below` a threshold, or above it."""
+
+    signal: str
+    threshold: float
+    below: bool = True
+
+    def passes(self, signals: Mapping[str, Any]) -> Any:
+        return (signals[self.signal] <= self.threshold) == self.below
+
+    def __str__(self) -> str:
+        return f"{self.signal} {'≤' if self.below else '>'} {self.threshold:.3g}"
+
+
+RULE = Rule("sample_accuracy_without_attn_1", 0.408)
+"""Chosen on the first half of `sorting/main`. The chapter beyond/early_type tests it."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What became of a seed. `steps` is how far it got."""
+
+    seed: int
+    outcome: str
+    steps: int
+
+
+def judged_step(plan: Training) -> int:
+    return max(step for step in curve_steps(plan, CHUNK) if step <= SHARE * plan.steps)
+
+
+def _check(recipe: Recipe) -> None:
+    if recipe.task.key != "sorting" or recipe.model.n_layers != 2:
+        raise ValueError("Training until a model is two-stage needs a two-layer sorter")
+    if not recipe.training.curve_ablations:
+        raise ValueError("Training until a model is two-stage needs curve_ablations to be true")
+    if not judged_step(recipe.training):
+        raise ValueError(f"Judging a run early needs at least {round(CHUNK / SHARE)} steps")
+
+
+def _train_unless_rejected(job: Job, store: Store, device: torch.device, parent: int) -> None:
+    prepare_process()
+    step, checkpoint = judged_step(job.recipe.training), job.file(store, ".checkpoint")
+    with FileLock(job.file(store, ".lock")), on_stream(device, 0):
+        if store.find(job.recipe, job.seed):
+            return
+        run = Run(job.recipe, job.seed, device, checkpoint, job.bfloat16)
+        for _ in run.chunks():
+            if os.getppid() != parent:
+                os._exit(1)
+            if any(point["step"] == step and not RULE.passes(point) for point in run.points):
+                return
+        write_model(run.result(), store.path(job.recipe, job.seed))
+        checkpoint.unlink(missing_ok=True)
+
+
+def until_two_stage(jobs: Iterable[Job], store: Store, device: torch.device) -> Iterator[Attempt]:
+    """Try the jobs in order. If one gives a two-stage model, its attempt is the last."""
+    jobs = list(jobs)
+    for job in jobs:
+        _check(job.recipe)
+        if job.bfloat16:
+            require_bfloat16(device)
+    pool = worker_pool(1)
+    try:
+        for job in jobs:
+            if not store.find(job.recipe, job.seed):
+                pool.submit(_train_unless_rejected, job, store, device, os.getpid()).result()
+            path = store.find(job.recipe, job.seed)
+            if path is None:
+                yield Attempt(job.seed, "abandoned", judged_step(job.recipe.training))
+                continue
+            card = read_card(path)
+            kept = card.curve["step"].index(card.kept_step)
+            own, ablated = (
+                card.curve[f"sample_accuracy{s}"][kept] for s in ("", "_without_attn_1")
+            )
+            kind = outcome(own, ablated, card.diverged_at is not None)
+            yield Attempt(job.seed, kind, card.diverged_at or job.recipe.training.steps)
+            if kind == TWO_STAGE:
+                return
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def report(jobs: Iterable[Job], store: Store, device: torch.device) -> None:
+    """`until_two_stage`, with a line for each seed. It is an error if the seeds run out."""
+    jobs, spent = list(jobs), 0
+    for job, attempt in zip(jobs, until_two_stage(jobs, store, device), strict=False):
+        print(f"{job.label} seed {job.seed}: {attempt.outcome} at step {attempt.steps}", flush=True)
+        spent += attempt.steps
+        if attempt.outcome == TWO_STAGE:
+            print(f"Found after {spent:,} steps in all: {store.find(job.recipe, job.seed)}")
+            return
+    raise RuntimeError("None of the seeds gave a two-stage model. Name more with --seeds.")

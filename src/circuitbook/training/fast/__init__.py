@@ -1,0 +1,53 @@
+"""Every speed trick of training, behind one function from a batch to its gradients.
+
+Tests hold each to autograd through the plain forward pass.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from circuitbook.hooks import Tokens
+from circuitbook.model import Transformer
+from circuitbook.tasks.base import Layout
+from circuitbook.training.fast.folded import Gradients, can_fold, folded_gradients
+from circuitbook.training.fast.scored_rows import Losses, scored_loss
+
+
+def require_bfloat16(device: torch.device) -> None:
+    if device.type == "cpu" and not torch.cpu._is_avx512_bf16_supported():
+        raise ValueError("bfloat16 needs a CPU with AVX512-BF16. This one would only emulate it.")
+
+
+@contextmanager
+def _in_bfloat16(device: torch.device) -> Iterator[None]:
+    """The weights stay in float32. A CPU's fused attention is slow in bfloat16, and is left out."""
+    backends = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    with torch.autocast(device.type, torch.bfloat16, cache_enabled=False), sdpa_kernel(backends):
+        yield
+
+
+@cache
+def _compiled_loss() -> Callable[..., tuple[Tensor, Losses]]:
+    return torch.compile(scored_loss, dynamic=False)
+
+
+def gradient_function(
+    model: Transformer, layout: Layout, bfloat16: bool = False
+) -> Callable[[Tokens, Tokens], tuple[Gradients, Losses]]:
+    """From a batch to the mean loss's gradient in each weight, and each target's loss."""
+    if model.device.type == "cpu" and not bfloat16 and can_fold(model.config, model.n_tokens):
+        return partial(folded_gradients, model, layout=layout)
+    loss_of = _compiled_loss() if model.device.type == "cuda" else scored_loss
+    weights = list(model.parameters())
+
+    def gradients(inputs: Tokens, targets: Tokens) -> tuple[Gradients, Losses]:
+        with _in_bfloat16(model.device) if bfloat16 else nullcontext():
+            loss, losses = loss_of(model, inputs, targets, layout)
+        return dict(zip(weights, torch.autograd.grad(loss, weights), strict=True)), losses
+
+    return gradients

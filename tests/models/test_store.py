@@ -1,0 +1,121 @@
+import errno
+import json
+import os
+import pickle
+
+import pytest
+import safetensors.torch
+import torch
+
+from circuitbook import Transformer, read_model, write_model
+from circuitbook.models.file import ModelFileError
+from circuitbook.models.store import SHIPPED, Store
+from circuitbook.training.groups import catalogue, conditions
+from circuitbook.training.inventory import inventory
+from helpers import TINY, same_weights, tiny_model
+
+
+@pytest.fixture(scope="module")
+def model():
+    return tiny_model()
+
+
+@pytest.fixture
+def path(model):
+    path = Store().path(TINY, 0)
+    write_model(model, path)
+    return path
+
+
+def rewrite(path, drop=None, **changes):
+    with safetensors.safe_open(path, "pt") as file:
+        card = json.loads(file.metadata()["circuitbook"]) | changes
+    weights = safetensors.torch.load(path.read_bytes())
+    weights.pop(drop, None)
+    path.write_bytes(safetensors.torch.save(weights, {"circuitbook": json.dumps(card)}))
+
+
+def test_a_file_follows_format_1(path, model):
+    parts = ["ln1", "attn.qkv", "attn.out", "ln2", "mlp.up", "mlp.down"]
+    layers = [f"blocks.{index}.{part}" for index in (0, 1) for part in parts] + ["ln_final"]
+    names = {"embed.weight"} | {
+        f"{layer}.{kind}" for layer in layers for kind in ("weight", "bias")
+    }
+    with safetensors.safe_open(path, "pt") as file:
+        assert set(file.keys()) == names
+        assert file.get_tensor("blocks.0.attn.qkv.weight").dtype == torch.float16
+        card = json.loads(file.metadata()["circuitbook"])
+    assert (card["format"], card["seed"]) == (1, 0)
+    assert card["task"] == {"name": "sorting", "vocab": 8, "length": 3}
+    assert (card["model"]["n_heads"], card["model"]["activation"]) == (1, "gelu_tanh")
+    assert same_weights(read_model(path), model)
+    assert read_model(path).card == model.card
+
+
+def test_the_untrained_network_is_the_one_that_training_started_from(model):
+    assert same_weights(model.untrained(), Transformer(TINY.model, 9, seed=0).double())
+
+
+DAMAGE = {
+    "truncated": (lambda path: path.write_bytes(path.read_bytes()[:-10]), "incomplete"),
+    "empty": (lambda path: path.write_bytes(b""), "header"),
+    "pickle": (lambda path: path.write_bytes(pickle.dumps(list(range(99)))), "header"),
+    "foreign": (
+        lambda path: safetensors.torch.save_file({"a": torch.ones(1)}, path),
+        "not written by",
+    ),
+    "newer": (lambda path: rewrite(path, format=2, novelty=1), "format 2"),
+    "no tensor": (lambda path: rewrite(path, drop="ln_final.bias"), "ln_final.bias"),
+    "other task": (lambda path: rewrite(path, task={"name": "chess"}), "Unknown task"),
+    "other seed": (lambda path: rewrite(path, seed=1), "another recipe or seed"),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_a_bad_file_is_named_and_left_alone(path, kind):
+    damage, cause = DAMAGE[kind]
+    damage(path)
+    with pytest.raises(ModelFileError, match=cause) as caught:
+        Store().read(TINY, 0)
+    assert str(path) in str(caught.value)
+    assert path.exists()
+
+
+def test_a_full_disk_loses_no_earlier_model(path, model, monkeypatch):
+    def full(descriptor):
+        os.ftruncate(descriptor, 100)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space left.*seed-0"):
+        write_model(model.untrained(), path)
+    assert same_weights(read_model(path), model)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_changed_recipe_never_gets_an_old_model(path):
+    assert Store().find(TINY, 0) == path
+    assert Store().find(TINY, 1) is None
+    assert Store().find(TINY.change(steps=61), 0) is None
+
+
+def test_the_inventory_lists_good_files_beside_bad_ones(path):
+    path.with_name("seed-1.safetensors").write_bytes(b"junk")
+    bad, good = (row for row in inventory(Store()) if row["where"] == "stored")
+    assert "seed-1.safetensors" in bad["recipe"]
+    assert good["seeds"] == "0"
+    assert "steps=60" in good["recipe"]
+
+
+@pytest.mark.parametrize("group", catalogue())
+def test_a_laptop_group_is_shipped_and_opens_whole(group):
+    for condition in conditions(group):
+        for seed in condition.seeds:
+            assert Store().read(condition.recipe, seed).card.curve["step"]
+
+
+def test_each_shipped_file_is_declared_and_is_the_only_copy():
+    wanted = [each for group in catalogue() for each in conditions(group)]
+    used = {Store().find(each.recipe, seed) for each in wanted for seed in each.seeds}
+    assert used == set(SHIPPED.glob("*/*/*"))
+    assert {path.parent for path in used} <= {SHIPPED / each.name for each in wanted}
