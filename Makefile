@@ -2,13 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book html test test-installed lint refresh install
+.PHONY: book html lab paper-size check-paper-size test test-installed lint refresh install
 
 book: $(READY)  ## Re-execute every chapter from the shipped models, and build the site
 	$(BIN)/circuitbook build
 
 html: $(READY)  ## Render the stored notebooks only
 	$(BIN)/circuitbook build --no-execute
+
+lab: $(READY)  ## Open the chapters in JupyterLab; saving one also writes its .py source
+	test -x $(BIN)/jupyter-lab || $(BIN)/pip install --constraint requirements.txt --editable ".[lab]"
+	$(BIN)/python -m circuitbook.publish.pairing
+	$(BIN)/jupyter-lab --LabApp.default_url=/lab/tree/notebooks/digits/patch_route.ipynb $(LAB_OPTIONS)
+
+paper-size: $(READY)  ## Rewrite the scorecard's column for models of the paper's size
+	$(BIN)/circuitbook paper-size
+
+check-paper-size: $(READY)  ## Fail if that column has drifted
+	$(BIN)/circuitbook paper-size --check
 
 # Two workers with one thread each are quicker than one worker with two.
 test: $(READY)  ## Test the package, run every chapter at smoke scale, and check each with nbval

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from circuitbook.cli import main
+from circuitbook.notebook.paths import find_chapter
 from circuitbook.notebook.settings import read_parameters
-from circuitbook.publish.paths import find_chapter
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,18 @@
 #
 # *Our own study. Transformers Learn Two Competing Sorting Algorithms leaves this question open.*
 #
-# **How soon does a run show which algorithm it will end with?** With one head, two-stage sorters
-# generalise much further, and the seed decides the type. If the type shows early, we can abandon
-# the other runs, and get a two-stage model for less.
+# **Does a run show which algorithm it will end with, a tenth of the way through training?** With
+# one head, [two-stage sorters](../sorting/two_algorithms.ipynb) generalise much further than
+# single-stage ones, and the seed decides the type. If the type shows early, we can abandon the
+# other runs, and get a two-stage model for less.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-n_sequences = 1000
-show_seeds = True
+n_sequences = 1000  # the lists that decide a model's type
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -33,37 +34,54 @@ learning_rate = None
 import numpy as np
 import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting import forecast
 from circuitbook.papers.sorting.screening import RULE, judged_step
-from circuitbook.papers.sorting.solution_types import TWO_STAGE
+from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 
-chapter = Chapter(globals())
-settings = chapter.settings
-plan = chapter.recipe(min_layers=2).training
+settings = nb.start(globals(), "beyond/early_type")
+plan = nb.recipe(min_layers=2).training
 early = judged_step(plan)
-chapter.glue(early=f"{early:,}", steps=f"{plan.steps:,}")
+
+# %% [markdown]
+# ## Two runs by hand
+#
+# Every model's file holds a learning curve of cheap signals: loss and accuracy on 256 lists,
+# accuracy without each attention layer, and the weight norm of each attention and MLP. Here they
+# are at a tenth of training, for one model of each type.
+
+
+# %%
+def in_words(signal):
+    """The curve counts layers from 0, and the book's prose from 1."""
+    *words, last = signal.replace("attn", "attention").split("_")
+    return " ".join(str(int(word) + 1) if word.isdigit() else word for word in [*words, last])
+
+
+population = nb.population()
+shown = [nb.shown(population, kind) for kind in TYPES]
+at_a_tenth = {
+    f"seed {model.seed}": pd.DataFrame(model.card.curve).set_index("step").reindex([early]).iloc[0]
+    for model in shown
+}
+nb.table(pd.DataFrame(at_a_tenth).rename(in_words).rename_axis(f"at step {early}"), digits=2)
 
 # %% [markdown]
 # ## Choose on some seeds, test on the others
 #
-# Every model's file holds a learning curve of cheap signals: loss and accuracy on 256 lists,
-# accuracy without each attention layer, and the weight norm of each attention and MLP. At each
-# recorded step, we pick the one signal and threshold that best predict the final type of the
-# *earlier half* of the seeds. We then score that rule on the *later half*.
-#
-# We fixed the step for the verdict beforehand, at a tenth of training: step {glue:text}`early` of
-# {glue:text}`steps`. The control is the same procedure after shuffling the types of the earlier
-# half.
+# At each recorded step, we pick the one signal and threshold that best predict the final type of
+# the *earlier half* of the seeds. We then score that rule on the *later half*. We fixed the step
+# for the verdict beforehand. The control is the same procedure after shuffling the types of the
+# earlier half.
 
 # %%
-population = chapter.population().learned
-curves = population.measure(forecast.learning_curve)
-signals = curves.columns.difference([*population.table, "model", "step"])
+learned = population.learned
+curves = learned.measure(forecast.learning_curve)
+signals = curves.columns.difference([*learned.table, "model", "step"])
 curves["two_stage"] = curves.type == TWO_STAGE
-curves["held_out"] = curves.seed > population.table.seed.median()
+curves["held_out"] = curves.seed > learned.table.seed.median()
 
 
 def predict(at_step, rng=None):
@@ -75,46 +93,30 @@ def predict(at_step, rng=None):
     return rule, testing.assign(guess=guesses, right=guesses == testing.two_stage)
 
 
-by_step = {step: predict(own) for step, own in curves.groupby("step")}
-judged = curves[curves.step == early]
+by_step = {step: stats.share(predict(own)[1].right) for step, own in curves.groupby("step")}
+judged, rng = curves[curves.step == early], np.random.default_rng(0)
 rule, tested = predict(judged)
-rng = np.random.default_rng(0)
 shuffled = pd.Series([predict(judged, rng)[1].right.mean() for _ in range(100)])
+commoner = max(tested.two_stage.mean(), 1 - tested.two_stage.mean())
+nb.source(forecast.fit_rule)
 
-# %% tags=["hide-input", "remove-output"]
-base_rate = max(tested.two_stage.mean(), 1 - tested.two_stage.mean())
+# %% tags=["hide-input"]
 figure, (left, right) = style.panels(1, 2, height=3.1)
-scores = [stats.share(own.right) for _, own in by_step.values()]
-left.plot(
-    list(by_step),
-    [each.value for each in scores],
-    color=style.BLACK,
-    marker=".",
-    label="rule chosen at that step",
+told = pd.DataFrame(
+    map(vars, by_step.values()), pd.Index(by_step, name="step"), ["value", "low", "high"]
 )
+left.plot(told.value, color=style.BLACK, marker=".", label="rule chosen at that step")
 left.fill_between(
-    list(by_step),
-    [e.low for e in scores],
-    [e.high for e in scores],
-    color=style.GREY,
-    alpha=0.25,
-    linewidth=0,
+    list(by_step), list(told.low), list(told.high), color=style.GREY, alpha=0.25, lw=0
 )
-left.axhline(base_rate, color=style.BLACK, linestyle="--", linewidth=1, label="commoner type")
+left.axhline(commoner, color=style.BLACK, linestyle="--", linewidth=1, label="commoner type")
 plots.fraction_axis(left, "training step", "later seeds told correctly")
 drawn = rule.signal if rule else "loss"
 plots.curves_by_type(right, curves[curves.held_out], "step", drawn, settings.show_seeds, False)
-right.set(xlabel="training step", ylabel=drawn.replace("_without", "\nwithout").replace("_", " "))
+right.set(xlabel="training step", ylabel=in_words(drawn).replace(" without", "\nwithout"))
 if rule:
     right.plot(
-        early,
-        rule.threshold,
-        "_",
-        color=style.BLACK,
-        markersize=22,
-        markeredgewidth=2.5,
-        zorder=4,
-        label="threshold",
+        early, rule.threshold, "_", color=style.BLACK, ms=22, mew=2.5, zorder=4, label="threshold"
     )
 for ax in (left, right):
     ax.set_xscale("symlog", linthresh=20, linscale=0.4)
@@ -123,31 +125,20 @@ for ax in (left, right):
     ax.set_xlim(0, plan.steps)
     ax.axvline(early, color=style.GREY, linestyle=":", linewidth=1.2)
 plots.legend(figure, columns=3)
-chapter.figure("forecast", figure)
+nb.figure(
+    "forecast",
+    figure,
+    {"rules": told.reset_index(), "signals": curves[curves.held_out]},
+    "**Telling the type from the curve.** Left: accuracy on the later seeds, with Wilson's 95% "
+    f"interval. Right: the signal that was chosen at the dotted step, {early:,}, for those seeds.",
+    alt="The share of held-out seeds told correctly at each step, and the chosen signal by type.",
+)
 
-# %% [markdown]
-# ```{glue:figure} forecast
-# ---
-# alt: >-
-#   Left, the share of held-out seeds whose type is predicted correctly against the training
-#   step. Right, the chosen signal through training for each held-out seed, by final type.
-# ---
-# **Telling the type from the curve.** Left: accuracy on the later seeds, with Wilson's 95%
-# interval. Right: the signal that was chosen at the dotted step, for those seeds. Layers in a
-# signal's name count from 0, so "attn 1" is attention 2.
-# ```
-
-# %% tags=["hide-input"]
+# %%
+later = learned.where(learned.table.index.isin(tested.model))
 right_share = stats.share(tested.right if rule else [])
-chapter.score(
-    "X01",
-    right_share,
-    right_share.low > base_rate,
-    yes="The final type shows a tenth of the way through training.",
-    no="A tenth of the way through, the rule does not clearly beat guessing the commoner type.",
-    detail=f"The rule expects two stages if {rule}, where layers count from 0. "
-    f"Of the {len(tested)} later seeds, the commoner type is "
-    f"{base_rate:.3f}, and rules chosen on shuffled types score {shuffled.mean():.3f} on average.",
+nb.score(
+    "X01", later, accuracy=right_share, lead=right_share.minus(commoner), shuffled=shuffled.mean()
 )
 
 # %% [markdown]
@@ -161,61 +152,43 @@ chapter.score(
 # %%
 spent = early / plan.steps
 saved = forecast.saving(tested.guess, tested.two_stage, spent)
-perfect = forecast.saving(tested.two_stage, tested.two_stage, spent)
 
 continued = np.float64(tested.guess.mean())
 at_random = 1 - (spent + (1 - spent) * continued) / continued if continued else np.nan
-
-# %% tags=["hide-input"]
-chapter.table(
-    pd.DataFrame(
-        {
-            "which runs stop early": [
-                "those that the rule rejects",
-                "as many, at random (expected)",
-                "exactly the single-stage ones",
-            ],
-            "share of steps saved": [saved, at_random, perfect],
-        }
-    )
-)
-chapter.score(
-    "X02",
-    saved,
-    saved.low > 0 and saved.value > at_random,
-    yes="Abandoning the rejected runs makes each two-stage model clearly cheaper.",
-    no="Abandoning the rejected runs does not make a two-stage model clearly cheaper.",
-)
-same = rule is not None and str(rule) == str(RULE)
-chapter.say(
-    "option",
-    "This is the rule that the training option uses."
-    if same
-    else f"The training option uses another rule than this run's: {RULE}.",
-)
+nb.score("X02", later, saved=saved, lead=saved.value - at_random)
+nb.source(forecast.saving)
 
 # %% [markdown]
-# [`circuitbook train --until-two-stage`](../guide/models.md#until-a-sorter-is-two-stage) applies
-# the policy to new seeds.
-#
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "X01",
-        "Yes. After a tenth of training, one threshold tells the type of "
-        f"{right_share.value:.0%} of held-out seeds.",
-        "Not reliably after a tenth of training.",
-    ),
-    (
-        "X02",
-        f"Restarting on it saves {saved.value:.0%} of the steps for each two-stage model.",
-        "Restarting then does not clearly save compute.",
-    ),
+nb.answer(
+    nb.holds("X01"),
+    "Yes. One threshold on one signal tells the type.",
+    "No, not clearly better than guessing the commoner type.",
+    f"The rule expects two stages if {in_words(rule.signal)} is "
+    f"{'at most' if rule.below else 'above'} {rule.threshold:.3g}."
+    if rule
+    else "",
+    f"It is right for {tested.right.sum()} of {len(tested)} held-out seeds, and restarting on it "
+    f"saves {saved.value:.0%} of the steps for each two-stage model.",
+    "It is the rule that the training option uses." * (str(rule) == str(RULE)),
 )
 
 # %% [markdown]
-# The rule was chosen and tested on one recipe, and the saving is larger where two-stage models are
-# rarer. Where it is allowed, [steering by initial scale](../sorting/steering.ipynb) wastes no runs
-# at all.
+# [`circuitbook train --until-two-stage`](../../book/guide/models.md#until-a-sorter-is-two-stage)
+# applies the policy to new seeds. The rule was chosen and tested on one recipe, and the saving is
+# larger where two-stage models are rarer. Where it is allowed, [steering by initial
+# scale](../sorting/steering.ipynb) wastes no runs at all.
+
+# %% [markdown]
+# ## Things to try
+#
+# - Limit `signals` to the weight norms, which need no extra forward pass. Do they tell as early?
+# - Swap the two halves, by reversing the comparison in `held_out`.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run beyond/early_type -p seeds 0-23
+# ```

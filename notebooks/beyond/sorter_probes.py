@@ -11,18 +11,19 @@
 #
 # *Our own study. It turns the method of Represented Is Not Computed on the other paper's models.*
 #
-# **Can a probe tell which parts of a sorter do the work?** The digits paper shows that a quantity
-# can be readable from a stream and go unused. Sorters give that warning a clean test, because we
-# know of a part that goes unused: a single-stage model's attention 2. If a probe reads the next
-# value from it anyway, probing alone would mistake one algorithm for the other.
+# **Does a probe find the answer in a part of a sorter that goes unused?** The digits paper shows
+# that a quantity can be [readable from a stream](../digits/probes.ipynb) and [not
+# used](../digits/patch_route.ipynb). Sorters give that warning a clean test, because we know of an
+# idle part: a [single-stage model's](../sorting/two_algorithms.ipynb) attention 2. If a probe
+# reads the next value from it anyway, probing alone would mistake one algorithm for the other.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-n_sequences = 200
-n_events = 200
+n_sequences = 200  # the lists behind each probe
+n_events = 200  # the pairs of lists behind each swap
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -33,197 +34,162 @@ learning_rate = None
 # %% tags=["hide-input"]
 import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import Replace, attn
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter, if_measured
 from circuitbook.papers.sorting import cases
 from circuitbook.papers.sorting.components import probe_components, swap_components
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
-chapter = Chapter(globals())
-settings = chapter.settings
-recipe = chapter.recipe(min_layers=2)
-examples = recipe.task.fresh(settings.n_sequences)
-sources, donors = cases.moved_successor(recipe.task, settings.n_events)
-names = {"EMBED": "e"} | {
-    f"{part}({layer})": f"{part[0]}{layer + 1}"
-    for layer in range(recipe.model.n_layers)
+settings = nb.start(globals(), "beyond/sorter_probes")
+task, depth = nb.recipe(min_layers=2).task, nb.recipe().model.n_layers
+sources, donors = cases.moved_successor(task, settings.n_events)
+NAMES = {"EMBED": "e"} | {
+    f"{part}({index})": f"{part[0]}{index + 1}"
+    for index in range(depth)
     for part in ("attn", "mlp")
 }
-chapter.glue(lists=settings.n_sequences, pairs=settings.n_events)
 
 # %% [markdown]
-# ## What is represented
+# ## One swap by hand
 #
-# At each step the residual stream is a sum: the current value's embedding e, and the outputs of
-# each attention (a1, a2) and MLP (m1, m2). We fit a linear probe to each part alone, on every step
-# of {glue:text}`lists` lists, and score it on held-out steps.
-#
-# The successor is a poor target by itself, because it is always a little above the current value,
-# so even e predicts it well. The *gap* to the successor needs the input, and is our main target.
-# The control is each model before training.
+# Two lists differ only in the successor at one step. At that step, we replace attention 2's output
+# with the one that it has for the other list, the *donor*. If the model uses that output, it
+# should write the donor's successor.
 
 # %%
-learned = chapter.population().learned
-probes = learned.measure(probe_components, examples)
-untrained = learned.measure(lambda model: probe_components(model.untrained(), examples))
+population = nb.population()
+source, donor = sources[:1], donors[:1]
+successor, step = source.targets[0].max(0)  # only that step has a target
+row = task.length + step
+
+for model in [nb.shown(population, kind) for kind in TYPES]:
+    own, theirs = (model.run(e.inputs, record=["attn_out"])["attn_out", 1] for e in (source, donor))
+    own[:, row] = theirs[:, row]
+    swap = Replace(attn(1), value=own)
+    written = model(source.inputs, [swap])[0, row].argmax()
+    print(
+        f"seed {model.seed} writes {written}: "
+        f"the source has {successor}, and the donor {donor.targets.max()}"
+    )
+
+# %% tags=["hide-input"]
+nb.draw_paths(depth, {"": [swap]}, "**The swap.** Everything after attention 2 sees the donor's.")
 
 # %% [markdown]
-# ## What is used
+# ## What is represented, and what is used
 #
-# We build {glue:text}`pairs` pairs of lists that differ only in the successor at one step. At that
-# step we replace one part with the same part from the other list, the *donor*, and see whether the
-# model writes the donor's successor. The replacement is seen by everything after it, or, for the
+# At each step the residual stream is a sum: the current value's embedding e, and the outputs of
+# each attention (a1, a2) and MLP (m1, m2). We fit a linear probe to each part alone, and score it
+# on held-out steps. The successor is a poor target by itself, because it is always a little above
+# the current value, so even e predicts it well. The *gap* to the successor needs the input, and is
+# our main target. The control is each model before training.
+#
+# Then we swap each part in turn. The replacement is seen by everything after it, or, for the
 # *direct* path, by the readout alone.
 
 # %%
+learned, examples = population.learned, task.fresh(settings.n_sequences)
+probes = learned.measure(probe_components, examples)
+probes["before"] = learned.measure(lambda model: probe_components(model.untrained(), examples)).r2
 swaps = learned.measure(swap_components, sources, donors)
-
-# %% tags=["hide-input", "remove-output"]
-figure, axes = style.panels(2, 2, height=2.5, sharex=True)
-parts = {
-    "probe: the successor": (probes[probes.target == "successor"], "r2"),
-    "probe: the gap": (probes[probes.target == "gap"], "r2"),
-    "swap: seen by everything after": (swaps[swaps.path == "all"], "donors"),
-    "swap: seen by the readout alone": (swaps[swaps.path == "direct"], "donors"),
-}
-places = {component: place for place, component in enumerate(names)}
-for ax, (title, (frame, column)) in zip(axes.flat, parts.items(), strict=True):
-    plots.points_by_type(ax, frame, frame.component.map(places).astype(float), column)
-    plots.fraction_axis(ax, "", "R²" if column == "r2" else "donor's successor written", title)
-    ax.set_xticks(range(len(names)), names.values())
-    ax.set_xlim(-0.5, len(names) - 0.5)
-for ax, target in zip(axes[0], ("successor", "gap"), strict=True):
-    before = untrained[untrained.target == target].groupby("component").r2.mean().reindex(names)
-    ax.plot(
-        before.to_numpy(),
-        "_",
-        color=style.BLACK,
-        markersize=26,
-        markeredgewidth=1.5,
-        label="before training",
-    )
-    ax.set_ylim(min(-0.04, probes.r2.min() - 0.04, before.min() - 0.04))
-plots.legend(figure)
-chapter.figure("components", figure)
-
-# %% [markdown]
-# ```{glue:figure} components
-# ---
-# alt: >-
-#   Four strip charts over the five parts of the residual stream, by solution type. Above, probe
-#   scores for the successor and for the gap. Below, how often a swap brings the donor's
-#   successor.
-# ---
-# **What each part holds (above), and what the answer takes from it (below).** Each point is a
-# seed. The embedding is not swapped, because both lists have the same current value.
-# ```
-
+nb.source(probe_components, swap_components)
 
 # %% tags=["hide-input"]
-def readable(frame, kind, component, target="gap"):
-    own = frame[(frame.type == kind) & (frame.component == component) & (frame.target == target)]
-    return own.set_index("model").r2
+figure, axes = style.panels(2, 2, height=2.5, sharex=True)
+parts = {
+    "probe: the successor": probes[probes.target == "successor"],
+    "probe: the gap": probes[probes.target == "gap"],
+    "swap: seen by everything after": swaps[swaps.path == "all"],
+    "swap: seen by the readout alone": swaps[swaps.path == "direct"],
+}
+for ax, (title, frame) in zip(axes.flat, parts.items(), strict=True):
+    column, label = ("r2", "R²") if "r2" in frame else ("donors", "donor's successor written")
+    plots.points_by_type(ax, frame, frame.component.map(list(NAMES).index).astype(float), column)
+    plots.fraction_axis(ax, "", label, title)
+    ax.set_xticks(range(len(NAMES)), NAMES.values())
+    ax.set_xlim(-0.5, len(NAMES) - 0.5)
+    if column == "r2":
+        before = frame.groupby("component").before.mean().reindex(NAMES).to_numpy()
+        ax.plot(before, "_", color=style.BLACK, ms=26, mew=1.5, label="before training")
+        ax.set_ylim(min(-0.04, probes.r2.min() - 0.04))
+plots.legend(figure)
+nb.figure(
+    "components",
+    figure,
+    parts,
+    "**What each part holds (above), and what the answer takes from it (below).** Each point is a "
+    "seed. The embedding is not swapped, because both lists have the same current value.",
+    alt="Probe scores and swap effects for the five parts of the residual stream, by type.",
+)
+
+# %% [markdown]
+# The gap is a difference, so a part that holds only the successor can score zero on it. The
+# table's fourth column gives the probe the current value too. We added that after seeing the
+# results, and it changes no verdict.
 
 
-def changed(kind, component):
-    return swaps[
-        (swaps.type == kind) & (swaps.component == component) & (swaps.path == "all")
-    ].changed
+# %%
+def readable(kind, part, target="gap"):
+    return probes[(probes.type == kind) & (probes.component == part) & (probes.target == target)]
+
+
+def changed(kind, part):
+    return swaps[(swaps.type == kind) & (swaps.component == part) & (swaps.path == "all")].changed
 
 
 rows = [
     {
         "type": kind,
-        "part": names[component],
-        "R² of the gap": stats.mean(readable(probes, kind, component)),
-        "before training": stats.mean(readable(untrained, kind, component)),
-        "answers that a swap changes": stats.mean(changed(kind, component)),
+        "part": NAMES[part],
+        "R² of the gap": stats.mean(readable(kind, part).r2),
+        "given the current value": stats.mean(readable(kind, part, "conditional gap").r2),
+        "answers that a swap changes": stats.mean(changed(kind, part)),
     }
     for kind in TYPES
-    for component in list(names)[1:]
+    for part in list(NAMES)[1:]
 ]
-chapter.table(pd.DataFrame(rows), digits=2)
+nb.table(pd.DataFrame(rows), digits=2)
 
-idle = readable(probes, SINGLE_STAGE, "attn(1)")
-held, learned_part = (
-    stats.mean(idle),
-    stats.mean(idle - readable(untrained, SINGLE_STAGE, "attn(1)")),
-)
-moved = stats.mean(changed(SINGLE_STAGE, "attn(1)"))
-contrast = stats.difference(changed(TWO_STAGE, "attn(1)"), changed(SINGLE_STAGE, "attn(1)"))
-represented = held.value >= 0.25 and learned_part.low > 0
-unused = moved.value < 0.05 and contrast.low > 0
-chapter.score(
+idle, moved = readable(SINGLE_STAGE, "attn(1)"), changed(SINGLE_STAGE, "attn(1)")
+nb.score(
     "X03",
-    held,
-    represented and unused,
-    yes="A probe reads the gap from a single-stage model's attention 2, and the answer "
-    "does not use it.",
-    no="The swaps do not show that only two-stage models use attention 2."
-    if represented
-    else "A probe reads too little of the gap from a single-stage model's attention 2.",
-    detail=f"A swap there changes {moved} of single-stage answers, and {contrast} more of "
-    "two-stage answers.",
+    learned,
+    r2=stats.mean(idle.r2),
+    gain=stats.mean(idle.r2 - idle.before),
+    changed=stats.mean(moved),
+    contrast=stats.difference(changed(TWO_STAGE, "attn(1)"), moved),
 )
-
-# %% [markdown]
-# ## A fairer probe
-#
-# We added this after seeing the results above, and it changes no verdict. The gap is a difference,
-# so a part that holds only the successor can score zero on it. Here the probe is given the current
-# value too. We set its score beside the swaps, for every part of both types.
-
-# %% tags=["hide-input"]
-fairer = pd.DataFrame(
-    {
-        "type": kind,
-        "part": names[component],
-        "R² of the gap, given the current value": stats.mean(
-            readable(probes, kind, component, "conditional gap")
-        ),
-        "answers that a swap changes": stats.mean(changed(kind, component)),
-    }
-    for kind in TYPES
-    for component in list(names)[1:]
-)
-chapter.table(fairer, digits=2)
-decisive = stats.mean(changed(SINGLE_STAGE, "mlp(0)"))
-faint = stats.mean(readable(probes, SINGLE_STAGE, "mlp(0)", "conditional gap"))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        if_measured(represented, held),
-        "A probe reads the gap to the next value from a single-stage sorter's attention "
-        f"2, with an R² of {held.value:z.2f}.",
-        "A probe reads little of the gap to the next value from a single-stage sorter's "
-        f"attention 2: its R² is {held.value:z.2f}.",
-    ),
-    (
-        if_measured(unused, moved, contrast),
-        f"Swapping that part changes only {moved.value:.1%} of the answers.",
-        f"Swapping that part changes {moved.value:.1%} of the answers.",
-    ),
-    (
-        "X03",
-        "So here too, represented is not computed.",
-        "So this part is not a clear case of something represented and not computed.",
-    ),
-    (
-        if_measured(decisive.value >= 0.9 and faint.value < 0.25, decisive, faint),
-        f"The probe errs the other way: the first MLP decides {decisive.value:.0%} of "
-        "those models' answers, yet even a probe that is also given the current value "
-        f"reads the gap from it with an R² of only {faint.value:z.2f}.",
-        f"The first MLP decides {decisive.value:.0%} of those models' answers, "
-        "and a probe that is also given the current value "
-        f"reads the gap from it with an R² of {faint.value:z.2f}.",
-    ),
+nb.answer(
+    nb.holds("X03"),
+    "Yes. Here too, represented is not computed.",
+    "No. The idle attention is not a case of something represented and not computed.",
+    f"A probe reads the gap from it with an R² of {idle.r2.mean():z.2f}, and swapping it changes "
+    f"{moved.mean():.1%} of answers.",
+    f"Swapping the same models' first MLP changes {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}. "
+    "Given the current value too, a probe reads the gap from that MLP with an R² of "
+    f"{readable(SINGLE_STAGE, 'mlp(0)', 'conditional gap').r2.mean():z.2f}.",
 )
 
 # %% [markdown]
 # A linear probe can miss what is stored in another form, so a low R² does not show that a part
 # lacks the gap. The swaps do not depend on how it is stored.
+
+# %% [markdown]
+# ## Things to try
+#
+# - In the swap by hand, use attention 1: change the layer in both `"attn_out", 1` and `attn(1)` to
+#   0.
+# - Take another pair, such as `sources[5:6]` and `donors[5:6]`.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run beyond/sorter_probes -p seeds 0-15
+# ```

@@ -11,14 +11,15 @@
 #
 # *Represented Is Not Computed*, §2.3, Figure 3A
 #
-# **At which layers do the outputs need to read D_ones?** If they pick up a finished quotient
-# there, the layers after it forms should matter most. If they only need to know which place was
-# asked for, an early read is enough.
+# **Do the outputs need to read D_ones only in the early layers?** D_ones is the stream at the
+# digit of the place D, where [a probe finds the quotient](probes.ipynb). If the two output streams
+# picked up a finished quotient there, the layers after it forms should matter most. The paper
+# finds the opposite: the read at layer 1 matters, and those in the deep layers do not.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
@@ -27,28 +28,58 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.analysis.patching import cumulative_ablation
 from circuitbook.analysis.seeds import over_models
+from circuitbook.interventions import BlockEdge
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers import digits
+from circuitbook.papers.digits import OUTPUTS, STREAMS
 
-chapter = Chapter(globals())
-depth = chapter.recipe(task="digits", min_layers=2).model.n_layers
+nb.start(globals(), "digits/ablation")
+depth = nb.recipe("digits", min_layers=2).model.n_layers
 
 # %% [markdown]
-# ## Two sweeps
+# ## One query by hand
 #
-# `BlockEdge(D_ONES, OUTPUTS, layers)` stops both output streams from attending to D_ones at some
-# layers, and changes nothing else. The forward sweep blocks layer 0, then layers 0 and 1, and so
-# on. The reverse sweep starts from the last layer. Attention at layer 1 reads what the first block
-# wrote.
+# `BlockEdge` stops some positions from attending to another at some layers, and changes nothing
+# else. Layers count from 0, and attention at layer 1 reads what layer 0 wrote. 583 is 1462 in base
+# 7, so the right answer here is 06.
 
 # %%
-sweeps = over_models(chapter.models(), digits.route_ablation)
+STREAM = "D_ones"  # the stream that the outputs may not read, here and below
+position = STREAMS.index(STREAM)
 
-# %% tags=["hide-input", "remove-output"]
-forward, reverse = (sweeps[sweeps.sweep == name] for name in ("forward", "reverse"))
+cuts = {
+    "the first two layers": [BlockEdge(position, OUTPUTS, layers=[0, 1])],
+    "the deeper half": [BlockEdge(position, OUTPUTS, layers=range(depth // 2, depth))],
+}
+models = nb.models()
+for name, edits in {"nothing": [], **cuts}.items():
+    print(f"with {name} cut:", digits.ask(models[0], "N 583 B 7 D 1", edits))
+
+# %% tags=["hide-input"]
+nb.draw_routes(STREAMS, depth, cuts, f"**The two cuts** of the route from {STREAM} to the outputs.")
+
+# %% [markdown]
+# ## Every test query and seed
+#
+# The *forward* sweep blocks layer 0, then layers 0 and 1, and so on. The *reverse* sweep starts
+# from the last layer.
+
+
+# %%
+def sweep_both_ways(model):
+    examples = digits.encode(digits.held_out(model, "test"))
+    return cumulative_ablation(model, examples, position, OUTPUTS)
+
+
+sweeps = over_models(models, sweep_both_ways)
+forward, reverse = sweeps[sweeps.sweep == "forward"], sweeps[sweeps.sweep == "reverse"]
+nb.source(cumulative_ablation)
+
+# %% tags=["hide-input"]
 PAPER_FORWARD = {0: 0.9983, 1: 0.9983, 2: 0.7308, 3: 0.5585} | {depth: 0.3206}
 PAPER_REVERSE = {0: 0.3206, 1: 0.3506, 2: 0.9104, 4: 0.9975} | {depth: 0.9983}
 figure, (left, right) = style.panels(1, 2, height=3.1, sharey=True)
@@ -57,84 +88,65 @@ from_layer = reverse.assign(first=depth - reverse.n_blocked)
 plots.curves(right, from_layer, "first", "accuracy", "ours", band=True, marker="o")
 for ax, values in ((left, PAPER_FORWARD), (right, PAPER_REVERSE)):
     known = {x: y for x, y in values.items() if x <= depth}
-    ax.plot(list(known), list(known.values()), label="the paper's 10-layer models", **style.PAPER)
+    ax.plot(list(known), list(known.values()), label="the paper, for D_ones", **style.PAPER)
 left.set_xticks(range(depth + 1), ["none", *range(depth - 1), "all"])
 right.set_xticks(range(depth + 1), ["all", *range(1, depth), "none"])
 plots.fraction_axis(left, "blocked from layer 0 through", "exact accuracy", "Forward sweep")
 plots.fraction_axis(right, "blocked to the last layer from", "", "Reverse sweep")
 plots.legend(figure)
-chapter.figure("sweeps", figure)
+nb.figure(
+    "sweeps",
+    figure,
+    sweeps,
+    f"**Test accuracy with the route from {STREAM} blocked** (the paper's Figure 3A). Thin lines "
+    "are seeds, and the band is the 95% interval. Diamonds are the values that the paper states "
+    "for its ten-layer models, layer for layer.",
+    alt="Exact accuracy as the route is blocked at more layers, from the front and from the back.",
+)
 
 # %% [markdown]
-# ```{glue:figure} sweeps
-# ---
-# alt: >-
-#   Two line charts of exact accuracy as the route from D_ones to the outputs is blocked at more
-#   layers, from the front and from the back, beside the paper's values.
-# ---
-# **Test accuracy with D_ones→O blocked** (the paper's Figure 3A). Thin lines are seeds, and the
-# band is the 95% interval. Diamonds are the values that the paper states, layer for layer.
-# ```
+# ## Verdicts
 
 
-# %% tags=["hide-input"]
+# %%
 def blocked(sweep, count):
     return stats.mean(sweep[sweep.n_blocked == count].accuracy)
 
 
 clean, first, early, every = (blocked(forward, count) for count in (0, 1, 2, depth))
-chapter.score(
-    "D10",
-    early,
-    clean.value - early.value >= 0.15 and clean.value - first.value < 0.02,
-    yes="Layer 0 can be blocked freely, but not layer 1 with it.",
-    no="The dependence does not begin at layer 1 as it does in the paper.",
-    detail=f"Clean accuracy is {clean}, and with layer 0 blocked it is {first}.",
-)
-chapter.score(
-    "D11",
-    every,
-    every.value <= 0.45,
-    yes="Without the route, most answers are wrong.",
-    no="The outputs keep much of their accuracy without the route.",
-)
-deep = blocked(reverse, depth - depth // 2)
-chapter.score(
-    "D12",
-    deep,
-    abs(clean.value - deep.value) <= 0.02,
-    yes="The deeper half of the layers need not read D_ones.",
-    no="The deeper half of the layers still needs to read D_ones.",
-    detail=f"Here that half starts at layer {depth // 2}; the figure compares layer for layer.",
-)
-late = blocked(reverse, depth - 1)
-chapter.score(
-    "D13",
-    late,
-    abs(late.value - every.value) <= 0.1,
-    yes="A read at layer 0 alone is worth almost nothing.",
-    no="A read at layer 0 alone changes the accuracy.",
-)
+deep, late = blocked(reverse, depth - depth // 2), blocked(reverse, depth - 1)
+
+nb.score("D10", early=early, cost=clean.value - early.value, first_cost=clean.value - first.value)
+nb.score("D11", accuracy=every)
+nb.score("D12", accuracy=deep, change=deep.value - clean.value)
+nb.score("D13", accuracy=late, change=late.value - every.value)
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "D10 D11",
-        "The outputs need D_ones, and start to need it at layer 1.",
-        "The outputs' need for D_ones does not follow the paper's pattern.",
-    ),
-    (
-        "D12",
-        "They have finished with it before the deeper layers.",
-        "They go on using it in the deeper layers.",
-    ),
+nb.answer(
+    nb.holds("D10", "D11", "D12"),
+    f"Yes. The outputs need {STREAM} from layer 1, and have finished with it by the deeper half.",
+    f"No. The outputs' need for {STREAM} does not follow the paper's pattern.",
+    f"Accuracy is {clean.value:.1%} with nothing cut, and {first.value:.1%} with layer 0 cut.",
+    f"Cutting layers 0 and 1 leaves {early.value:.1%}, and cutting from layer {depth // 2} on "
+    f"leaves {deep.value:.1%}.",
 )
 
 # %% [markdown]
 # Blocking puts the model in a state that it never met in training, and shows only *when* the route
 # matters. The [next chapter](patch_layer.ipynb) swaps what the route carries instead.
+
+# %% [markdown]
+# ## Things to try
 #
-# Cut this edge, or any other, in the [digit lab](../lab/digits.md).
+# - Set `STREAM = "N_ones"`. Until which layer do the outputs go on reading the number?
+# - In the query by hand, cut one output alone, with `OUTPUTS[:1]`. Which digit goes wrong?
+# - Cut any edge with a click in the [digit lab](../../book/lab/digits.md).
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run digits/ablation -p group digits/companion
+# ```

@@ -11,13 +11,16 @@
 #
 # *Represented Is Not Computed*, §2.6, Figure 4
 #
-# **Do N, B and D meet anywhere before the output streams?** We look for a small set of attention
-# edges that is enough for the task, and see whether any of them joins two fields of the prompt.
+# **Does a small circuit, in which N, B and D first meet at the outputs, do the task?** An *edge*
+# is one stream's attention to an earlier one. We look for a small set of edges that is enough for
+# [the task](setup.ipynb), and see whether any of them joins two fields of the prompt. The paper's
+# circuits keep 28% of the candidate edges and 93% accuracy, and none of their shared edges joins
+# two fields.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
@@ -31,33 +34,53 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import circuits
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.patching import answered_correctly
-from circuitbook.analysis.statistics import Estimate
-from circuitbook.notebook import style
-from circuitbook.notebook.chapter import Chapter
+from circuitbook.interventions import BlockEdge
 from circuitbook.notebook.diagrams import circuit_diagram
 from circuitbook.papers import digits
-from circuitbook.papers.digits import OUTPUTS, STREAMS
+from circuitbook.papers.digits import OUTPUTS, PAPER_RELATIONS, STREAMS
 from circuitbook.tasks.digit_prompts import domain
 
-chapter = Chapter(globals())
-depth = chapter.recipe(task="digits").model.n_layers
-THRESHOLDS, FRACTIONS, MAIN = circuits.THRESHOLDS, circuits.FRACTIONS, (0.02, 0.2)
+nb.start(globals(), "digits/circuit")
+depth = nb.recipe("digits").model.n_layers
 
 # %% [markdown]
-# ## The search
+# ## One edge by hand
 #
-# It starts at the outputs and works leftward, on validation queries only. For each edge into a
-# stream, it blocks the edge at layer 0, then at layers 0 and 1, and so on. The edge is kept from
-# layer 0 through the first layer at which accuracy falls by a *threshold* of 0.02. Further layers
-# are kept while each adds more than a *fraction*, 0.2, of that first fall, and two misses in a row
-# end the walk. The source of a kept edge then has its own incoming edges searched, up to that
-# layer.
+# We block an edge at layer 0, then at layers 0 and 1, and so on, and measure the fall in accuracy
+# on validation queries. The edge is kept from layer 0 through the first layer at which that fall
+# reaches a *threshold*. Further layers are kept while each adds more than a *fraction* of the
+# first fall, and two misses in a row end the walk.
+
+# %%
+RULE = (0.02, 0.2)  # the paper's threshold and fraction, used here and below
+source, target = STREAMS.index("B_ones"), STREAMS.index("O[1]")
+
+
+def accuracy(model, edits=(), part="test"):
+    return answered_correctly(model, digits.encode(digits.held_out(model, part)), edits).mean()
+
+
+models = nb.models()
+clean = accuracy(models[0], part="val")
+cuts = [BlockEdge(source, [target], range(through + 1)) for through in range(depth)]
+falls = [clean - accuracy(models[0], [cut], "val") for cut in cuts]
+print("fall in accuracy, by the last layer blocked:", *(f"{fall:z.3f}" for fall in falls))
+print("the rule keeps this edge through layer", circuits.kept_through(falls, *RULE))
+
+# %% tags=["hide-input"]
+nb.draw_routes(STREAMS, depth, {"": cuts[:2][-1:]}, "**One step of the walk** along one edge.")
+
+# %% [markdown]
+# ## Every edge and seed
 #
-# A *relation* is a kept edge, whatever its layers. We repeat the search at three thresholds and
-# three fractions, which share their measurements.
+# The search starts at the outputs and works leftward. The source of a kept edge has its own
+# incoming edges searched, up to the layer that was kept. A *relation* is a kept edge, whatever its
+# layers, and a *layer-edge* is an edge at one layer. We repeat the search under nine rules, which
+# share their measurements.
 
 
 # %%
@@ -65,185 +88,171 @@ def search_all(model):
     drops = circuits.edge_drops(model, digits.encode(digits.held_out(model, "val")))
     return {
         rule: circuits.search(drops, STREAMS, len(OUTPUTS), depth, *rule, model.config.bottleneck)
-        for rule in product(THRESHOLDS, FRACTIONS)
+        for rule in (RULE, *product(circuits.THRESHOLDS, circuits.FRACTIONS))
     }
 
 
-models = chapter.models()
 searches = {model.seed: search_all(model) for model in models}
-found = {seed: circuits.relations(own[MAIN]) for seed, own in searches.items()}
+found = {seed: circuits.relations(own[RULE]) for seed, own in searches.items()}
 shared = set.intersection(*map(set, found.values()))
+nb.source(circuits.search, circuits.kept_through, circuits.edge_drops)
 
-# %% tags=["hide-input", "remove-output"]
-chapter.figure("circuit", circuit_diagram(list(found.values()), STREAMS, digits.PAPER_RELATIONS))
+# %% tags=["hide-input"]
+nb.figure(
+    "circuit",
+    circuit_diagram(list(found.values()), STREAMS, PAPER_RELATIONS),
+    pd.concat([own[RULE].assign(seed=seed) for seed, own in searches.items()]),
+    "**The circuits** (the paper's Figure 4). A label gives the layers kept, from 0 to the deepest "
+    "over the seeds. Solid blue edges are in every seed's circuit, and dashed grey ones in only "
+    "some. A star marks an edge that is not among the paper's 17 shared relations.",
+    alt="The prompt's streams in rows, with the kept edges between them and into the two outputs.",
+)
 
 # %% [markdown]
-# ```{glue:figure} circuit
-# ---
-# alt: >-
-#   A diagram of the kept attention edges, with the prompt's streams in rows by field and arcs
-#   between them, beside a grid of each stream's edges into the two outputs.
-# ---
-# **The circuits** (the paper's Figure 4). A label gives the layers kept, from 0 to the deepest
-# over the seeds. Solid blue edges are in every seed's circuit, and dashed grey ones in only some.
-# A star marks an edge that is not among the paper's 17 shared relations.
-# ```
-#
 # ## Is it enough?
 #
 # We block every edge that was searched and not kept, and score the *test* queries. As in the
 # authors' code, a stream is masked only as deep as it was searched, may always attend to itself,
 # and is left alone if it never became a destination. The paper counts a stream's candidates again
 # for each stream that it feeds, so we give the count of distinct relations too.
+#
+# The last two columns were added after we had seen the result. They keep the same edges into the
+# outputs for one more layer.
 
 
 # %%
 def evaluate(model):
-    circuit, test = searches[model.seed][MAIN], digits.held_out(model, "test")
-    kept_only = answered_correctly(model, digits.encode(test), circuits.keep_only(circuit, STREAMS))
-    return {"seed": model.seed, "kept_only": kept_only.mean(), **circuits.sparsity(circuit)}
+    circuit = searches[model.seed][RULE]
+    one_more = circuit.kept_through + (circuit.via == "answer")
+    deeper = circuit.assign(kept_through=one_more.clip(upper=circuit.depth))
+    return {
+        "seed": model.seed,
+        "kept_only": accuracy(model, circuits.keep_only(circuit, STREAMS)),
+        **circuits.sparsity(circuit),
+        "distinct_relations": len(found[model.seed]),
+        "overlap_with_paper": circuits.overlap(found[model.seed], PAPER_RELATIONS),
+        "deeper": accuracy(model, circuits.keep_only(deeper, STREAMS)),
+        "deeper_edges": circuits.sparsity(deeper)["layer_edges_kept"],
+    }
 
 
-results = pd.DataFrame(map(evaluate, models)).set_index("seed")
-
-# %% tags=["hide-input"]
-possible = len(STREAMS) * (len(STREAMS) - 1) // 2
-chapter.table(
-    results.set_axis(["kept-only accuracy", "relations kept", "layer-edges kept"], axis=1).assign(
-        **{
-            "distinct relations": [f"{len(own)} of {possible}" for own in found.values()],
-            "overlap with the paper's": [
-                circuits.overlap(own, digits.PAPER_RELATIONS) for own in found.values()
-            ],
-        }
-    )
-)
-kept_only, relations, edges = (stats.mean(results[column]) for column in results)
-chapter.score(
-    "D18",
-    kept_only,
-    kept_only.value >= 0.85 and max(relations.value, edges.value) <= 0.4,
-    yes="A sparse circuit keeps most of the accuracy.",
-    no="The circuits lose too much accuracy."
-    if kept_only.value < 0.85
-    else "The circuits are not sparse enough.",
-    detail=f"They keep {relations} of the relations and {edges} of the layer-edges.",
-)
-agreement = Estimate(circuits.overlap(*found.values()) if len(found) > 1 else float("nan"))
-chapter.score(
-    "D19",
-    agreement,
-    agreement.value >= 0.75,
-    yes="The seeds find nearly the same relations.",
-    no="The seeds' circuits differ.",
-    detail=f"They share {len(shared)}, of which {len(shared & digits.PAPER_RELATIONS)} are "
-    "among the paper's 17.",
-)
-joining = sorted(f"{a}→{b}" for a, b in shared if b[0] not in ("O", a[0]))
-chapter.score(
-    "D20",
-    Estimate(len(joining)),
-    not joining and kept_only.value >= 0.85,
-    yes="No shared relation joins two fields before the outputs.",
-    no=f"These shared relations join two fields: {', '.join(joining)}."
-    if joining
-    else "No shared relation joins two fields, but the circuits are too inaccurate for "
-    "that to count.",
-)
+results = pd.DataFrame(map(evaluate, models))
+nb.table(results)
 
 # %% [markdown]
-# ## A gentler test
+# ## Do the fields need to meet?
 #
-# This test is ours, and changes no verdict. Blocking many edges at once moves their attention onto
-# the edges that remain, which can break a model even if the blocked ones carried nothing of use.
-# So here nothing is blocked. Instead, at every layer, the B and D streams read the earlier fields
-# of a *random other query*. Anything that they work out from two fields is then wrong, and only
-# the outputs see the real N, B and D together.
+# Two tests of our own ask this directly. The first blocks only the prompt's edges that join two
+# fields. Blocking moves attention onto the edges that remain, which can break a model by itself,
+# so the second blocks nothing. In it, the B and D streams read the earlier fields of a *random
+# other query*. Anything that they work out from two fields is then wrong, and only the outputs see
+# the real N, B and D together.
 
 
 # %%
-def separated(model):
-    test = digits.held_out(model, "test")
-    donors = np.random.default_rng(0).choice(domain(), len(test))
-    edits = digits.separate_fields(donors, range(depth))
-    return [answered_correctly(model, digits.encode(test), each).mean() for each in ([], edits)]
+def joins_fields(source, target):
+    return target[0] not in ("O", source[0])  # a stream's first letter names its field
 
 
-gentle = pd.DataFrame(map(separated, models), results.index, ["clean", "fields separated"])
+def keep_apart(model):
+    crossings = [
+        BlockEdge(source, [target], range(depth - 1))  # no output reads the last layer's
+        for target in range(OUTPUTS[0])
+        for source in range(target)
+        if depth > 1 and joins_fields(STREAMS[source], STREAMS[target])
+    ]
+    others = np.random.default_rng(0).choice(domain(), len(digits.held_out(model, "test")))
+    return {
+        "seed": model.seed,
+        "clean": accuracy(model),
+        "blocked": accuracy(model, crossings),
+        "swapped": accuracy(model, digits.separate_fields(others, range(depth))),
+    }
 
-# %% tags=["hide-input"]
-chapter.table(gentle, digits=4)
-lost = stats.mean(gentle["clean"] - gentle["fields separated"])
-chapter.say("separated", f"The exact accuracy lost by separating the fields is {lost}.")
+
+apart = pd.DataFrame(map(keep_apart, models))
+nb.table(apart, digits=4)
 
 # %% [markdown]
 # ## Do the thresholds matter?
+#
+# Overlap is intersection over union, with the relations that all our seeds share under the main
+# rule. The paper reports a mean overlap of 0.93, with every shared relation present in 21 of its
+# 27 searches, and a relation that joins two fields in 3.
 
-# %% tags=["hide-input", "remove-output"]
+
+# %%
+def describe(circuit):
+    kept = set(circuits.relations(circuit))
+    return {
+        "relations": len(kept),
+        "overlap": circuits.overlap(kept, shared),
+        "has_every_shared": shared <= kept,
+        "joins_fields": ", ".join(sorted("→".join(each) for each in kept if joins_fields(*each))),
+    }
+
+
 sweep = pd.DataFrame(
-    (seed, *rule, circuits.overlap(circuits.relations(circuit), shared))
+    {"seed": seed, "threshold": rule[0], "fraction": rule[1], **describe(own[rule])}
     for seed, own in searches.items()
-    for rule, circuit in own.items()
-).set_axis(["seed", "threshold", "fraction", "overlap"], axis=1)
-figure, axes = style.grid(len(models), columns=3, height=2.3, sharey=True)
-for ax, (seed, own) in zip(axes, sweep.groupby("seed"), strict=True):
-    table = own.pivot(index="threshold", columns="fraction", values="overlap")
-    ax.imshow(table, vmin=0, vmax=1, aspect="auto")
-    for (row, column), value in zip(
-        product(range(3), repeat=2), table.to_numpy().flat, strict=True
-    ):
-        ax.text(
-            column,
-            row,
-            f"{value:.2f}",
-            ha="center",
-            va="center",
-            color="black" if value > 0.55 else "white",
-        )
-    ax.set_xticks(range(3), FRACTIONS)
-    ax.set_yticks(range(3), THRESHOLDS)
-    ax.set(title=f"seed {seed}", xlabel="fraction", ylabel="threshold" if ax in axes[::3] else "")
-chapter.figure("sweep", figure)
+    for rule in product(circuits.THRESHOLDS, circuits.FRACTIONS)
+)
+nb.table(sweep)
+nb.say(
+    f"Of our {len(sweep)} searches, {sweep.has_every_shared.sum()} have every shared relation, "
+    f"and {(sweep.joins_fields != '').sum()} keep a relation that joins two fields."
+)
 
 # %% [markdown]
-# ```{glue:figure} sweep
-# ---
-# alt: >-
-#   For each seed, a three-by-three grid of the overlap between its circuit at each setting and
-#   the shared circuit.
-# ---
-# **Overlap with our shared circuit at nine settings**, as intersection over union.
-# ```
+# ## Verdicts
 
-# %% tags=["hide-input"]
-steady = stats.mean(sweep.groupby("seed").overlap.mean())
-chapter.score(
-    "D21",
-    steady,
-    steady.value >= 0.85,
-    yes="The circuit changes little with the thresholds.",
-    no="The circuit changes with the thresholds or the seed more than the paper's does.",
+# %%
+kept_only = stats.mean(results.kept_only)
+nb.score(
+    "D18",
+    accuracy=kept_only,
+    relations=stats.mean(results.relations_kept),
+    layer_edges=stats.mean(results.layer_edges_kept),
+    deeper=stats.mean(results.deeper),
+    deeper_edges=stats.mean(results.deeper_edges),
 )
+overlap = circuits.overlap(*found.values())
+nb.score("D19", overlap=overlap, shared=len(shared), published=len(shared & PAPER_RELATIONS))
+
+joining = sum(joins_fields(*relation) for relation in shared)
+nb.score("D20", joining=joining, accuracy=kept_only, apart=stats.mean(apart.blocked))
+nb.score("D21", overlap=stats.mean(sweep.groupby("seed").overlap.mean()))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "D18 D20",
-        "N, B and D travel to the outputs separately, and a circuit in which they first "
-        "meet there is "
-        "enough for most answers.",
-        "The search does not establish that N, B and D travel separately to the outputs.",
-    ),
-    (
-        bool(lost.value < 0.02),
-        "In our gentler test, the answers need nothing that joins two fields before the outputs.",
-        "In our gentler test, some answers do need two fields to meet before the outputs.",
-    ),
+nb.answer(
+    nb.holds("D18", "D20"),
+    "Yes. N, B and D travel to the outputs separately, along few edges.",
+    "No. The seeds share an edge that joins two fields before the outputs."
+    if joining
+    else "Not the circuit that the paper's rule finds, though no shared edge joins two fields.",
+    f"The circuits keep {results.relations_kept.mean():.0%} of the relations and answer "
+    f"{kept_only.value:.0%} of test queries, or {results.deeper.mean():.0%} with one more layer on "
+    "the edges into the outputs.",
+    "With only the edges between fields blocked, accuracy goes from "
+    f"{apart.clean.mean():.1%} to {apart.blocked.mean():.1%}.",
 )
 
 # %% [markdown]
 # The search tries one edge at a time. It can miss edges that stand in for each other, and its
 # circuit need be neither the smallest nor the only one.
+
+# %% [markdown]
+# ## Things to try
+#
+# - Walk along another edge by hand, such as `"N_ones"` to `"D_ones"`. Is it kept?
+# - Set `RULE = (0.02, 0.05)`, which keeps later layers more readily. How much accuracy comes back,
+#   and for how many more edges?
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run digits/circuit -p seeds "0, 42"
+# ```

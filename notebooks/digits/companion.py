@@ -11,14 +11,15 @@
 #
 # *Represented Is Not Computed*, §4.4 and §3
 #
-# **Is the pattern an accident of depth?** A model with layers to spare might compute things that
-# it never uses. The paper repeats its causal tests on a model half as deep as its others, and we
-# do so on a shallower one of ours.
+# **Does the same pattern appear with fewer layers?** In the main models, the outputs [take only
+# the place D](patch_route.ipynb) from D_ones, the stream where a probe finds the quotient. A model
+# with layers to spare might compute things that it never uses. So the paper repeats its causal
+# tests on a model half as deep, and finds the same.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/companion"
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
@@ -27,90 +28,102 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
-import pandas as pd
-
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.seeds import over_models
+from circuitbook.interventions import BlockEdge, PatchKeyValue
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers import digits
+from circuitbook.papers.digits import D_ONES, OUTPUTS, STREAMS
 
-chapter = Chapter(globals())
-chapter.glue(layers=chapter.recipe(task="digits", min_layers=2).model.n_layers)
+nb.start(globals(), "digits/companion")
+depth = nb.recipe("digits", min_layers=2).model.n_layers
 
 # %% [markdown]
-# ## The same three tests
+# ## The three tests on one query
 #
-# The companion has {glue:text}`layers` layers. We [block the route](ablation.ipynb), [patch it at
-# layer 1](patch_layer.ipynb), and [patch it at every layer](patch_route.ipynb).
+# We [block the route](ablation.ipynb), [patch it at layer 1](patch_layer.ipynb), and [patch it at
+# every layer](patch_route.ipynb). The source's right answer is 06, and the donor's is 04.
 
 # %%
-models = chapter.models()
-sweeps = over_models(models, digits.route_ablation)
-one_layer = over_models(models, digits.patch_layer)
-every_layer = over_models(models, digits.patch_full_route)
+source, donor = "N 583 B 7 D 1", "N 583 B 7 D 2"
+donor_tokens = digits.encode(digits.parse_prompt(donor)).inputs
+tests = {
+    "layers 0 and 1 blocked": [BlockEdge(D_ONES, OUTPUTS, [0, 1])],
+    "layer 1 patched": [PatchKeyValue(D_ONES, OUTPUTS, [1], donor_tokens)],
+    "every layer patched": [PatchKeyValue(D_ONES, OUTPUTS, range(depth), donor_tokens)],
+}
+
+models = nb.models()
+for name, edits in {"untouched": [], **tests}.items():
+    print(f"{name:>22}:", digits.ask(models[0], source, edits))
+
+# %% tags=["hide-input"]
+nb.draw_routes(STREAMS, depth, tests, "**The three tests** of the route from D_ones.")
+
+# %% [markdown]
+# ## Every test query
 
 
-# %% tags=["hide-input", "remove-output"]
+# %%
 def rates(pairs):
     return pairs.groupby("seed")[["source_match", "donor_match"]].mean()
 
 
-patches = {"D,\nlayer 1": rates(one_layer)}
-patches |= {factor: rates(every_layer[every_layer.differs_in == factor]) for factor in "NBD"}
+forward = over_models(models, digits.route_ablation).query("sweep == 'forward'")
+one_layer = rates(over_models(models, digits.patch_layer))
+pairs = over_models(models, digits.patch_full_route)
+every_layer = {factor: rates(pairs[pairs.differs_in == factor]) for factor in "NBD"}
+nb.source(digits.route_ablation, digits.patch_layer, digits.patch_full_route)
+
+# %% tags=["hide-input"]
+patches = {"D, at\nlayer 1": one_layer, **every_layer}
 PAPER = dict(zip(patches, [(0.2142, 0.6343), (1.0, 0.0), (1.0, 0.0), (0.0, 0.9987)], strict=True))
-forward = sweeps[sweeps.sweep == "forward"]
 figure, (left, right) = style.panels(1, 2, height=3.1, width_ratios=[2, 3])
 plots.curves(left, forward, "n_blocked", "accuracy", marker="o")
 left.plot([0, 2], [0.9989, 0.6446], **style.PAPER)
 left.set_xticks(forward.n_blocked.unique())
 plots.fraction_axis(left, "early layers blocked", "exact accuracy", "Blocking")
-plots.match_bars(right, patches, PAPER)
-right.set(title="Patching", xlabel="the donor differs in")
+data = plots.match_bars(right, patches, PAPER)
 plots.legend(figure)
-chapter.figure("tests", figure)
+right.set(title="Patching", xlabel="the donor differs in")
+nb.figure(
+    "tests",
+    figure,
+    {"blocking": forward, "patching": data},
+    f"**The causal tests with {depth} layers.** Diamonds are the paper's values for its "
+    "five-layer model.",
+    alt="Accuracy as more early layers are blocked, and source and donor matches for four patches.",
+)
 
 # %% [markdown]
-# ```{glue:figure} tests
-# ---
-# alt: >-
-#   Left, accuracy as the route is blocked at more early layers. Right, bars of source and donor
-#   matches for the layer-1 patch and for the three full-route patches.
-# ---
-# **The causal tests on the companion.** Diamonds are the paper's values for its 5-layer model.
-# ```
+# ## Verdict
 
-# %% tags=["hide-input"]
-clean, blocked = (forward[forward.n_blocked == count].accuracy.mean() for count in (0, 2))
-first, number, base, place = (own.mean() for own in patches.values())
-checks = [
-    ("accuracy lost with layers 0-1 blocked", clean - blocked, clean - blocked >= 0.15),
-    ("donor match, layer 1", first.donor_match, first.donor_match > first.source_match),
-    ("source match, N donor", number.source_match, number.source_match >= 0.98),
-    ("source match, B donor", base.source_match, base.source_match >= 0.98),
-    ("donor match, D donor", place.donor_match, place.donor_match >= 0.95),
-]
-table = pd.DataFrame(checks, columns=["measure", "ours", "criterion"])
-chapter.table(table.assign(criterion=table.criterion.map({True: "met", False: "not met"})))
-chapter.score(
+# %%
+accuracy = forward.groupby("n_blocked").accuracy.mean()
+nb.score(
     "D22",
-    stats.mean(patches["D"].donor_match),
-    table.criterion.all(),
-    yes="The shallower model shows the same pattern.",
-    no="The shallower model misses at least one part of the pattern.",
-    detail=f"Its held-out exact accuracy is {clean:.4f}; the paper's companion reaches 0.9989.",
+    follows=stats.mean(every_layer["D"].donor_match),
+    kept_n=stats.mean(every_layer["N"].source_match),
+    kept_b=stats.mean(every_layer["B"].source_match),
+    lead=stats.mean(one_layer.donor_match - one_layer.source_match),
+    cost=accuracy[0] - accuracy[2],
+    exact=accuracy[0],
 )
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "D22",
-        "The pattern does not depend on having many layers.",
-        "The shallower model does not repeat the whole pattern, so depth may play a part.",
-    )
+nb.answer(
+    nb.holds("D22"),
+    f"Yes. With {depth} layers too, the route carries D alone.",
+    f"No. With {depth} layers, at least one part of the pattern is missing.",
+    f"A donor with another N leaves {every_layer['N'].source_match.mean():.1%} of answers as they "
+    f"were, and one with another B leaves {every_layer['B'].source_match.mean():.1%}.",
+    f"One with another D brings its own answer {every_layer['D'].donor_match.mean():.1%} of the "
+    f"time. Blocking the first two layers takes accuracy from {accuracy[0]:.0%} to "
+    f"{accuracy[2]:.0%}.",
 )
 
 # %% [markdown]
@@ -123,5 +136,18 @@ chapter.answer(
 #
 # The tests cannot show that the model never forms a quotient. It may do so inside the output
 # streams, which none of them opens. They also have no positive control. Two studies of our own
-# [supply the control](../beyond/bottleneck.ipynb) and
-# [open the streams](../beyond/output_streams.ipynb).
+# [supply the control](../beyond/bottleneck.ipynb) and [open the
+# streams](../beyond/output_streams.ipynb).
+
+# %% [markdown]
+# ## Things to try
+#
+# - Give the donor another N and another D at once. The answer should be the *source's* number at
+#   the *donor's* place.
+# - Set `group = "digits/fixed-order"`, a model that only ever saw the fields in one order.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run digits/companion -p group digits/fixed-order
+# ```

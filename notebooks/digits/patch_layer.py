@@ -11,16 +11,18 @@
 #
 # *Represented Is Not Computed*, §2.4
 #
-# **If the outputs read another prompt's D_ones at one layer, whose question do they answer?** The
-# prompt being answered is the *source*. The *donor* has the same N and B, but asks for another
-# place D.
+# **If the outputs read another prompt's D_ones at one layer, do they answer that prompt's
+# question?** D_ones is the stream at the digit of the place D, and [the outputs need to read it
+# early](ablation.ipynb). The prompt being answered is the *source*. The *donor* has the same N and
+# B, but asks for another place. With layer 1 swapped, the paper's models give the donor's answer
+# 68% of the time.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
-layer = 1
+layer = 1  # the layer that is patched
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
 d_model = None
@@ -28,78 +30,105 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+from circuitbook import notebook as nb
+from circuitbook.analysis import patching
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.seeds import over_models
+from circuitbook.interventions import PatchKeyValue
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers import digits
+from circuitbook.papers.digits import D_ONES, OUTPUTS, STREAMS
 
-chapter = Chapter(globals())
-patched_layer = chapter.settings.layer
-chapter.recipe(task="digits", min_layers=max(2, patched_layer + 1))
-chapter.glue(layer=patched_layer)
+settings = nb.start(globals(), "digits/patch_layer")
+depth = nb.recipe("digits", min_layers=max(2, settings.layer + 1)).model.n_layers
 
 # %% [markdown]
-# ## The patch
+# ## One pair by hand
 #
-# `PatchKeyValue(D_ONES, OUTPUTS, [layer], donor)` gives the two output rows the donor's key and
-# value for D_ones, at layer {glue:text}`layer` only. Every other row, D_ones' own included, reads
-# the source's. We use every ordered pair of test queries that share N and B and have different
-# answers.
+# Attention sees another position only through its *key*, which decides how much is read, and its
+# *value*, which is what is read. `PatchKeyValue` gives the two outputs the donor's key and value
+# for D_ones. Every other position, D_ones included, still reads the source's.
 
 # %%
-models = chapter.models()
-pairs = over_models(models, digits.patch_layer, patched_layer)
+source, donor = "N 583 B 7 D 1", "N 583 B 7 D 2"  # 583 is 1462 in base 7
+donor_tokens = digits.encode(digits.parse_prompt(donor)).inputs
+patch = PatchKeyValue(D_ONES, OUTPUTS, layers=[settings.layer], donor=donor_tokens)
 
-# %% tags=["hide-input", "remove-output"]
-rates = pairs.groupby("seed")[["source_match", "donor_match"]].mean()
-figure, ax = style.panels(height=2.8)
-label = f"layer {patched_layer} patched"
-plots.match_bars(ax, {label: rates}, {label: (0.2511, 0.6763)} if patched_layer == 1 else {})
-plots.legend(figure)
-chapter.figure("matches", figure)
-
-# %% [markdown]
-# ```{glue:figure} matches
-# ---
-# alt: >-
-#   A bar chart of how often the patched answer is the source's and how often it is the donor's,
-#   with each seed and the paper's values.
-# ---
-# **Whose answer comes out.** Bars are means with 95% intervals, dots are seeds, and diamonds are
-# the paper's values. Answers that match neither make up the rest.
-# ```
+models = nb.models()
+print("the source:         ", digits.ask(models[0], source))
+print("the donor:          ", digits.ask(models[0], donor))
+print("the source, patched:", digits.ask(models[0], source, [patch]))
 
 # %% tags=["hide-input"]
-chapter.table(
-    rates.rename(columns=lambda name: name.replace("_", " ")).assign(
-        pairs=pairs.groupby("seed").size()
-    )
+nb.draw_routes(STREAMS, depth, {"": [patch]}, "**The patch.** Only the orange reads see the donor.")
+
+# %% [markdown]
+# ## Every pair and seed
+#
+# We use every ordered pair of test queries that share N and B and have different answers.
+
+
+# %%
+def patch_every_pair(model, patched):
+    queries = digits.held_out(model, "test")
+    examples = digits.encode(queries)
+    pairs = patching.all_pairs(examples, digits.factors(queries), vary="D")
+    return patching.patch_route(model, examples, pairs, D_ONES, OUTPUTS, [patched])
+
+
+rates = {}
+for patched in sorted({1, settings.layer}):  # the paper's claim is about layer 1
+    pairs = over_models(models, patch_every_pair, patched)
+    rates[f"layer {patched}"] = pairs.groupby("seed")[["source_match", "donor_match"]].mean()
+nb.source(patching.all_pairs, patching.patch_route)
+
+# %% tags=["hide-input"]
+figure, ax = style.panels(height=2.8)
+data = plots.match_bars(ax, rates, {"layer 1": (0.2511, 0.6763)})
+plots.legend(figure)
+nb.figure(
+    "matches",
+    figure,
+    data,
+    f"**Whose answer comes out**, over {len(pairs):,} pairs. Bars are means with 95% intervals, "
+    "dots are seeds, and diamonds are the paper's values. Answers that match neither make up the "
+    "rest.",
+    alt="Bars of how often the patched answer is the source's, and how often it is the donor's.",
 )
-at_one = pairs if patched_layer == 1 else over_models(models, digits.patch_layer, 1)
-source, donor = (stats.mean(at_one.groupby("seed")[column].mean()) for column in rates)
-chapter.score(
-    "D14",
-    donor,
-    donor.value > source.value,
-    yes="With layer 1 patched, the donor's answer comes out more often than the source's.",
-    no="With layer 1 patched, the source's answer still comes out at least as often as the "
-    "donor's.",
-    detail=f"The source match is {source}.",
-)
+
+# %% [markdown]
+# ## Verdict
+
+# %%
+kept, moved = stats.mean(rates["layer 1"].source_match), stats.mean(rates["layer 1"].donor_match)
+nb.score("D14", donor=moved, lead=moved.value - kept.value)
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "D14",
-        "The read at layer 1 has real control over which place gets answered.",
-        "The read at layer 1 does not by itself decide which place gets answered.",
-    )
+asked = rates[f"layer {settings.layer}"].mean()
+nb.answer(
+    bool(asked.donor_match > asked.source_match),
+    f"Yes, at layer {settings.layer} the donor's answer is the commoner of the two.",
+    f"No. The read at layer {settings.layer} does not by itself decide which place is answered.",
+    f"With that one layer patched, {asked.donor_match:.0%} of answers are the donor's, and "
+    f"{asked.source_match:.0%} are still the source's.",
 )
 
 # %% [markdown]
 # A donor with another D also has another power and another quotient, so this cannot say which of
 # them the route carries. The [next chapter](patch_route.ipynb) can.
+
+# %% [markdown]
+# ## Things to try
+#
+# - Set `layer = 0`, or a deep layer. Where does the swap stop mattering?
+# - In the pair by hand, patch several layers at once, with `layers=[1, 2]`.
+# - Use `vary="N"` in the run over every pair. Guess the result first.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run digits/patch_layer -p layer 2
+# ```

@@ -11,15 +11,20 @@
 #
 # *Represented Is Not Computed*, §2.5, Figure 3B
 #
-# **Do the outputs get a quotient from D_ones, or only the place D?** This is the paper's deciding
-# experiment. A quotient depends on N, B and D, so if the outputs read one, a donor that differs in
-# any of the three should change the answer. If they read only D, donors that differ in N or B
-# should change nothing.
+# **Do the outputs take only the place D from D_ones, and no quotient?** The model is asked for
+# [the digit at place D of a number N in base B](setup.ipynb). D_ones is its residual stream at D's
+# token, and a probe [reads the quotient](probes.ipynb) ⌊N / B<sup>D</sup>⌋ there. So it looks as
+# if the two output positions, which write the answer, collect the quotient from it.
+#
+# This is the paper's deciding test. We answer one prompt, the *source*, but make the outputs read
+# D_ones from another, the *donor*. A quotient depends on N, B and D, so if the outputs read one, a
+# donor that differs in any of the three should change the answer. The paper finds that only a
+# donor with another D does.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
@@ -28,90 +33,136 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+from circuitbook import notebook as nb
+from circuitbook.analysis import patching
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.seeds import over_models
+from circuitbook.interventions import PatchKeyValue
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers import digits
+from circuitbook.papers.digits import OUTPUTS, STREAMS
 
-chapter = Chapter(globals())
-recipe = chapter.recipe(task="digits")
+nb.start(globals(), "digits/patch_route")
+depth = nb.recipe("digits").model.n_layers
 
 # %% [markdown]
-# ## Three donors for each source
+# ## One source by hand
+#
+# Attention sees another position only through its key and its value. `PatchKeyValue` gives the
+# outputs the donor's key and value for one stream, and leaves everything else as it was.
+# `digits.ask` returns the two digits that the model writes.
+
+# %%
+STREAM = "D_ones"  # the stream that is swapped, here and below; the drawing names the others
+LAYERS = range(depth)  # the layers at which it is swapped, from 0
+position = STREAMS.index(STREAM)
+
+models = nb.models()
+model = models[0]
+source = "N 583 B 7 D 1"  # 583 is 1462 in base 7, and places count from the right, from 0
+print(f"the source {source} gives {digits.ask(model, source)}")
+
+for donor in ("N 410 B 7 D 1", "N 583 B 11 D 1", "N 583 B 7 D 2"):
+    donor_tokens = digits.encode(digits.parse_prompt(donor)).inputs
+    patch = PatchKeyValue(position, OUTPUTS, LAYERS, donor_tokens)
+    own, patched = digits.ask(model, donor), digits.ask(model, source, [patch])
+    print(f"the donor {donor:14} gives {own}; the source, patched from it, gives {patched}")
+
+# %% tags=["hide-input"]
+nb.draw_routes(
+    STREAMS,
+    depth,
+    {"": [patch]},
+    "**The patch.** Each column is one position's stream, and layers run upward. Along the orange "
+    f"arrows, the outputs read the donor's {STREAM}. Every other read is the source's own.",
+)
+
+# %% [markdown]
+# ## Every test query and seed
 #
 # We take the test queries that the model answers correctly. Each gets three random donors from the
 # test set: one that differs only in N, one only in B, and one only in D, all with answers other
 # than its own. Queries that lack one of the three are left out, so the three conditions have the
-# same sources. The outputs read the donor's D_ones at *every* layer.
+# same sources.
+
 
 # %%
-pairs = over_models(chapter.models(), digits.patch_full_route)
+def patch_every_query(model):
+    queries = digits.held_out(model, "test")
+    examples = digits.encode(queries)
+    pairs = patching.matched_pairs(examples, digits.factors(queries))
+    pairs = pairs[patching.answered_correctly(model, examples)[pairs.source]]
+    return patching.patch_route(model, examples, pairs, position, OUTPUTS, LAYERS)
 
-# %% tags=["hide-input", "remove-output"]
+
+pairs = over_models(models, patch_every_query)
 rates = {
     factor: pairs[pairs.differs_in == factor]
     .groupby("seed")[["source_match", "donor_match"]]
     .mean()
     for factor in "NBD"
 }
-PAPER = {"N": (1.0, 0.0), "B": (1.0, 0.0), "D": (0.0, 0.9984)}
-figure, ax = style.panels(height=3)
-plots.match_bars(ax, rates, PAPER)
-ax.set_xlabel("the donor differs in")
-plots.legend(figure)
-chapter.figure("matches", figure)
-chapter.glue(sources=", ".join(f"{count:,}" for count in pairs.groupby("seed").source.nunique()))
-
-# %% [markdown]
-# ```{glue:figure} matches
-# ---
-# alt: >-
-#   A bar chart of how often the patched answer is the source's and the donor's, for donors that
-#   differ in N, in B and in D.
-# ---
-# **Whose answer comes out when the whole route is patched** (the paper's Figure 3B). Bars are
-# means with 95% intervals, dots are seeds, and diamonds are the paper's values. Sources for each
-# seed: {glue:text}`sources`.
-# ```
+nb.source(patching.matched_pairs, patching.patch_route)
 
 # %% tags=["hide-input"]
-for claim, factor in (("D15", "N"), ("D16", "B")):
-    unchanged = stats.mean(rates[factor].source_match)
-    chapter.score(
-        claim,
-        unchanged,
-        unchanged.value >= 0.98,
-        yes=f"A donor with another {factor} leaves the answer alone.",
-        no=f"A donor with another {factor} changes some answers.",
-    )
-follows = stats.mean(rates["D"].donor_match)
-kept = sum(rates[factor].source_match.mean() for factor in "NB") / 2
-chapter.glue(kept=f"{kept:.1%}", follows=f"{follows.value:.1%}")
-chapter.score(
-    "D17",
-    follows,
-    follows.value >= 0.95,
-    yes="A donor with another D brings its own answer.",
-    no="A donor with another D does not reliably bring its own answer.",
+is_the_papers = STREAM == "D_ones" and patch.layers == tuple(range(depth))
+PAPER = {"N": (1.0, 0.0), "B": (1.0, 0.0), "D": (0.0, 0.9984)} if is_the_papers else {}
+figure, ax = style.panels(height=3)
+data = plots.match_bars(ax, rates, PAPER)
+plots.legend(figure)
+ax.set_xlabel("the donor differs in")
+nb.figure(
+    "matches",
+    figure,
+    data,
+    f"**Whose answer comes out when the outputs read the donor's {STREAM}** (after the paper's "
+    f"Figure 3B), over {len(pairs) // 3:,} sources. Bars are means with 95% intervals, and dots "
+    "are seeds. Answers that match neither make up the rest.",
+    alt="Bars of how often the patched answer is the source's and the donor's, for each donor.",
 )
+
+# %% [markdown]
+# ## Verdicts
+#
+# A *source match* is an answer that stayed as it was, and a *donor match* is one that became the
+# donor's.
+
+# %%
+nb.score("D15", kept=stats.mean(rates["N"].source_match))
+nb.score("D16", kept=stats.mean(rates["B"].source_match))
+nb.score("D17", follows=stats.mean(rates["D"].donor_match))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "D15 D16 D17",
-        "The outputs take D from this route, and nothing that depends on N or B. Whatever "
-        "a probe can "
-        "read of the power or the quotient at D_ones, the answer does not come from there.",
-        "The route is not as cleanly a carrier of D alone as the paper found.",
-    )
+nb.answer(
+    nb.holds("D15", "D16", "D17"),
+    f"Yes. The outputs take D from {STREAM}, and nothing that they use about N or B.",
+    f"No. Swapping {STREAM} in this way does not act like swapping D alone.",
+    *(
+        f"With a donor that has another {factor}, {own.source_match.mean():.1%} of answers stay "
+        f"and {own.donor_match.mean():.1%} become the donor's."
+        for factor, own in rates.items()
+    ),
 )
 
 # %% [markdown]
-# N and B could still be combined somewhere else in the prompt. The [next chapter](circuit.ipynb)
-# searches every route.
+# This tests one route. It does not show that the model never forms a quotient, and N and B could
+# still be combined somewhere else in the prompt. The [next chapter](circuit.ipynb) searches every
+# route.
+
+# %% [markdown]
+# ## Things to try
 #
-# Choose your own source and donor in the [digit lab](../lab/digits.md).
+# - Set `STREAM = "B_ones"`. Which donor takes over now?
+# - Set `LAYERS = [1]`, and then `range(2, depth)`. When does D cross over?
+# - Set `group = "digits/bottleneck"`, a model in which N and B [must pass through
+#   D_ones](../beyond/bottleneck.ipynb). Or choose your own source and donor in the [digit
+#   lab](../../book/lab/digits.md).
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run digits/patch_route -p seeds 42
+# ```

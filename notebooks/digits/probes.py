@@ -11,14 +11,16 @@
 #
 # *Represented Is Not Computed*, §2.2, Figure 2
 #
-# **Can the steps of the textbook formula be read from inside the model?** If it works out
-# B<sup>D</sup>, then N / B<sup>D</sup>, then the quotient ⌊N / B<sup>D</sup>⌋, and last the
-# answer, each should turn up somewhere, and in about that order.
+# **Can the steps of the textbook formula be read from inside the model?** To find [N's digit at
+# place D in base B](setup.ipynb), the formula takes B<sup>D</sup>, then N / B<sup>D</sup>, then
+# the quotient ⌊N / B<sup>D</sup>⌋, and last the remainder. The paper reads the first three almost
+# perfectly from D_ones, the stream at D's digit, and the answer from the outputs. That makes it
+# look as if the model follows the formula.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
@@ -27,33 +29,64 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_score
+
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.probes import probe_features, probe_streams
 from circuitbook.analysis.seeds import over_models
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers import digits
+from circuitbook.papers.digits import D_ONES, OUTPUTS, STREAMS
 
-chapter = Chapter(globals())
-depth = chapter.recipe(task="digits").model.n_layers
+nb.start(globals(), "digits/probes")
+depth = nb.recipe("digits").model.n_layers
 POWER, RATIO, QUOTIENT, ANSWER = TARGETS = ["B^D", "N/B^D", "⌊N/B^D⌋", "answer"]
+nb.draw_routes(
+    STREAMS,
+    depth,
+    {"": []},
+    "**Where the paper finds the steps.** A probe only reads, and changes nothing.",
+    probed=[D_ONES, *OUTPUTS],
+)
 
 # %% [markdown]
-# ## Probes, and two controls
+# ## One probe by hand
 #
 # A *probe* is a least-squares fit from one stream at one layer to one quantity. Its score is R²,
-# by five-fold cross-validation over the held-out queries: 1 is perfect, and 0 is no better than
-# the mean. Layer 0 is the stream after the first block. O[1] holds the model's own first digit,
-# right or wrong.
+# by five-fold cross-validation over held-out queries: 1 is perfect, and 0 is no better than the
+# mean. Layer 0 is the stream after the first block.
+
+# %%
+models = nb.models()
+model = models[0]
+queries = digits.held_out(model, "test")
+number, base, place = queries.T
+
+trace = model.run(digits.encode(queries).inputs, record=["resid_post"])
+states = trace["resid_post", depth // 2][:, STREAMS.index("D_ones")].cpu()  # one row a query
+wanted = number // base**place
+
+folds = KFold(5, shuffle=True, random_state=0)
+print(f"R² = {cross_val_score(LinearRegression(), states, wanted, cv=folds).mean():z.2f}")
+
+# %% [markdown]
+# ## Every stream, layer and seed
+#
+# `probe_streams` makes the same fit everywhere at once, on the validation and test queries
+# together. O[1] holds the model's own first digit, right or wrong.
 #
 # A high score could be cheap, so there are two controls. One fits the same quantities from the
-# three raw numbers. The other probes the same networks before any training.
+# three raw numbers. The other probes the same networks before any training. *Gap closed* is the
+# share of the distance from that untrained score to 1 which training covers. The paper floors it
+# at 0, which hides any probe that training makes worse, so we keep the signed value too.
 
 
 # %%
 def probe(model):
     queries = digits.held_out(model, "val", "test")
-    return probe_streams(model, digits.encode(queries), digits.STREAMS, digits.quantities(queries))
+    return probe_streams(model, digits.encode(queries), STREAMS, digits.quantities(queries))
 
 
 def probe_raw_inputs(model):
@@ -61,201 +94,154 @@ def probe_raw_inputs(model):
     return probe_features(queries, digits.quantities(queries), fold_seed=model.seed)
 
 
-models = chapter.models()
+raw = over_models(models, probe_raw_inputs)
 scores = over_models(models, probe)
 scores["before"] = over_models([model.untrained() for model in models], probe).r2
-raw = over_models(models, probe_raw_inputs)
-scores["gain"] = ((scores.r2 - scores.before) / (1 - scores.before)).clip(lower=0)
+scores["signed_gain"] = (scores.r2 - scores.before) / (1 - scores.before)
+scores["gain"] = scores.signed_gain.clip(lower=0)
+nb.source(digits.quantities, probe_streams)
 
-# %% tags=["hide-input", "remove-output"]
-LOOKS = {"D_ones": style.BLUE, "O[0]": style.ORANGE, "O[1]": style.VERMILION, "B_ones": style.GREY}
-LOOKS["N_ones"] = style.PURPLE
+# %% tags=["hide-input"]
+LOOKS = {"D_ones": style.BLUE, "O[0]": style.ORANGE, "O[1]": style.VERMILION}
+CONTROLS = {"B_ones": style.GREY, "N_ones": style.PURPLE}
 PAPER_BEST = {POWER: (0, 1.0), RATIO: (2, 0.96), QUOTIENT: (2, 0.96), ANSWER: (depth - 1, 0.94)}
-PAPER_GAIN = {
-    POWER: (0, 0.98),
-    QUOTIENT: (depth * 6 // 10, 0.328),
-    ANSWER: (depth - 1, 0.891),
-}
+PAPER_GAIN = {POWER: (0, 0.98), QUOTIENT: (depth * 6 // 10, 0.328), ANSWER: (depth - 1, 0.891)}
 figure, axes = style.panels(4, 2, height=1.95, sharex=True, width_ratios=[3, 2])
 for (ax, inset), target in zip(axes, TARGETS, strict=True):
-    for stream, colour in LOOKS.items():
+    for stream, colour in (LOOKS | CONTROLS).items():
         own = scores[(scores.target == target) & (scores.stream == stream)]
+        thin = {"seeds": False, "color": colour, "linewidth": 1}
         plots.curves(ax, own, "layer", "r2", stream, color=colour, band=True)
-        plots.curves(
-            ax, own, "layer", "before", seeds=False, color=colour, linestyle="--", linewidth=1
-        )
-        if stream not in ("N_ones", "B_ones"):
-            plots.curves(inset, own[own.layer >= 0], "layer", "gain", color=colour, band=True)
-    ax.axhline(
-        raw[raw.target == target].r2.mean(), color=style.BLACK, linestyle=":", label="raw inputs"
-    )
+        plots.curves(ax, own, "layer", "before", linestyle="--", **thin)
+        if stream in LOOKS:
+            plots.curves(inset, own[own.layer >= 0], "layer", "gain", seeds=False, color=colour)
+            plots.curves(inset, own[own.layer >= 0], "layer", "signed_gain", linestyle="-.", **thin)
+    plain = raw[raw.target == target].r2.mean()
+    ax.axhline(plain, color=style.BLACK, linestyle=":", label="raw inputs")
     ax.plot([], [], "--", color=style.BLACK, linewidth=1, label="before training")
+    ax.plot([], [], "-.", color=style.BLACK, linewidth=1, label="signed gap closed")
     ax.plot(*PAPER_BEST[target], label="the paper's best", **style.PAPER)
     inset.plot(*PAPER_GAIN.get(target, ()), **style.PAPER)
+    inset.axhline(0, color=style.GREY, linewidth=0.6)
+    inset.set(ylabel="gap closed", ylim=(-1.05, 1.1))
     ax.set(title=target, ylabel="R²", ylim=(-0.25, 1.08))
-    plots.fraction_axis(inset, "", "gap closed")
 for ax in axes[-1]:
-    ax.set_xticks(range(-1, depth), ["in", *range(depth)])
+    ax.set_xticks(range(-1, depth), ["input", *range(depth)])
     ax.set_xlabel("layer")
-plots.legend(figure)
-chapter.figure("probes", figure)
+plots.legend(figure, columns=5)
+nb.figure(
+    "probes",
+    figure,
+    scores,
+    "**Probe scores by layer** (the paper's Figure 2, with its insets on the right). On the left, "
+    "thin lines are seeds and bands are 95% intervals. On the right, a signed value below 0 means "
+    "that training made the quantity harder to read. Diamonds are the paper's peaks; those in its "
+    "later layers are placed at the same relative depth. Values below the axes are cut off.",
+    alt="R² against the layer for four quantities and five streams, and the gap closed.",
+)
 
-# %% [markdown]
-# ```{glue:figure} probes
-# ---
-# alt: >-
-#   Eight line charts against the layer. On the left, R² for each of four quantities from five
-#   streams, before and after training. On the right, the share of the remaining gap that
-#   training closes.
-# ---
-# **Probe scores by layer** (the paper's Figure 2, with its insets on the right). Thin lines are
-# seeds, and bands are 95% intervals. "Gap closed" is the share of the distance from the untrained
-# score to 1 that training covers. Diamonds are the paper's peaks; those in its later layers are
-# placed at the same relative depth. Scores below −0.25 are cut off.
-# ```
-
-# %% tags=["hide-input", "remove-output"]
+# %% tags=["hide-input"]
 figure, axes = style.panels(2, 2, height=2.7, sharex=True, sharey=True)
 for ax, target in zip(axes.flat, TARGETS, strict=True):
-    table = (
-        scores[scores.target == target]
-        .pivot_table("r2", "stream", "layer")
-        .loc[list(digits.STREAMS)]
-    )
+    table = scores[scores.target == target].pivot_table("r2", "stream", "layer").loc[list(STREAMS)]
     image = ax.imshow(table, vmin=0, vmax=1, aspect="auto")
-    ax.set_xticks(range(depth + 1), ["in", *range(depth)])
+    ax.set_xticks(range(depth + 1), ["input", *range(depth)])
     ax.set_yticks(range(len(table)), table.index, fontsize=8.5)
     ax.set(title=target, xlabel="layer")
     ax.label_outer()
 figure.colorbar(image, ax=axes, label="R²", shrink=0.6)
-chapter.figure("all-streams", figure)
+nb.figure(
+    "all-streams",
+    figure,
+    scores.groupby(["target", "stream", "layer"])[["r2"]].mean(),
+    "**Every stream and layer**, as the mean over seeds. A stream can only know the tokens up to "
+    "its own, so D_ones is the first that could hold any of these quantities.",
+    alt="Four heat maps of R², one for each quantity, over all eleven streams and every layer.",
+)
 
 # %% [markdown]
-# ```{glue:figure} all-streams
-# ---
-# alt: >-
-#   Four heat maps of R², one for each quantity, over all eleven streams and every layer.
-# ---
-# **Every stream and layer**, as the mean over seeds. A stream can only know the tokens up to its
-# own, so D_ones is the first that could hold any of these quantities.
-# ```
+# ## Verdicts
 #
-# ## After training
+# Each claim is about the place with the best mean score over the seeds.
 
 
-# %% tags=["hide-input"]
+# %%
 def best(targets, streams, column="r2"):
-    """The place with the highest mean over seeds, and the estimate there."""
     own = scores[scores.target.isin(targets) & scores.stream.isin(streams) & (scores.layer >= 0)]
-    places = own.groupby(["target", "stream", "layer"])[column]
-    place = places.mean().round(6).idxmax()
-    return stats.mean(places.get_group(place)), place[1], place[2]
+    places = own.groupby(["target", "stream", "layer"])
+    return places.get_group(places[column].mean().round(6).idxmax())
 
 
-power, _, layer = best([POWER], ["D_ones"])
-chapter.score(
-    "D03",
-    power,
-    power.value >= 0.9,
-    yes="B^D can be read from D_ones.",
-    no="B^D is harder to read from D_ones than in the paper.",
-    detail=f"The best layer is {layer}.",
-)
-(quotient, _, layer), ratio = best([QUOTIENT], ["D_ones"]), best([RATIO], ["D_ones"])[0]
-chapter.score(
-    "D04",
-    quotient,
-    min(quotient.value, ratio.value) >= 0.85,
-    yes="The quotient can be read from D_ones.",
-    no="The quotient cannot be read well from D_ones.",
-    detail=f"The best layer is {layer}. N/B^D reaches {ratio}.",
-)
-answer, stream, layer = best([ANSWER], digits.STREAMS)
-given = stats.mean(scores.query("target == @ANSWER and stream == 'O[1]' and layer < 0").r2)
-chapter.score(
+def top(targets, streams, column="r2"):
+    return stats.mean(best(targets, streams, column)[column])
+
+
+power, quotient = top([POWER], ["D_ones"]), top([QUOTIENT], ["D_ones"])
+nb.score("D03", r2=power, layer=int(best([POWER], ["D_ones"]).layer.max()))
+nb.score("D04", quotient=quotient, ratio=top([RATIO], ["D_ones"]))
+
+peak = best([ANSWER], STREAMS)
+nb.score(
     "D05",
-    answer,
-    answer.value >= 0.85 and stream.startswith("O") and layer >= depth / 2,
-    yes="The answer is easiest to read late, in an output stream.",
-    no="The answer is hard to read everywhere."
-    if answer.value < 0.85
-    else "The answer can be read, but not best late in an output stream.",
-    detail=f"The best place is {stream}, at layer {layer} of 0 to {depth - 1}. O[1] holds the "
-    f"first digit, so its input alone scores {given}.",
+    r2=stats.mean(peak.r2),
+    in_output=peak.stream.str.startswith("O").all(),
+    depth=peak.layer.max() / depth,
+    given=stats.mean(scores.query("target == @ANSWER and stream == 'O[1]' and layer < 0").r2),
 )
-control = best(TARGETS, ["N_ones", "B_ones"])[0]
-steps_only, from_base = best(TARGETS[:3], ["N_ones", "B_ones"])[0], best([ANSWER], ["B_ones"])[0]
-chapter.score(
-    "D06",
-    control,
-    control.value <= 0.15,
-    yes="The streams that have not yet seen D reveal little.",
-    no="A stream that has not yet seen D reveals more than the paper found.",
-    detail=f"The three intermediate steps reach at most {steps_only}. The answer, which is always "
-    f"below B, reaches {from_base} from B_ones.",
-)
+before_d = ["N_ones", "B_ones"]
+nb.score("D06", r2=top(TARGETS, before_d), steps=top(TARGETS[:3], before_d))
 
 # %% [markdown]
-# ## How much of that is cheap?
+# How much of that is cheap?
 
-# %% tags=["hide-input"]
-PAPER_RAW = {POWER: 0.25, QUOTIENT: 0.50, ANSWER: 0.33}
-plain = {target: stats.mean(raw[raw.target == target].r2) for target in PAPER_RAW}
-chapter.score(
-    "D07",
-    plain[QUOTIENT],
-    all(abs(plain[target].value - value) <= 0.03 for target, value in PAPER_RAW.items()),
-    yes="The raw inputs explain as much as the paper says. This depends on the splits alone.",
-    no="The raw inputs' scores differ from the paper's. They depend on the splits alone.",
-    detail=f"B^D scores {plain[POWER]}, and the answer {plain[ANSWER]}.",
-)
-untrained = best([QUOTIENT], ["D_ones"], "before")[0]
-chapter.glue(quotient=f"{quotient.value:.2f}", untrained=f"{untrained.value:.2f}")
-chapter.score(
-    "D08",
-    untrained,
-    untrained.value >= plain[QUOTIENT].value + 0.2,
-    yes="An untrained network already makes the quotient much easier to read than the raw "
-    "inputs do.",
-    no="An untrained network adds little to what the raw inputs give.",
-)
-places = {POWER: ["D_ones"], QUOTIENT: ["D_ones"], ANSWER: ["O[0]", "O[1]"]}
-gains = {target: best([target], streams, "gain")[0] for target, streams in places.items()}
-smaller = min(gains[POWER].value, gains[ANSWER].value)
-chapter.score(
+# %%
+plain = {target: stats.mean(own.r2) for target, own in raw.groupby("target")}
+nb.score("D07", quotient=plain[QUOTIENT], power=plain[POWER], answer=plain[ANSWER])
+
+untrained = top([QUOTIENT], ["D_ones"], "before")
+nb.score("D08", untrained=untrained, lead=untrained.value - plain[QUOTIENT].value)
+
+for_power, for_quotient = best([POWER], ["D_ones"], "gain"), best([QUOTIENT], ["D_ones"], "gain")
+for_answer = best([ANSWER], ["O[0]", "O[1]"], "gain")
+nb.score(
     "D09",
-    gains[POWER],
-    smaller >= 0.5 and smaller > gains[QUOTIENT].value,
-    yes="Training adds most for B^D and the answer.",
-    no="Training's gains are not ordered as in the paper, or are smaller.",
-    detail=f"It closes {gains[ANSWER]} of the gap for the answer, and {gains[QUOTIENT]} "
-    "for the quotient.",
+    power=stats.mean(for_power.gain),
+    answer=stats.mean(for_answer.gain),
+    quotient=stats.mean(for_quotient.gain),
+    lead=min(for_power.gain.mean(), for_answer.gain.mean()) - for_quotient.gain.mean(),
+    signed_power=stats.mean(for_power.signed_gain),
+    signed_quotient=stats.mean(for_quotient.signed_gain),
 )
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "D03 D04",
-        "The formula's intermediate steps can all be read from D_ones, so it is tempting "
-        "to think that "
-        "the model computes them there and passes them on.",
-        "The quotient can be read from D_ones, as in the paper, though B^D less well."
-        if min(quotient.value, ratio.value) >= 0.85
-        else "Not all of the formula's intermediate steps can be read well from D_ones.",
-    ),
-    (
-        "D08",
-        "But much of the quotient can be read from a network that has learned nothing.",
-        "An untrained network reveals little more of the quotient than the raw inputs do.",
-    ),
+at_d_ones = scores[(scores.stream == "D_ones") & (scores.layer >= 0) & (scores.target != ANSWER)]
+nb.answer(
+    nb.holds("D04"),
+    "Yes." if nb.holds("D03") else "Yes for the quotient, and less well for the power.",
+    "No. The quotient cannot be read well from D_ones.",
+    f"A probe on D_ones reads the quotient with an R² of {quotient.value:z.2f}, and B<sup>D</sup> "
+    f"with {power.value:z.2f}.",
+    f"Before any training, the same networks give {untrained.value:z.2f} for the quotient.",
+    f"Of the {len(at_d_ones)} probes of the three steps in D_ones, over all layers and seeds, "
+    f"training makes {(at_d_ones.signed_gain < 0).sum()} worse.",
 )
 
 # %% [markdown]
-# Where our scores differ from the paper's, note that our streams are a third as wide, which gives
-# a probe fewer features, and that our weight decay is 30 times as strong, which may remove what the
-# model does not use. We have not tested either explanation.
+# A probe shows what is available, not what is used. The [next chapter](ablation.ipynb) begins to
+# test what is used.
+
+# %% [markdown]
+# ## Things to try
 #
-# A probe shows what is available. The [next chapter](ablation.ipynb) begins to test what is used.
+# - In the probe by hand, set `wanted = number % base`, or any other quantity of your own.
+# - Probe `model.untrained()` there. How much of the score needs training?
+# - Read from `"B_ones"`, which comes before D and so cannot know the quotient.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run digits/probes -p seeds 42
+# ```

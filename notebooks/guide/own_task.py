@@ -16,11 +16,11 @@
 # Training drifts between processors, so the numbers here are in the figures, and the text states
 # only conclusions. Those are what nbval compares.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
-# Recipe settings. None keeps the tutorial's own.
+seeds = None  # such as "0-7"; None is the whole group
+# Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
 d_model = None
@@ -30,14 +30,13 @@ learning_rate = None
 # %% tags=["hide-input"]
 from tempfile import TemporaryDirectory
 
+from circuitbook import notebook as nb
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 
-chapter = Chapter(globals())
+settings = nb.start(globals(), "guide/own_task")
 scratch = TemporaryDirectory()
-folder, where = scratch.name, chapter.settings.device
-chosen_seeds = chapter.settings.seeds or "0-3"
-my_changes = ({"steps": 40} if chapter.settings.scale == "smoke" else {}) | chapter.recipe_changes
+folder, where, chosen_seeds = scratch.name, settings.device, settings.seeds or "0-3"
+my_changes = ({"steps": 40} if settings.scale == "smoke" else {}) | nb.recipe_changes()
 
 # %% [markdown]
 # ## Define it
@@ -53,7 +52,7 @@ from pydantic import Field
 
 import circuitbook
 from circuitbook.analysis import circuits, patching, probes
-from circuitbook.papers.sorting.solution_types import TypedPopulation
+from circuitbook.analysis.seeds import Population
 from circuitbook.tasks import Examples, Task
 
 
@@ -83,13 +82,12 @@ class Lookup(Task):
 # %% [markdown]
 # Answers may have several tokens, and a target of `IGNORE` is not scored. Draw everything from
 # `rng`, so that a run can be repeated. To hold data out, also define `split`, `feed` and
-# `validation`, as the [digit task](api.md#tasks) does.
+# `validation`, as the [digit task](../../book/guide/api.md#tasks) does.
 #
-# ## Train and classify
+# ## Train it
 #
 # A recipe's defaults are the sorting paper's, which are large and have no position embeddings, so
-# set what you need. Seeds train side by side. A model is *two-stage* if it needs attention after
-# its first layer.
+# set what you need. Seeds train side by side.
 #
 # Four names below come from this page's parameters. In a script, set `my_changes = {}`,
 # `chosen_seeds = "0-3"`, `where = "auto"` and `folder = "models"`.
@@ -100,16 +98,9 @@ recipe = circuitbook.Recipe(task=Lookup()).change(
 )
 recipe = recipe.change(**{"warmup_steps": 50, "curve_points": 4} | my_changes)
 models = circuitbook.train(recipe, chosen_seeds, device=where, store=folder, progress=False)
-population = TypedPopulation(models)
 
-# %% tags=["hide-input"]
-learned, two_stage = len(population.learned), len(population.of_type("two-stage"))
-chapter.say(
-    "types",
-    ("Every seed learns the task. " if learned == len(models) else "Some seeds do not learn. ")
-    + ("Most" if 2 * two_stage > len(models) else "At most half")
-    + " are two-stage.",
-)
+population = Population(models)
+print(f"{len(population.learned)} of {len(population)} seeds learned the task")
 
 # %% [markdown]
 # ## Probe and patch
@@ -135,42 +126,26 @@ factors = pd.DataFrame(
 )
 pairs = patching.matched_pairs(examples, factors)
 patched = population.measure(patching.patch_route, examples, pairs, POINTER, [EQUALS], LAYERS)
+rates = {
+    factor: own.groupby("seed")[["source_match", "donor_match"]].mean()
+    for factor, own in patched.groupby("differs_in")
+}
 
-# %% tags=["hide-input", "remove-output"]
+# %% tags=["hide-input"]
 figure, (left, right) = style.panels(1, 2, height=3.1)
 for stream, colour in zip(task.streams[-3:], (style.GREY, style.BLUE, style.BLACK), strict=True):
     plots.curves(left, scores[scores.stream == stream], "layer", "r2", stream, color=colour)
-left.set_xticks([-1, *LAYERS], ["in", *LAYERS])
+left.set_xticks([-1, *LAYERS], ["input", *LAYERS])
 left.set(title="Probing for the answer", xlabel="layer", ylabel="R²")
-rates = {
-    factor: patched[patched.differs_in == factor]
-    .groupby("seed")[["source_match", "donor_match"]]
-    .mean()
-    for factor in factors
-}
-plots.match_bars(right, rates, {})
+data = plots.match_bars(right, rates, {})
 right.set(title="Patching pointer→=", xlabel="the donor differs in")
 plots.legend(figure, columns=3)
-chapter.figure("tests", figure)
-
-# %% [markdown]
-# ```{glue:figure} tests
-# ---
-# alt: >-
-#   Left, R² of a probe for the answer by layer, from the last value, the pointer and the equals
-#   sign. Right, bars of how often the patched answer is the source's and the donor's.
-# ---
-# **What is represented, and what is used.** Thin lines and dots are seeds.
-# ```
-
-# %% tags=["hide-input"]
-readable = scores[(scores.stream == "pointer") & (scores.layer == 0)].r2.mean() > 0.7
-used = rates["values"].donor_match.mean() > rates["values"].source_match.mean()
-chapter.say(
-    "tests-finding",
-    f"After the first layer, the answer {'can' if readable else 'cannot'} be read well from the "
-    f"pointer's stream. A donor with other values {'brings' if used else 'does not bring'} its own "
-    "answer more often than the source keeps its.",
+nb.figure(
+    "tests",
+    figure,
+    {"probes": scores, "patches": data},
+    "**What is represented, and what is used.** Thin lines and dots are seeds.",
+    alt="A probe's R² by layer from three streams, and source and donor matches under a patch.",
 )
 
 # %% [markdown]
@@ -182,8 +157,8 @@ chapter.say(
 # %%
 found = [circuits.relations(circuits.find(model, examples, task.streams)) for model in models]
 
-# %% tags=["hide-input", "remove-output"]
-shares = pd.DataFrame(0.0, task.streams[1:], task.streams[:-1])
+# %% tags=["hide-input"]
+shares = pd.DataFrame(0.0, pd.Index(task.streams[1:], name="to"), task.streams[:-1])
 for source, destination in (edge for circuit in found for edge in circuit):
     shares.loc[destination, source] += 1 / len(found)
 figure, ax = style.panels(height=2.5)
@@ -192,21 +167,13 @@ ax.set_xticks(range(len(shares)), shares.columns)
 ax.set_yticks(range(len(shares)), shares.index)
 ax.set(xlabel="from", ylabel="to")
 figure.colorbar(image, label="share of seeds")
-chapter.figure("circuit", figure)
-
-# %% [markdown]
-# ```{glue:figure} circuit
-# ---
-# alt: >-
-#   A grid of source and destination streams, shaded by the share of seeds whose circuit keeps
-#   that edge.
-# ---
-# **The edges that the search keeps.** Blank cells would read from the future.
-# ```
-
-# %% tags=["hide-input"]
-into_output = [source for source, share in shares.loc["="].items() if share > 0.5]
-chapter.say("edges", f"In most circuits, = reads from: {', '.join(into_output) or 'nothing'}.")
+nb.figure(
+    "circuit",
+    figure,
+    shares,
+    "**The edges that the search keeps.** Blank cells would read from the future.",
+    alt="A grid of sources and destinations, shaded by the share of seeds that keep each edge.",
+)
 
 # %% [markdown]
 # ## Load the models later
@@ -221,20 +188,36 @@ model = circuitbook.read_model(f"{folder}/lookup.safetensors").to(models[0].devi
 print(repr(model.task), "same logits:", model(examples.inputs).equal(models[0](examples.inputs)))
 
 # %% [markdown]
-# Leave `store` out to use [your usual store](models.md#the-store). A task of your own is filed
-# under a digest of some of its examples as well as its recipe, so a change to `sample` trains new
-# models. A change to `split` or `feed` alone does not: give the task a new `key`.
+# Leave `store` out to use [your usual store](../../book/guide/models.md#the-store). A task of your
+# own is filed under a digest of some of its examples as well as its recipe, so a change to
+# `sample` trains new models. A change to `split` or `feed` alone does not: give the task a new
+# `key`.
 #
 # ## Answer
 
 # %% tags=["hide-input"]
 scratch.cleanup()
-chapter.answer(
-    (
-        bool(readable and used and learned),
-        "These models look the value up at the pointer, and pass it on. Here what is "
-        "represented is "
-        "also used, and the patch detects it.",
-        "These tests do not show the value being looked up at the pointer and passed on.",
-    )
+readable = scores[(scores.stream == "pointer") & (scores.layer == 0)].r2.mean() > 0.7
+used = rates["values"].donor_match.mean() > rates["values"].source_match.mean()
+into_output = [source for source, share in shares.loc["="].items() if share > 0.5]
+nb.answer(
+    bool(readable and used) if len(population.learned) else None,
+    "Yes. These models look the value up at the pointer, and pass it on.",
+    "These tests do not show the value being looked up at the pointer and passed on.",
+    f"After the first layer, the answer {'can' if readable else 'cannot'} be read well from the "
+    f"pointer's stream, and a donor with other values {'brings' if used else 'does not bring'} its "
+    "own answer more often than the source keeps its.",
+    f"In most circuits, = reads from: {', '.join(into_output) or 'nothing'}.",
 )
+
+# %% [markdown]
+# ## Things to try
+#
+# - Point at two values, and ask for both.
+# - Give the model one layer, with `n_layers=1`. Can it still learn the task?
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run guide/own_task -p length 5
+# ```

@@ -13,15 +13,16 @@
 #
 # **Does a model call on its second layer when the task is hard for its size?** More values are
 # harder to tell apart, and more dimensions make that easier. So the paper expects, and finds, that
-# a larger vocabulary favours two stages and a wider model one.
+# a larger vocabulary favours [two-stage models](two_algorithms.ipynb), and a wider model
+# single-stage ones.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
-vocabs = None
-widths = None
-n_sequences = 1000
+seeds = None  # such as "0-7"; None is the whole group
+vocabs = None  # the vocabularies N to try
+widths = None  # the widths to try
+n_sequences = 1000  # the lists behind each score
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 length = None
 steps = None
@@ -29,117 +30,138 @@ learning_rate = None
 init_scale = None
 
 # %% tags=["hide-input"]
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import RemoveAttention
 from circuitbook.notebook import sweep_plots
-from circuitbook.notebook.chapter import Chapter, each
-from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
+from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES, classify
 
-chapter = Chapter(globals())
-settings = chapter.settings
-vocab_plan = chapter.plan("sorting/vocabulary", each("vocab", settings.vocabs))
-width_plan = chapter.plan("sorting/width", each("d_model", settings.widths))
-chapter.glue(width=vocab_plan.recipes[0].model.d_model, N=width_plan.recipes[0].task.vocab)
+settings = nb.start(globals(), "sorting/capacity")
+vocab_plan = nb.plan("sorting/vocabulary", nb.each("vocab", settings.vocabs))
+width_plan = nb.plan("sorting/width", nb.each("d_model", settings.widths))
+
+# %% [markdown]
+# ## One seed by hand
+#
+# A model is two-stage if it sorts at most half of its lists with attention 2 removed. Here is one
+# seed at each vocabulary, and then at each width.
+
+
+# %%
+def sorts(model, edits=()):
+    lists = model.task.fresh(settings.n_sequences)
+    predicted = model(lists.inputs, edits)[:, -lists.n_answers :].argmax(-1)
+    return lists.exact(predicted).double().mean()
+
+
+by_vocab, by_width = nb.sweep(vocab_plan), nb.sweep(width_plan)
+for sweep in (by_vocab, by_width):
+    for model in sweep.where(sweep.table.seed == sweep.table.seed.min()).models:
+        shape = f"N = {model.task.vocab:3}, width {model.config.d_model}"
+        intact, alone = sorts(model), sorts(model, [RemoveAttention(1)])
+        print(f"{shape}: sorts {intact:4.0%}, and {alone:4.0%} without attention 2")
 
 # %% [markdown]
 # ## A larger vocabulary
 #
-# The width is {glue:text}`width` throughout, and every vocabulary gets the same number of steps. A
-# seed that sorts fewer than 95% of fresh lists has no type. It is counted and drawn, and left out
-# of the share.
-# If one type fails more often, that tilts the share, so the verdict also gives it over all seeds.
+# Every vocabulary gets the same width and the same number of steps. A seed that sorts fewer than
+# 95% of fresh lists has no type. It is counted and drawn, and left out of the share. If one type
+# fails more often, that tilts the share, so the card also gives it over all seeds.
 
 # %%
-by_vocab = chapter.sweep(vocab_plan)
 vocab_shares = by_vocab.shares("vocab")
-
-# %% tags=["hide-input", "remove-output"]
-chapter.figure("vocabulary", sweep_plots.outcomes(by_vocab, "vocab", "vocabulary N"))
-
-# %% [markdown]
-# ```{glue:figure} vocabulary
-# ---
-# alt: >-
-#   Above, the share of two-stage seeds at each vocabulary size, with intervals. Below, each
-#   seed's accuracy without attention 2.
-# ---
-# **Solution type against the vocabulary** (the paper's Figure 9). Above: the share among the seeds
-# that learned, with Wilson's 95% interval. Below: a point for each seed. The paper has almost no
-# two-stage models at N = 64, and mostly two-stage models at 512.
-# ```
+nb.table(vocab_shares.rename_axis("N"))
+nb.source(classify)
 
 # %% tags=["hide-input"]
-chapter.table(vocab_shares.rename_axis("N"))
-rates = vocab_shares["two-stage share"]
-rise = stats.share_difference(rates.iloc[-1], rates.iloc[0])
-outcomes = by_vocab.table.groupby("vocab").type
-last, first = (outcomes.get_group(n) for n in rates.index[[-1, 0]])
-of_all = stats.share_difference(stats.share(last == TWO_STAGE), stats.share(first == TWO_STAGE))
-chapter.score(
+nb.figure(
+    "vocabulary",
+    sweep_plots.outcomes(by_vocab, "vocab", "vocabulary N"),
+    by_vocab.table,
+    "**Solution type against the vocabulary** (the paper's Figure 9). Above: the share among the "
+    "seeds that learned, with Wilson's 95% interval. Below: a point for each seed. The paper has "
+    "almost no two-stage models at N = 64, and mostly two-stage models at 512.",
+    alt="The share of two-stage seeds at each vocabulary, and accuracy without attention 2.",
+)
+
+
+# %%
+def ends(sweep, setting):
+    values = sweep.table[setting]
+    return sweep.learned.where(values.isin([values.min(), values.max()])[sweep.learned.table.index])
+
+
+at_vocab, types = vocab_shares["two-stage share"], by_vocab.table.groupby("vocab").type
+first, last = (types.get_group(n) for n in at_vocab.index[[0, -1]])
+nb.score(
     "S28",
-    rise,
-    rise.low > 0,
-    yes="The largest vocabulary gives clearly more two-stage models than the smallest.",
-    no="The largest vocabulary does not give clearly more two-stage models than the smallest.",
-    detail=f"At the largest, {(~last.isin(TYPES)).sum()} of {len(last)} seeds did not learn. "
-    f"Over all seeds, failures included, the difference is {of_all}.",
+    ends(by_vocab, "vocab"),
+    rise=stats.share_difference(at_vocab.iloc[-1], at_vocab.iloc[0]),
+    learned=int(last.isin(TYPES).sum()),
+    tried=len(last),
+    of_all=stats.share_difference(stats.share(last == TWO_STAGE), stats.share(first == TWO_STAGE)),
 )
 
 # %% [markdown]
 # ## A wider model
 #
-# Now the vocabulary stays at N = {glue:text}`N`. The MLP grows with the width.
+# Now the vocabulary stays the same. The MLP grows with the width.
 
 # %%
-by_width = chapter.sweep(width_plan)
 width_shares = by_width.shares("d_model")
-
-# %% tags=["hide-input", "remove-output"]
-chapter.figure("widths", sweep_plots.outcomes(by_width, "d_model", "width"))
-
-# %% [markdown]
-# ```{glue:figure} widths
-# ---
-# alt: >-
-#   Above, the share of two-stage seeds at each width, with intervals. Below, each seed's
-#   accuracy without attention 2.
-# ---
-# **Solution type against the width** (the paper's Figure 10), drawn in the same way. At its N =
-# 256, the paper's share falls from 1 at width 32 to 0 at width 80.
-# ```
+nb.table(width_shares.rename_axis("width"))
 
 # %% tags=["hide-input"]
-chapter.table(width_shares.rename_axis("width"))
-rates = width_shares["two-stage share"]
-fall = stats.share_difference(rates.iloc[0], rates.iloc[-1])
-chapter.score(
-    "S29",
-    fall,
-    fall.low > 0,
-    yes="The narrowest models are two-stage clearly more often than the widest.",
-    no="The narrowest models are not two-stage clearly more often than the widest.",
+nb.figure(
+    "widths",
+    sweep_plots.outcomes(by_width, "d_model", "width"),
+    by_width.table,
+    "**Solution type against the width** (the paper's Figure 10), drawn in the same way. At its "
+    "N = 256, the paper's share falls from 1 at width 32 to 0 at width 80.",
+    alt="The share of two-stage seeds at each width, and each seed's accuracy without attention 2.",
 )
+
+# %%
+at_width = width_shares["two-stage share"]
+fall = stats.share_difference(at_width.iloc[0], at_width.iloc[-1])
+nb.score("S29", ends(by_width, "d_model"), fall=fall)
 
 # %% [markdown]
 # ## Answer
 
+
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S28",
-        "A larger vocabulary favours two stages.",
-        "A larger vocabulary does not clearly favour two stages.",
-    ),
-    (
-        True if rise.low > 0 and last.isin(TYPES).mean() < 0.75 else None,
-        "Part of that is selection, because many seeds fail to learn the largest vocabulary.",
-        "",
-    ),
-    ("S29", "A wider model favours one.", "A wider model does not clearly favour one."),
+def change(rates, name):
+    return (
+        f"From {name} {rates.index[0]} to {rates.index[-1]}, the two-stage share goes from "
+        f"{rates.iloc[0].value:.0%} to {rates.iloc[-1].value:.0%}."
+    )
+
+
+nb.answer(
+    nb.holds("S28", "S29"),
+    "Yes. A larger vocabulary favours two stages, and a wider model one.",
+    "Not clearly, in at least one of the two sweeps.",
+    change(at_width, "width"),
+    change(at_vocab, "a vocabulary of"),
+    f"That last figure rests on the {last.isin(TYPES).sum()} of {len(last)} seeds that learned.",
 )
 
 # %% [markdown]
 # These sweeps show a tendency, and not its cause. The initial scale and the learning rate are the
 # same at every width, so a wider layer also starts with a larger output and takes larger steps.
-# The vocabulary sweep's width was [chosen on pilot seeds](../guide/departures.md#the-sweeps), at
-# which the smallest vocabulary is single-stage; a narrower pilot was mostly two-stage at every
-# vocabulary.
+# The vocabulary sweep's width was [chosen on pilot
+# seeds](../../book/guide/departures.md#the-sweeps), at which the smallest vocabulary is
+# single-stage; a narrower pilot was mostly two-stage at every vocabulary.
+
+# %% [markdown]
+# ## Things to try
+#
+# - Add 40 to `widths`, to find where the change happens.
+# - Raise `steps`, so that more seeds learn the largest vocabulary. Are they still two-stage?
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/capacity -p widths "24, 64"
+# ```

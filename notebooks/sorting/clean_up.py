@@ -11,118 +11,129 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 20, Figure 29
 #
-# **Once a component has fed the next one, does anything else need it?** The final residual stream
-# is a sum of five parts: e + a1 + m1 + a2 + m2. The paper describes a pipeline, in which a1
-# matters only to the first MLP, and m1 only to the second block, so that the readout could do with
-# e + a2 + m2.
+# **Can the first layer's outputs be thrown away once the next part has read them?** The final
+# residual stream is a sum of five parts: the embedding e, and the outputs of each attention (a1,
+# a2) and MLP (m1, m2). The paper describes a pipeline, in which a1 matters only to the first MLP,
+# and m1 only to the second block, so that the readout could do with e + a2 + m2.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
-group = "sorting/all-shapes"
-vocabs = None
+seeds = None  # such as "0-7"; None is the whole group
+group = "sorting/all-shapes"  # the paper's grid of 40 models at paper scale
+vocabs = None  # with lengths, a grid of your own
 lengths = None
-n_sequences = 1000
+n_sequences = 1000  # the lists behind each score
+# Recipe settings. None keeps the group's own, and any other value trains new models.
 d_model = None
 steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import READOUT, Drop, attn, mlp
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting.pathways import clean_up
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
-chapter = Chapter(globals())
-settings = chapter.settings
+settings = nb.start(globals(), "sorting/clean_up")
+AGREES = nb.claim("S22").limits["agrees"]
 
 # %% [markdown]
-# ## Two removals, and both together
+# ## One list by hand
 #
-# 1. `Drop(attn(0), [attn(1), mlp(1), READOUT])` hides a1 from everything after the first MLP.
-# 2. `Drop(mlp(0), READOUT)` hides m1 from the readout only.
-#
-# The paper tests each alone, and concludes that both can go. We also test them together. The
-# measure is the share of steps at which the prediction stays the same.
-#
-# The outcomes listed below use the book's usual rule, so the verdicts' counts can differ.
-# This appendix has its own rule for the types, which we follow here alone: a model is two-stage if
-# its *token* accuracy without attention 2 is below 0.9. The models are the same grid as in [What
-# attention 2 reads](mlp1_only.ipynb).
+# `Drop` hides a part from some readers. Code counts layers from 0, so `attn(0)` is attention 1.
+# The paper tests two removals separately, and concludes that both parts can go. We also test them
+# together.
 
 # %%
-results = chapter.grid().learned.measure(clean_up, settings.n_sequences)
-results["type"] = (results.ablated_token_accuracy < 0.9).map({True: TWO_STAGE, False: SINGLE_STAGE})
+no_a1 = Drop(attn(0), readers=[attn(1), mlp(1), READOUT])
+no_m1 = Drop(mlp(0), readers=READOUT)
+removals = {"no_a1": [no_a1], "no_m1": [no_m1], "neither": [no_a1, no_m1]}  # used here and below
 
-# %% tags=["hide-input", "remove-output"]
-figure, axes = style.panels(1, 3, height=3.2, sharey=True)
-titles = {"no_a1": "a1 removed", "no_m1": "m1 removed", "neither": "both removed"}
-for ax, (column, title) in zip(axes, titles.items(), strict=True):
-    plots.strips_by_shape(ax, results, column)
-    plots.fraction_axis(ax, "", "agreement" if column == "no_a1" else "", title)
-plots.legend(figure)
-chapter.figure("agreement", figure)
+population = nb.grid()
+model = nb.shown(population)
+one = model.task.fresh(1)
 
-# %% [markdown]
-# ```{glue:figure} agreement
-# ---
-# alt: >-
-#   Three strip charts with a point for each model: agreement with the clean predictions after
-#   removing a1, m1 and both, for each vocabulary and length.
-# ---
-# **Agreement with the unchanged model** (the paper's Figure 29, and both removals together).
-# Single-stage models are the control.
-# ```
-
+for name, edits in {"clean": [], **removals}.items():
+    predicted = model(one.inputs, edits)[0, -one.n_answers :].argmax(-1)
+    print(f"{name:>7}:", *model.task.token_names(predicted))
 
 # %% tags=["hide-input"]
-def judge(own):
-    lowest, keeps = stats.extreme(own.no_a1, min), stats.share(own.no_m1 >= 0.91)
-    return {"S21": (lowest, lowest.value >= 0.98), "S22": (keeps, keeps.value > 0.5)}
-
-
-two_stage = results[results.type == TWO_STAGE]
-verdicts = judge(two_stage)
-chapter.score(
-    "S21",
-    *verdicts["S21"],
-    yes="No two-stage model needs a1 once the first MLP has read it.",
-    no="At least one two-stage model still uses a1 after the first MLP.",
-    detail=f"{(two_stage.no_a1 >= 0.98).sum()} of {len(two_stage)} reach 0.98, and the median is "
-    f"{stats.median(two_stage.no_a1)}.",
-)
-chapter.score(
-    "S22",
-    *verdicts["S22"],
-    yes="In most two-stage models, the readout does not need m1.",
-    no="In half or more of the two-stage models, the readout needs m1.",
-    detail=f"With both parts removed, {(two_stage.neither >= 0.91).sum()} of "
-    f"{len(two_stage)} reach 0.91.",
-)
+nb.draw_paths(model.config.n_layers, removals, "**The removals.** A dashed arrow is a hidden read.")
 
 # %% [markdown]
-# ## By shape
+# ## Every model
 #
-# The verdicts pool the grid, as the paper does. Here are the same criteria for each shape.
+# The measure is the share of steps at which the prediction stays the same. This appendix has its
+# own rule for the types, which we follow from here on: a model is two-stage if its *token*
+# accuracy without attention 2 is below 0.9.
+
+# %%
+learned = population.learned
+needs_second = learned.table.ablated_token_accuracy < 0.9
+
+results = learned.measure(clean_up, settings.n_sequences, removals)
+results["type"] = results.model.map(needs_second).map({True: TWO_STAGE, False: SINGLE_STAGE})
+two_stage = results[results.type == TWO_STAGE]
+
+nb.table(two_stage.groupby(["vocab", "length"])[list(removals)].median())
+nb.source(clean_up)
 
 # %% tags=["hide-input"]
-chapter.by_shape(two_stage, judge)
+figure, axes = style.grid(len(removals), 3, height=3.2, sharey=True)
+for ax, name in zip(axes, removals, strict=True):
+    plots.strips_by_shape(ax, results, name)
+    plots.fraction_axis(ax, "", "agreement" if ax in axes[::3] else "", name.replace("_", " "))
+plots.legend(figure)
+nb.figure(
+    "agreement",
+    figure,
+    results,
+    "**Agreement with the unchanged model** (the paper's Figure 29, and both removals together). "
+    "Each point is a model, and single-stage models are the control. The table above has the "
+    "two-stage models' medians.",
+    alt="Each model's agreement with its clean predictions after each removal, by shape.",
+)
+
+# %% [markdown]
+# ## Verdicts
+#
+# They pool the shapes, as the paper does.
+
+# %%
+on = learned.where(needs_second)
+nb.score("S21", on, lowest=stats.extreme(two_stage.no_a1, min))
+
+agrees, both = two_stage.no_m1 >= AGREES, two_stage.neither >= AGREES
+nb.score("S22", on, agrees=stats.share(agrees), both=stats.share(both))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S21",
-        "Attention 1's output is spent once the first MLP has read it.",
-        "Attention 1's output is not always spent once the first MLP has read it.",
-    ),
-    (
-        (two_stage.neither >= 0.91).mean() > 0.5,
-        "In most two-stage models, e + a2 + m2 is enough for the readout.",
-        "In half or more of the two-stage models, e + a2 + m2 is not enough for the readout.",
-    ),
+nb.answer(
+    nb.holds("S21"),
+    "Yes, both attention 1's and, in most models, the first MLP's."
+    if nb.holds("S22")
+    else "Attention 1's can. The first MLP's is often still needed at the readout.",
+    "No. At least one two-stage model still uses attention 1's output later on.",
+    f"Without a1, every two-stage model keeps at least {two_stage.no_a1.min():.2%} of its "
+    "predictions.",
+    f"Without m1 at the readout, {agrees.sum()} of {len(two_stage)} keep {AGREES:.0%} or more, and "
+    f"{both.sum()} do so with both parts gone.",
 )
+
+# %% [markdown]
+# ## Things to try
+#
+# - Add `"no_a2": [Drop(attn(1), readers=READOUT)]` to `removals`. Does attention 2 reach the
+#   readout directly, or through the second MLP?
+# - Hide a1 from the first MLP alone, which the pipeline says should be fatal.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/clean_up -p group sorting/paper-size-unsteered
+# ```

@@ -11,19 +11,20 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 16.1, Figures 16 and 17
 #
-# **Given more spare layers, how many does a sorter use?** The paper finds that a four-layer model
-# needs its first one, two, three or four attention layers, that smaller initial scales in the
-# later layers favour using just the first, and that using more than one still helps on long lists.
+# **Given four layers, does a sorter use its first few, and no others?** With two layers, [some
+# seeds leave the second idle](two_algorithms.ipynb). The paper finds that a four-layer model needs
+# its first one, two, three or four attention layers. Smaller initial weights in the later layers
+# favour using just the first, and using more than one still helps on long lists.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
-n_sequences = 1000
-n_events = 200
-lengths = None
-gaps = None
-show_seeds = True
+seeds = None  # such as "0-7"; None is the whole group
+n_sequences = 1000  # the lists behind each score
+n_events = 200  # the lists built for each gap
+lengths = None  # the list lengths to test
+gaps = None  # None is the paper's, scaled to this task
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -35,197 +36,177 @@ learning_rate = None
 import numpy as np
 import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import removals
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import RemoveAttention
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter, if_measured
 from circuitbook.papers.sorting.attention import attention_summary
 from circuitbook.papers.sorting.gaps import by_layer_and_gap, choose_gaps
 from circuitbook.papers.sorting.lengths import by_length, length_grid
-from circuitbook.papers.sorting.solution_types import SINGLE_STAGE
 
-chapter = Chapter(globals())
-settings = chapter.settings
-plan = chapter.plan("sorting/depth")
-task, layers = plan.recipes[0].task, range(1, plan.recipes[0].model.n_layers + 1)
+settings = nb.start(globals(), "sorting/depth")
+plan = nb.plan("sorting/depth")
+task, depth = plan.recipes[0].task, plan.recipes[0].model.n_layers
 N, K = task.vocab, task.length
 grid, gap_grid = length_grid(task, settings.lengths), choose_gaps(task, settings.gaps)
-conditions = {
-    round(scales[-1] - scales[0], 12): "equal scales"
-    if len(set(scales)) == 1
-    else f"later layers at {scales[-1]:g}"
-    for scales in (recipe.model.scales for recipe in plan.recipes)
-}
-colours = dict(zip(layers, [style.VERMILION, *style.shades(len(layers) - 1)], strict=True))
-chapter.glue(base=f"{plan.recipes[0].model.init_scale:g}")
 
 # %% [markdown]
-# ## Try every subset
+# ## One model by hand
 #
-# The first layer starts at a scale of {glue:text}`base`, and the later ones at the same or less.
-# For each model we keep every possible subset of the attention layers, and remove the rest. A
-# model *needs* the smallest subset that stays within 0.01 of its own sample accuracy. The paper
-# asks for 0.999, which assumes far longer training. In this chapter a model is single-stage if it
-# needs attention 1 alone; the line of outcomes uses the book's usual, coarser rule.
+# We keep the first few attention layers, and remove the rest. Every MLP stays.
 
 # %%
-population = chapter.sweep(plan)
-learned, examples = population.learned, task.fresh(settings.n_sequences)
-subsets = learned.measure(removals.by_layers_kept, examples)
-needed = subsets[subsets.needed].set_index("model")
+population = nb.sweep(plan)
+model, examples = population.models[0], task.fresh(settings.n_sequences)
 
-# %% tags=["hide-input", "remove-output"]
-figure, (left, right) = style.panels(1, 2, height=3.1)
-width = 0.8 / len(conditions)
-for place, (delta, name) in enumerate(conditions.items()):
-    own = needed[needed.delta == delta]
-    estimates = [stats.share(own.n_kept == n) for n in layers]
-    across = np.array(layers) + width * (place + 0.5) - 0.4
-    left.bar(
-        across,
-        [each.value for each in estimates],
-        width,
-        label=name,
-        color=(style.GREY, style.ORANGE, style.SKY)[place],
-    )
-    plots.intervals(
-        left, across, estimates, color=style.BLACK, marker="", linestyle="", linewidth=1, capsize=2
-    )
-plots.fraction_axis(left, "attention layers needed", "share of the seeds that learned")
-subsets["prefix"] = [kept == tuple(range(len(kept))) for kept in subsets.kept]
-prefixes = subsets[subsets.prefix & (subsets.n_kept > 0)]
-for n, colour in colours.items():
-    own = prefixes[prefixes.model.map(needed.n_kept) == n]
-    plots.curves(
-        right,
-        own,
-        "n_kept",
-        "sample_accuracy",
-        f"needs {n}",
-        settings.show_seeds,
-        color=colour,
-        marker="o",
-    )
-plots.fraction_axis(right, "first attention layers kept", "lists sorted perfectly")
-for ax in (left, right):
-    ax.set_xticks(layers)
-plots.legend(figure)
-chapter.figure("needed", figure)
-
-# %% [markdown]
-# ```{glue:figure} needed
-# ---
-# alt: >-
-#   Left, a bar chart of how many attention layers the seeds need under each initial scale.
-#   Right, accuracy as more of the first layers are kept.
-# ---
-# **How many attention layers are needed** (the paper's Figure 16). Left: shares, with Wilson's 95%
-# intervals. Right: accuracy with only the first few attention layers, for models grouped by how
-# many they need.
-# ```
+for count in range(depth + 1):
+    removed = [RemoveAttention(layer) for layer in range(count, depth)]
+    predicted = model(examples.inputs, removed)[:, K:].argmax(-1)
+    print(f"with the first {count} kept, it sorts {examples.exact(predicted).double().mean():.1%}")
 
 # %% tags=["hide-input"]
-names = pd.Series(
-    ["+".join(str(layer + 1) for layer in kept) for kept in needed.kept], needed.index
+later = [RemoveAttention(index) for index in range(depth // 2, depth)]
+nb.draw_paths(depth, {"": later}, "**One subset:** the earlier attention layers are kept.")
+
+# %% [markdown]
+# ## Every subset and seed
+#
+# A model *needs* the smallest subset of its attention layers that is enough, and is single-stage
+# if that is attention 1 alone. By our rule, a subset is enough if it stays within 0.01 of the
+# model's own sample accuracy. The paper's rule asks for 0.999, which assumes far longer training:
+# under it, a model that is below 0.999 when intact has no type. We show both.
+#
+# The recipes come in two pairs. Each has one recipe with equal scales, and one with smaller scales
+# after the first layer. The first pair is the paper's. We added the second, whose first layer
+# starts larger, because the first gave almost no single-stage models. Its seeds were fixed before
+# training, and the verdicts pool all the models.
+
+# %%
+learned = population.learned
+subsets = learned.measure(removals.by_layers_kept, examples)
+subsets["prefix"] = [kept == tuple(range(len(kept))) for kept in subsets.kept]
+subsets["single"] = [kept == (0,) for kept in subsets.kept]
+
+ours = subsets[subsets.needed].set_index("model")
+passing = subsets[subsets.sample_accuracy >= 0.999]
+passing = passing.sort_values(["n_kept", "sample_accuracy"], ascending=[True, False])
+strict = passing.groupby("model").head(1).set_index("model")
+
+recipes = pd.Series(
+    [f"{m.config.scales[0]:g}, then {m.config.scales[-1]:g}" for m in population.models]
 )
-outcome = names.reindex(population.table.index).fillna(population.table.type)
-chapter.table(
-    pd.crosstab(outcome.rename("attention layers needed"), population.table.delta.map(conditions))
+for rule, needed in (("our rule", ours), ("the paper's rule", strict)):
+    names = needed.kept.map(lambda kept: "+".join(str(layer + 1) for layer in kept))
+    outcomes = names.reindex(recipes.index).fillna("no type").rename(f"layers needed, by {rule}")
+    nb.table(pd.crosstab(outcomes, recipes))
+nb.source(removals.by_layers_kept)
+
+# %% tags=["hide-input"]
+figure, (left, right) = style.panels(1, 2, height=3.3)
+counts = range(1, depth + 1)
+colours = dict(zip(counts, [style.VERMILION, *style.shades(depth - 1)], strict=True))
+shares = pd.crosstab(recipes[ours.index], ours.n_kept, normalize="index")
+shares = shares.reindex(columns=counts, fill_value=0)
+prefixes = subsets[subsets.prefix & (subsets.n_kept > 0)]
+
+
+def by_need(ax, frame, x, y):
+    for n, colour in colours.items():
+        own = frame[frame.model.map(ours.n_kept) == n]
+        plots.curves(ax, own, x, y, f"needs {n}", settings.show_seeds, color=colour, marker="o")
+
+
+for n, colour in colours.items():
+    below = shares.loc[:, : n - 1].sum(axis=1)
+    left.bar(
+        shares.index.str.replace(", ", ",\n").str.replace("then ", ""),
+        shares[n],
+        0.7,
+        below,
+        color=colour,
+    )
+plots.fraction_axis(left, "scales of the first and later layers", "share of the seeds that learned")
+by_need(right, prefixes, "n_kept", "sample_accuracy")
+plots.fraction_axis(right, "first attention layers kept", "lists sorted perfectly")
+right.set_xticks(counts)
+plots.legend(figure)
+nb.figure(
+    "needed",
+    figure,
+    subsets.assign(scales=subsets.model.map(recipes)),
+    "**How many attention layers are needed**, by our rule (the paper's Figure 16). Left: by "
+    "recipe. Right: accuracy with only the first few attention layers, for models grouped by how "
+    "many they need.",
+    alt="The share of seeds that need each number of layers, and accuracy as more layers are kept.",
 )
-prefix = stats.share(subsets[subsets.needed].prefix)
-chapter.score(
+
+
+# %%
+def more_single(needed):
+    lowered, equal = needed[needed.delta < 0].single, needed[needed.delta == 0].single
+    return stats.share_difference(stats.share(lowered), stats.share(equal))
+
+
+prefix = stats.share(ours.prefix)
+nb.score(
     "S35",
-    prefix,
-    prefix.value >= 0.9 and needed.n_kept.nunique() >= 2,
-    yes="The layers that a model needs are almost always its first few.",
-    no="Too many models skip a layer."
-    if prefix.value < 0.9
-    else "Every model needs the same number of layers.",
-    detail=f"The numbers of layers needed are {', '.join(map(str, sorted(set(needed.n_kept))))}.",
+    learned,
+    prefix=prefix,
+    types=ours.n_kept.nunique(),
+    strict_prefix=stats.share(strict.prefix),
 )
-needed["single"] = names == "1"
-lowered = list(conditions)[1]
-singles = [needed[needed.delta == d].single for d in (lowered, 0)]
-more = stats.share_difference(*map(stats.share, singles))
-tallies = [f"{own.sum()} of {len(own)}" for own in singles]
-chapter.score(
+lowered, equal = ours[ours.delta < 0].single, ours[ours.delta == 0].single
+nb.score(
     "S36",
-    more,
-    more.value > 0,
-    yes="Halving the later layers' scale gives more single-stage models.",
-    no="Halving the later layers' scale gives no more single-stage models.",
-    detail=f"They are {tallies[0]}, against {tallies[1]} at equal scales."
-    + " The criterion asks only for the sign, and the interval includes zero."
-    * (more.low <= 0 < more.value),
+    learned,
+    more=more_single(ours),
+    lowered=int(lowered.sum()),
+    equal=int(equal.sum()),
+    papers_pair=more_single(ours[recipes[ours.index].isin(recipes.unique()[:2])]),
+    strict_more=more_single(strict),
 )
 
 # %% [markdown]
 # ## Long lists
+#
+# A seed counts once for each type, because its models under several recipes are not independent.
 
 # %%
 curves = learned.measure(by_length, grid, settings.n_sequences)
-curves = curves.join(needed[["n_kept", "single"]], on="model")
 
-# %% tags=["hide-input", "remove-output"]
-figure, ax = style.panels(height=3)
-for n, colour in colours.items():
-    plots.curves(
-        ax,
-        curves[curves.n_kept == n],
-        "eval_length",
-        "token_accuracy",
-        f"needs {n}",
-        settings.show_seeds,
-        color=colour,
-        marker="o",
+
+def lead(k, needed):
+    own = curves[curves.eval_length == k].join(needed.single, on="model", how="inner")
+    multi, single = (own[own.single == flag] for flag in (False, True))
+    return stats.difference(
+        *(each.groupby("seed").token_accuracy.mean() for each in (multi, single))
     )
+
+
+# %% tags=["hide-input"]
+figure, ax = style.panels(height=3)
+by_need(ax, curves, "eval_length", "token_accuracy")
 plots.log_axis(ax, grid, K)
 ax.set(xlabel="list length K", ylabel="token accuracy")
 plots.legend(figure, columns=5)
-chapter.figure("long-lists", figure)
-
-# %% [markdown]
-# ```{glue:figure} long-lists
-# ---
-# alt: >-
-#   Token accuracy against list length, with a colour for each number of attention layers
-#   needed.
-# ---
-# **Length generalisation by the number of layers needed** (the paper's Figure 17). Thin lines are
-# seeds of all the initial scales, and thick lines are means. The axis does not start at zero.
-# ```
-
-
-# %% tags=["hide-input"]
-def lead(k, single):
-    """A seed counts once for each type, because its two models are not independent."""
-    own = curves.assign(single=single)[curves.eval_length == k]
-    return stats.difference(
-        *(own[own.single == flag].groupby("seed").token_accuracy.mean() for flag in (False, True))
-    )
-
-
-full, half = (lead(k, curves.single) for k in (N, N // 2))
-coarse = [lead(k, curves.type == SINGLE_STAGE) for k in (N, N // 2)]
-chapter.score(
-    "S37",
-    full,
-    full.low > 0 and half.low > 0,
-    yes="Models that need several attention layers sort long lists better.",
-    no="Models that need several attention layers are not clearly better at both long lengths.",
-    detail=f"At K = N/2 the difference is {half}. An interval needs two models that need "
-    f"attention 1 alone, and there {'is' if needed.single.sum() == 1 else 'are'} "
-    f"{needed.single.sum()}.",
+nb.figure(
+    "long-lists",
+    figure,
+    curves.join(ours.n_kept, on="model"),
+    "**Length generalisation by the number of layers needed** (the paper's Figure 17). Thin lines "
+    "are seeds of all the recipes, and thick lines are means. The axis does not start at zero.",
+    alt="Token accuracy against list length, with a colour for each number of layers needed.",
 )
 
-# %% [markdown]
-# A model can fall just outside the 0.01 and still do nearly everything in its first layer. So we
-# added a second measure after seeing the first, and it changes no verdict: the same difference
-# under the usual rule, by which a model is single-stage if attention 1 alone sorts most lists.
-
-# %% tags=["hide-input"]
-chapter.table(
-    pd.DataFrame({"length": ["N", "N/2"], "token accuracy, the rest minus single-stage": coarse})
+# %%
+nb.score(
+    "S37",
+    learned,
+    lead=lead(N, ours),
+    half=lead(N // 2, ours),
+    single=int(ours.single.sum()),
+    strict_lead=lead(N, strict),
 )
 
 # %% [markdown]
@@ -236,94 +217,71 @@ chapter.table(
 # candidates than the one before. The paper looked briefly and found neither.
 #
 # We test the models that need three layers or more. A layer's *own gap* is the mean of the gaps
-# that we try, weighted by its attention to the input at each. A model forms a chain if that rises
-# at every needed layer, or, for the other test, if the candidate set shrinks at every one.
+# that we try, weighted by its attention to the input at each.
+
 
 # %%
-deep = learned.where(needed.n_kept >= 3)
-binned = deep.measure(by_layer_and_gap, gap_grid, settings.n_events)
-attention = deep.measure(attention_summary, examples)
-
-
-# %% tags=["hide-input", "remove-output"]
 def in_use(frame):
-    return frame.loc[[row.layer in needed.kept[row.model] for row in frame.itertuples()]]
+    return frame.loc[[row.layer in ours.kept[row.model] for row in frame.itertuples()]]
 
 
-binned, attention = in_use(binned), in_use(attention)
+def rises_at_every_layer(values):
+    return stats.share([(np.diff(own) > 0).all() for _, own in values.groupby("model")])
+
+
+deep = learned.where(ours.n_kept >= 3)
+binned = in_use(deep.measure(by_layer_and_gap, gap_grid, settings.n_events))
+attention = in_use(deep.measure(attention_summary, examples))
+
+sums = binned.assign(weighted=binned.gap * binned.input_mass).groupby(["model", "layer"])
+larger_gaps = rises_at_every_layer(sums.weighted.sum() / sums.input_mass.sum())
+fewer = rises_at_every_layer(-attention.set_index(["model", "layer"]).candidates)
+chains = {"each layer takes larger gaps": larger_gaps, "each keeps fewer candidates": fewer}
+nb.table(pd.DataFrame(chains.items(), columns=["chain", f"share of {len(deep)} models"]))
+
+# %% tags=["hide-input"]
 figure, (left, right) = style.panels(1, 2)
-for n, colour in zip(layers, (style.GREEN, style.PURPLE, style.ORANGE, style.BLACK), strict=True):
+for n, colour in zip(counts, (style.GREEN, style.PURPLE, style.ORANGE, style.BLACK), strict=False):
+    own = binned[binned.layer == n - 1]
     plots.curves(
-        left,
-        binned[binned.layer == n - 1],
-        "gap",
-        "input_mass",
-        f"attention {n}",
-        settings.show_seeds,
-        color=colour,
-        marker="o",
+        left, own, "gap", "input_mass", f"attention {n}", settings.show_seeds, color=colour
     )
 plots.fraction_axis(left, "gap", "weight on the input")
 plots.log_axis(left, gap_grid)
-plots.curves(
-    right, attention.assign(n=attention.layer + 1), "n", "candidates", color=style.GREY, marker="o"
-)
-right.set(xlabel="attention layer", ylabel="size of the candidate set", xticks=layers)
+plots.curves(right, attention.assign(n=attention.layer + 1), "n", "candidates", color=style.GREY)
+right.set(xlabel="attention layer", ylabel="size of the candidate set", xticks=counts)
 plots.legend(figure)
-chapter.figure("chain", figure)
-
-# %% [markdown]
-# ```{glue:figure} chain
-# ---
-# alt: >-
-#   Left, each attention layer's weight on the input against the gap. Right, the size of the
-#   candidate set at each attention layer.
-# ---
-# **The needed layers of the deeper solutions.** Thin lines are seeds, and thick lines are means.
-# ```
-
-# %% tags=["hide-input"]
-sums = binned.assign(weighted=binned.gap * binned.input_mass).groupby(["model", "layer"])
-own_gaps = sums.weighted.sum() / sums.input_mass.sum()
-sizes = attention.set_index(["model", "layer"]).candidates
-chains = {
-    title: stats.share([(np.diff(own) > 0).all() for _, own in values.groupby("model")])
-    for title, values in {
-        "each layer takes larger gaps": own_gaps,
-        "each layer keeps fewer candidates": -sizes,
-    }.items()
-}
-chapter.table(
-    pd.DataFrame({"chain": list(chains), f"share of {len(deep)} models": list(chains.values())})
+nb.figure(
+    "chain",
+    figure,
+    {"by gap": binned, "by layer": attention},
+    "**The needed layers of the deeper solutions.** Thin lines are seeds, and thick ones means.",
+    alt="Each layer's weight on the input against the gap, and its number of candidates.",
 )
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S35",
-        "A four-layer sorter needs its first few attention layers, and how many varies.",
-        "The layers that a four-layer sorter needs do not follow the paper's simple pattern.",
-    ),
-    (
-        "S37",
-        "Needing more than one still goes with sorting long lists better.",
-        "By the strict rule for what is needed, we cannot show that more layers go with "
-        "sorting long lists better.",
-    ),
-    (
-        if_measured(all(each.low > 0 for each in coarse), *coarse),
-        "By the usual rule, single-stage models are clearly worse on long lists.",
-        "By the usual rule, single-stage models are not clearly worse on long lists.",
-    ),
-    *(
-        (
-            if_measured(each.low > 0.5, each),
-            f"In clearly most of the deeper solutions, {title}.",
-            f"We find no clear majority of deeper solutions in which {title}.",
-        )
-        for title, each in chains.items()
-    ),
+nb.answer(
+    nb.holds("S35"),
+    "Yes. The layers that a model needs are nearly always its first few, and how many varies.",
+    "Not as regularly as in the paper.",
+    f"They are the first few in {ours.prefix.sum()} of {len(ours)} models.",
+    f"With smaller later layers, {lowered.sum()} of {len(lowered)} models need attention 1 alone, "
+    f"against {equal.sum()} of {len(equal)} with equal scales.",
+    f"On the whole vocabulary, needing more layers goes with a token accuracy that is "
+    f"{lead(N, ours):z.2f} higher.",
 )
+
+# %% [markdown]
+# ## Things to try
+#
+# - In the model by hand, remove one layer at a time, or only a middle one.
+# - Take the last model there, whose later layers started small.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/depth -p seeds 0-7
+# ```

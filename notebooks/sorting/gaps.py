@@ -11,21 +11,22 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §4.1, Figure 3
 #
-# **Is it length that defeats a single-stage sorter, or the small gaps that come with it?** A long
-# list has more values to search, and its values lie closer together. The paper blames the
-# closeness. It also proposes that a two-stage model divides the work: the first layer takes the
-# small gaps, and attention 2 the large ones.
+# **Are small gaps enough to tell the two types of sorter apart, with no change in length?** The
+# *gap* is the distance from the value just written to the next. A long list has more values to
+# search, and smaller gaps. The paper blames the gaps for the failures of [single-stage
+# models](two_algorithms.ipynb). It also proposes that a two-stage model divides the work: the
+# first layer takes the small gaps, and attention 2 the large ones.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-compare = "sorting/paper-size"  # a second group, on which to check the verdicts
-n_sequences = 1000
-n_events = 200
-gaps = None
-show_seeds = True
+compare = None  # a second group, whose verdicts are shown beside these
+n_sequences = 1000  # the lists behind each score
+n_events = 200  # the lists built for each gap
+gaps = None  # None is the paper's, scaled to this task
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -34,103 +35,99 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.accuracy import accuracy
+from circuitbook.interventions import RemoveAttention
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting import cases
 from circuitbook.papers.sorting.gaps import by_gap, choose_gaps
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
-chapter = Chapter(globals())
-settings = chapter.settings
-task = chapter.recipe(min_layers=2).task
-grid = choose_gaps(task, settings.gaps)
-chapter.glue(K=task.length, events=settings.n_events)
+settings = nb.start(globals(), "sorting/gaps")
+task = nb.recipe(min_layers=2).task
+K, grid = task.length, choose_gaps(task, settings.gaps)
 
 # %% [markdown]
-# ## Two experiments
+# ## One list by hand
 #
-# The first separates gap from length. We keep the training length, K = {glue:text}`K`, and shuffle
-# a run of consecutive values, so that every gap is 1.
-#
-# The second fixes the gap at one step. Large gaps are rare in random lists, so we build
-# {glue:text}`events` lists for each gap, each as random as it can be while some value's successor
-# lies exactly that far above it. At that step we record where attention 1 looks, and whether the
-# model is still right without attention 2.
-
+# We go through one list step by step in a two-stage model. At each step we note the gap, how much
+# of attention 1's weight is on the input, where the answer is, and whether the model is right
+# without attention 2.
 
 # %%
-def experiment(population, gaps=None):
-    task = population.task
-    runs = population.learned.measure(accuracy, cases.consecutive(task, settings.n_sequences))
-    binned = population.learned.measure(by_gap, choose_gaps(task, gaps), settings.n_events)
-    return runs, binned
+population = nb.population()
+model = nb.shown(population)
+one = task.fresh(1)
+in_order = one.targets[0]
 
+# Rows from K + 1 on hold the value just written, and predict the next.
+pattern = model.run(one.inputs, record=["pattern"])["pattern", 0]
+on_input = pattern[0, :, K + 1 :, :K].sum(-1).mean(0)
+alone = model(one.inputs, [RemoveAttention(1)])[0, K + 1 :].argmax(-1).cpu()
 
-runs, binned = experiment(chapter.population(), grid)
+print("gap  attention 1 on the input  right without attention 2")
+for step in in_order.diff().argsort(stable=True):
+    gap, right = in_order.diff()[step], bool(alone[step] == in_order[step + 1])
+    print(f"{gap:3}  {on_input[step]:24.2f}  {right}")
+
+# %% tags=["hide-input"]
+nb.draw_paths(model.config.n_layers, {"": [RemoveAttention(1)]}, "**The first layer on its own.**")
 
 # %% [markdown]
 # ## Consecutive values
+#
+# To separate gap from length, we keep the training length and shuffle a run of consecutive values,
+# so that every gap is 1. We score all the steps, and then only those inside the run, since finding
+# the run's first value involves no gap.
 
-# %% tags=["hide-input", "remove-output"]
-figure, ax = style.panels(height=2.8)
-columns = {
-    "own_accuracy": "random lists,\nsample accuracy",
-    "sample_accuracy": "consecutive values,\nsample accuracy",
-    "token_accuracy": "consecutive values,\ntoken accuracy",
-}
-plots.strips(ax, runs, columns)
-plots.fraction_axis(ax, "", "accuracy")
-plots.legend(figure)
-chapter.figure("consecutive", figure)
+# %%
+learned, n = population.learned, settings.n_sequences
+runs = learned.measure(accuracy, cases.consecutive(task, n))
+runs["inside"] = learned.measure(accuracy, cases.with_run(task, n, K)).sample_accuracy
 
-# %% [markdown]
-# ```{glue:figure} consecutive
-# ---
-# alt: >-
-#   A strip chart of each seed's accuracy on random lists and on shuffled consecutive values,
-#   coloured by solution type.
-# ---
-# **Lists of the training length in which every gap is 1.** Each point is a seed.
-# ```
-
+two, single = runs[runs.type == TWO_STAGE], runs[runs.type == SINGLE_STAGE]
 
 # %% tags=["hide-input"]
-def judge(runs, binned):
-    two, single = (runs[runs.type == kind].sample_accuracy for kind in (TWO_STAGE, SINGLE_STAGE))
-    lead = stats.difference(two, single)
-    own = binned[binned.type == TWO_STAGE]
-    slopes = stats.slopes(own, "gap", "input_mass").dropna()
-    falls = stats.share(slopes < 0)
-    at_one = stats.median(own[own.gap == 1].without_attention_2)
-    return {
-        "S06": (lead, lead.low > 0 and two.mean() >= 0.9),
-        "S07": (falls, falls.value >= 0.8),
-        "S08": (at_one, at_one.value >= 0.9),
-    }
+figure, ax = style.panels(height=2.8)
+columns = {
+    "own_accuracy": "random lists",
+    "sample_accuracy": "consecutive values,\nevery step",
+    "inside": "consecutive values,\nsteps inside the run",
+}
+plots.strips(ax, runs, columns)
+plots.fraction_axis(ax, "", "lists with no wrong step")
+plots.legend(figure)
+nb.figure(
+    "consecutive",
+    figure,
+    runs,
+    f"**Lists of the training length, {K}, in which every gap is 1.** Each point is a seed.",
+    alt="Each seed's accuracy on random lists and on consecutive values, coloured by type.",
+)
 
-
-verdicts = judge(runs, binned)
-chapter.score(
+# %%
+nb.score(
     "S06",
-    *verdicts["S06"],
-    yes="Two-stage models sort consecutive values, and single-stage models do clearly worse.",
-    no="Two-stage models do clearly better, but they too fail on too many of these lists."
-    if verdicts["S06"][0].low > 0
-    else "Two-stage models do not do clearly better than single-stage models.",
-    detail="Two-stage sample accuracy is "
-    f"{stats.mean(runs[runs.type == TWO_STAGE].sample_accuracy)}.",
+    learned,
+    lead=stats.difference(two.sample_accuracy, single.sample_accuracy),
+    two_stage=stats.mean(two.sample_accuracy),
+    inside_lead=stats.difference(two.inside, single.inside),
+    inside_two_stage=stats.mean(two.inside),
+    inside_single_stage=stats.mean(single.inside),
 )
 
 # %% [markdown]
-# ## The division of work
+# ## The division of work, in every seed
 #
-# Attention 1 can put its weight on the input, where the answer is, or on the separator and the
-# values already written, where it is not. We say that a seed's mass on the input *falls* with the
-# gap if its least-squares slope is negative.
+# Large gaps are rare in random lists, so we build lists for each gap. Each is as random as it can
+# be while some value's successor lies exactly that far above it, and only that step is scored.
 
-# %% tags=["hide-input", "remove-output"]
+# %%
+binned = learned.measure(by_gap, grid, settings.n_events)
+nb.source(by_gap, cases.with_gap)
+
+# %% tags=["hide-input"]
 figure, axes = style.panels(2, 2, height=2.5, sharex=True, sharey=True)
 titles = {
     "input_mass": "attention 1 on the input",
@@ -143,63 +140,56 @@ for ax, (column, title) in zip(axes.flat, titles.items(), strict=True):
     plots.fraction_axis(ax, "gap" if ax in axes[1] else "", "", title)
     plots.log_axis(ax, grid)
 plots.legend(figure)
-chapter.figure("by-gap", figure)
-
-# %% [markdown]
-# ```{glue:figure} by-gap
-# ---
-# alt: >-
-#   Four line charts against the gap: attention 1's weight on the input, on the separator and on
-#   the values already written, and accuracy without attention 2.
-# ---
-# **Each layer's part, by gap** (the paper's Figure 3). Thin lines are seeds, and thick lines are
-# means. The gaps are the paper's six, scaled to this task's mean gap, unless `gaps` is set.
-# ```
-
-# %% tags=["hide-input"]
-chapter.score(
-    "S07",
-    *verdicts["S07"],
-    yes="In most two-stage models, attention 1 turns away from the input as the gap grows.",
-    no="Too few two-stage models turn attention 1 away from the input as the gap grows.",
-)
-unit = binned[(binned.type == TWO_STAGE) & (binned.gap == 1)].without_attention_2
-chapter.score(
-    "S08",
-    *verdicts["S08"],
-    yes="At gap 1, the typical two-stage model manages without attention 2.",
-    no="The typical two-stage model needs attention 2 even at gap 1.",
-    detail=f"{(unit >= 0.9).sum()} of {len(unit)} seeds reach 0.9.",
+nb.figure(
+    "by-gap",
+    figure,
+    binned,
+    f"**Each layer's part, by gap** (the paper's Figure 3), on {settings.n_events} lists a gap. "
+    "Thin lines are seeds, and thick lines are means.",
+    alt="Attention 1's weight on three regions, and accuracy without attention 2, against the gap.",
 )
 
 # %% [markdown]
-# ## At the paper's size
-#
-# We apply the same criteria to the `compare` group. By default that is a few
-# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
+# We say that a seed's weight on the input *falls* with the gap if its least-squares slope is
+# negative.
 
-# %% tags=["hide-input"]
-chapter.compare(lambda population: judge(*experiment(population)))
+# %%
+two_stage, own = population.of_type(TWO_STAGE), binned[binned.type == TWO_STAGE]
+nb.score("S07", two_stage, falls=stats.share(stats.slopes(own, "gap", "input_mass").dropna() < 0))
+
+at_one = stats.median(own[own.gap == 1].without_attention_2)
+nb.score("S08", two_stage, median=at_one)
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        verdicts["S06"][0].low > 0,
-        "Small gaps are enough to separate the two types, with no change in length.",
-        "Small gaps alone do not clearly separate the two types.",
-    ),
-    (
-        "S06",
-        "Only the single-stage models are defeated by them.",
-        "The paper's stronger claim, that only single-stage models fail on them, is not met.",
-    ),
-    (
-        "S07 S08",
-        "Two-stage models divide the work by gap: the first layer can take the smallest by "
-        "itself, and attention 1 withdraws from the input as the gap grows.",
-        "The evidence that two-stage models divide the work by gap is incomplete here.",
-    ),
+separated = stats.difference(two.sample_accuracy, single.sample_accuracy)
+nb.answer(
+    separated.clearly_above(0),
+    "Yes. Single-stage models do clearly worse on small gaps, even in short lists.",
+    "No. Small gaps alone do not clearly separate the two types.",
+    f"On consecutive values, two-stage models sort {two.sample_accuracy.mean():.0%} of lists and "
+    f"single-stage models {single.sample_accuracy.mean():.0%}. Leaving out the first output, those "
+    f"are {two.inside.mean():.0%} and {single.inside.mean():.0%}.",
+    f"Without attention 2, the typical two-stage model gets {at_one.value:.0%} of steps right at "
+    f"gap 1, and {own[own.gap == grid[-1]].without_attention_2.median():.0%} at gap {grid[-1]}.",
 )
+
+# %% [markdown]
+# Removing a layer shows that it is needed. The [next chapter](hijacks.ipynb) asks which layer is
+# in control.
+
+# %% [markdown]
+# ## Things to try
+#
+# - In the list by hand, use `nb.shown(population, SINGLE_STAGE)`. Does its attention 1 ever leave
+#   the input?
+# - Replace `one` with `task.encode([...])` of K values of your own, some close together and some
+#   far apart.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/gaps -p gaps "1, 4, 16, 40"
+# ```

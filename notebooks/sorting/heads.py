@@ -11,18 +11,19 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 16.2, Figures 18 and 19
 #
-# **Is a spare head like a spare layer?** One head is enough to sort, so every further head is
-# spare capacity too. The paper finds that it behaves differently: the seed decides whether a
-# second layer is used, but a layer that is used needs all of its few heads. It also finds that a
-# second head cures the single-stage model's failure on long lists.
+# **Does a layer that is in use need all of its heads?** One attention head is enough to sort, so
+# every further head is spare capacity, like [a second layer](two_algorithms.ipynb). The paper
+# finds that it behaves differently: a layer that is used needs all of two or three heads, and can
+# spare one only with four or eight. It also finds that a second head cures the single-stage
+# model's failure on long lists.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
-n_sequences = 1000
-lengths = None
-show_seeds = True
+seeds = None  # such as "0-7"; None is the whole group
+n_sequences = 1000  # the lists behind each score
+lengths = None  # the list lengths to test
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -32,214 +33,192 @@ init_scale = None
 # %% tags=["hide-input"]
 import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import removals
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import RemoveHead
 from circuitbook.notebook import plots, style, sweep_plots
-from circuitbook.notebook.chapter import Chapter, if_measured
 from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
-chapter = Chapter(globals())
-settings = chapter.settings
-plan = chapter.plan("sorting/heads", min_layers=1)
+settings = nb.start(globals(), "sorting/heads")
+plan = nb.plan("sorting/heads", min_layers=1)
 task = plan.recipes[0].task
 N, K = task.vocab, task.length
 grid = length_grid(task, settings.lengths or [(K + N // 2) // 2])
 usual, wide = sorted({recipe.model.d_model for recipe in plan.recipes})
-chapter.glue(usual=usual, wide=wide, half=wide // 2)
 
 # %% [markdown]
 # ## The models
 #
-# The models have one or two layers of width {glue:text}`usual`, which the heads share equally. A
-# model might then need all its heads only because each is too narrow. So we add one-layer models
-# of width {glue:text}`wide` with two heads, each {glue:text}`half` wide. The first row of the
-# table shows whether one head of width {glue:text}`usual` can sort. A one-layer model is
-# single-stage by definition.
+# The models have one or two layers, whose width the heads share equally. A model might then need
+# all its heads only because each is too narrow. So we add one-layer models of twice the width with
+# two heads, and the table's first row shows whether one head of the usual width can sort. A
+# one-layer model is single-stage by definition.
+#
+# With several heads, nearly every seed leaves its second layer idle, and the paper finds its
+# removable heads in second layers. So we added models that are [steered](steering.ipynb) to use
+# theirs, by a tilt Δ. Their seeds were fixed before training.
 
 # %%
-population = chapter.sweep(plan)
-
-# %% tags=["hide-input"]
-titles = {"n_layers": "layers", "d_model": "width", "n_heads": "heads"}
-shares = population.shares(*titles).rename_axis(list(titles.values()))
-chapter.table(shares)
+population = nb.sweep(plan)
+titles = {"n_layers": "layers", "d_model": "width", "delta": "Δ", "n_heads": "heads"}
+nb.table(population.shares(*titles).rename_axis(list(titles.values())))
 
 # %% [markdown]
-# ## Remove a head, or a layer
+# ## One model by hand
 #
-# We zero one head before the output projection. Heads have no order, so in each layer we take the
-# one that the model misses least, and call it *removable* if sample accuracy falls by 0.01 or
-# less. As in the paper, a single-stage model's second layer is not used, and is left out.
+# `RemoveHead` zeroes one head before the layer's output projection. Here is each head of one model
+# with the most heads, in turn.
+
+# %%
+examples = task.fresh(settings.n_sequences)
+model = max(reversed(population.models), key=lambda model: model.config.n_heads)
+
+for index in range(model.config.n_layers):
+    scores = []
+    for head in range(model.config.n_heads):
+        predicted = model(examples.inputs, [RemoveHead(index, head)])[:, K:].argmax(-1)
+        scores.append(f"{examples.exact(predicted).double().mean():4.0%}")
+    print(f"lists sorted without each head of attention {index + 1}:", *scores)
+
+# %% [markdown]
+# ## Every model
+#
+# Heads have no order, so in each layer we take the one that the model misses least, and call it
+# *removable* if sample accuracy falls by 0.01 or less. As in the paper, a single-stage model's
+# second layer is not used, and is left out.
 
 # %%
 learned = population.learned
 several = learned.where(learned.table.n_heads > 1)
-cheapest = several.measure(removals.cheapest_head, task.fresh(settings.n_sequences))
-used = cheapest[(cheapest.layer == 0) | (cheapest.type == TWO_STAGE)]
+cheapest = several.measure(removals.cheapest_head, examples)
 
-# %% tags=["hide-input", "remove-output"]
+used = cheapest[(cheapest.layer == 0) | (cheapest.type == TWO_STAGE)]
+used = used.assign(attention=used.layer + 1, steered=used.delta > 0).astype({"removable": bool})
+by_kind = used.groupby(["steered", "attention", "d_model", "n_heads"]).removable
+nb.table(by_kind.agg(used_layers="size", with_a_removable_head="sum"))
+nb.source(removals.cheapest_head)
+
+# %% tags=["hide-input"]
 figure, axes = style.panels(2, 2, height=2.4, sharey=True)
-one_layer, two_layers = (used[used.n_layers == n] for n in (1, 2))
 parts = {
-    "two layers: without attention 2": (
-        population.table.query("n_layers == 2"),
-        "ablated_accuracy",
-    ),
-    "one layer: without a head": (one_layer[one_layer.d_model == usual], "sample_accuracy"),
-    "two layers: without a head of the first": (
-        two_layers[two_layers.layer == 0],
-        "sample_accuracy",
-    ),
-    "two layers: without a head of the second": (
-        two_layers[two_layers.layer == 1],
-        "sample_accuracy",
-    ),
+    "two layers: without attention 2": population.table.query("n_layers == 2"),
+    "one layer: without a head": used.query("n_layers == 1 and d_model == @usual"),
+    "two layers: without a head of the first": used.query("n_layers == 2 and layer == 0"),
+    "two layers: without a head of the second": used.query("n_layers == 2 and layer == 1"),
 }
-for ax, (title, (frame, column)) in zip(axes.flat, parts.items(), strict=True):
-    sweep_plots.strips_by(ax, frame, "n_heads", column)
+for ax, (title, frame) in zip(axes.flat, parts.items(), strict=True):
+    sweep_plots.strips_by(
+        ax, frame, "n_heads", "sample_accuracy" if "head" in title else "ablated_accuracy"
+    )
     plots.fraction_axis(ax, "heads", "lists sorted" if ax in axes[:, 0] else "")
     if frame.empty:
         plots.absent(ax, "such")
     ax.set_title(title, fontsize=10)
 plots.legend(figure)
-chapter.figure("removals", figure)
-
-# %% [markdown]
-# ```{glue:figure} removals
-# ---
-# alt: >-
-#   Four strip charts of sample accuracy against the number of heads: without the second
-#   attention layer, and without the least useful head of each used layer.
-# ---
-# **A spare layer against a spare head** (the paper's Figure 18). Each point is a seed. The head
-# that is removed is the one that costs least. The wide models are in the table below.
-# ```
-
-
-# %% tags=["hide-input"]
-def all_needed(frame):
-    return stats.share(~frame.removable.astype(bool))
-
-
-rows = [
-    {"width": width, "heads": heads, "used layers": len(own)}
-    | {
-        "accuracy without a head": stats.mean(own.sample_accuracy),
-        "no head is removable": all_needed(own),
-    }
-    for (width, heads), own in used.groupby(["d_model", "n_heads"])
-]
-chapter.table(pd.DataFrame(rows))
-few, many, roomy = (
-    all_needed(used[chosen])
-    for chosen in (used.n_heads <= 3, used.n_heads > 3, used.d_model == wide)
+nb.figure(
+    "removals",
+    figure,
+    parts,
+    "**A spare layer against a spare head** (the paper's Figure 18). Each point is a model, "
+    "steered or not. The head that is removed is the one that costs least.",
+    alt="Accuracy against the number of heads, without attention 2 and without the cheapest head.",
 )
+
+# %%
+few, many, roomy = used[used.n_heads <= 3], used[used.n_heads > 3], used[used.d_model == wide]
 alone = population.table.query("n_layers == 1 and n_heads == 1").type == SINGLE_STAGE
-always = few.value >= 0.9 and roomy.value >= 0.9 and alone.mean() > 0.5
-chapter.score(
+nb.score(
     "S38",
-    few,
-    always and many.value < few.value,
-    yes="A used layer needs all of two or three heads, and less often all of four or eight.",
-    no="A used layer needs all of two or three heads, but no less often all of four or eight."
-    if always
-    else "We do not find that a used layer needs all of two or three heads, where one could sort.",
-    detail=f"The share is {roomy} in the wide models, and {many} with four or eight heads. "
-    f"One head in one layer learned to sort in {alone.sum()} of {len(alone)} seeds. "
-    f"The paper finds its removable heads in second layers; {(used.layer == 1).sum()} of the "
-    f"{len(used)} used layers here are second layers.",
+    several,
+    few=stats.share(~few.removable),
+    wide=stats.share(~roomy.removable),
+    alone=stats.share(alone),
+    fewer=stats.share_difference(stats.share(~few.removable), stats.share(~many.removable)),
+    first_layers=int(used[used.layer == 0].removable.sum()),
+    second_layers=int(used[used.layer == 1].removable.sum()),
 )
 
 # %% [markdown]
 # ## Long lists
+#
+# This claim is about single-stage models, so the verdict pools the unsteered ones of one and of
+# two layers, at the usual width. A seed counts once for each number of heads, because its models
+# share their first layer's start.
 
 # %%
-curves = learned.measure(by_length, grid, settings.n_sequences)
-
-
-# %% tags=["hide-input", "remove-output"]
-def describe(layers, width, heads):
-    counts = f"{layers} layer{'s' * (layers > 1)}, {heads} head{'s' * (heads > 1)}"
-    return f"{counts}, wide" if width == wide else counts
-
-
-parts = {
-    describe(layers, width, heads): curves[
-        (curves.n_layers == layers) & (curves.d_model == width) & (curves.n_heads == heads)
-    ]
-    for layers, width, heads in sorted(
-        shares.index, key=lambda shape: (shape[1], shape[2], shape[0])
-    )
-}
-chapter.figure("long-lists", sweep_plots.length_panels(parts, 4, K, settings.show_seeds))
-
-# %% [markdown]
-# ```{glue:figure} long-lists
-# ---
-# alt: >-
-#   A small line chart for each number of layers and heads, of token accuracy against list
-#   length.
-# ---
-# **Length generalisation by the number of heads** (the paper's Figure 19). Thin lines are seeds,
-# and thick lines are each type's mean.
-# ```
-#
-# The claim is about single-stage models, so the verdict pools those of one and of two layers, at
-# width {glue:text}`usual`. The table takes them apart.
-
-# %% tags=["hide-input"]
-single = curves[(curves.type == SINGLE_STAGE) & (curves.d_model == usual)]
+unsteered = learned.where(learned.table.delta == 0)
+curves = unsteered.measure(by_length, grid, settings.n_sequences)
+single = curves.query("type == @SINGLE_STAGE and d_model == @usual and n_heads <= 2")
 
 
 def gain(frame, k):
-    """A seed counts once for each number of heads: its models share their first layer's start."""
-    own = frame[frame.eval_length == k]
-    return stats.difference(
-        *(own[own.n_heads == n].groupby("seed").token_accuracy.mean() for n in (2, 1))
+    two, one = (frame[(frame.eval_length == k) & (frame.n_heads == n)] for n in (2, 1))
+    return stats.difference(*(own.groupby("seed").token_accuracy.mean() for own in (two, one)))
+
+
+nb.table(
+    pd.DataFrame(
+        {
+            "layers": n,
+            "two heads minus one, at K = N/2": gain(own, N // 2),
+            "at K = N": gain(own, N),
+        }
+        for n, own in single.groupby("n_layers")
     )
-
-
-rows = [
-    {"layers": n, "two heads minus one, at K = N/2": gain(own, N // 2), "at K = N": gain(own, N)}
-    for n, own in single.groupby("n_layers")
-]
-chapter.table(pd.DataFrame(rows))
-full, half = gain(single, N), gain(single, N // 2)
-two_heads = stats.mean(single[(single.n_heads == 2) & (single.eval_length == N)].token_accuracy)
-chapter.score(
-    "S39",
-    full,
-    full.low > 0 and half.low > 0,
-    yes="Single-stage models sort long lists clearly better with two heads than with one.",
-    no="A second head does not clearly help single-stage models at both long lengths.",
-    detail=f"At K = N/2 the difference is {half}. With two heads, accuracy at K = N is "
-    f"{two_heads}.",
 )
+
+# %% tags=["hide-input"]
+parts = {
+    f"layers {count}, heads {heads}{', wide' * (width == wide)}": own
+    for (width, heads, count), own in curves.groupby(["d_model", "n_heads", "n_layers"])
+}
+nb.figure(
+    "long-lists",
+    sweep_plots.length_panels(parts or {"": curves}, 4, K, settings.show_seeds),
+    curves,
+    "**Length generalisation by the number of heads** (the paper's Figure 19). Thin lines are "
+    "seeds, and thick lines are each type's mean.",
+    alt="For each number of layers and heads, token accuracy against list length.",
+)
+
+# %%
+compared = learned.where(learned.table.index.isin(single.model))
+nb.score("S39", compared, gain=gain(single, N), half=gain(single, N // 2))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        if_measured(always, few, roomy),
-        "No: a layer that is used needs all of its two or three heads, even where one is "
-        "wide enough to sort.",
-        "We do not find that a used layer always needs all of its few heads.",
-    ),
-    (
-        if_measured(many.value < few.value, many, few),
-        "With four or eight heads, one can more often be spared.",
-        "Unlike in the paper, one of four or eight heads can be spared no more often.",
-    ),
-    (
-        "S39",
-        "A second head helps a single-stage model on long lists.",
-        "A second head does not clearly help a single-stage model on long lists.",
-    ),
+spare = used[used.removable]
+nb.answer(
+    nb.meets("S38", "few"),
+    "Yes with two or three heads, and less often with four or eight."
+    if nb.holds("S38")
+    else "Yes with two or three heads, though we do not see the rest of the paper's pattern.",
+    "No. Even with two or three heads, one can too often be spared.",
+    f"A head is removable in {few.removable.sum()} of {len(few)} used layers with two or three "
+    f"heads, and in {many.removable.sum()} of {len(many)} with four or eight.",
+    f"Of those {len(spare)} layers, {spare.steered.sum()} are in steered models, and "
+    f"{(spare.layer == 1).sum()} are second layers, where the paper finds them." * (len(spare) > 0),
+    "On the whole vocabulary, a second head raises a single-stage model's token accuracy by "
+    f"{gain(single, N):z.2f}.",
 )
 
 # %% [markdown]
 # Zeroing a head also shifts the stream that the next MLP reads. A model that fails without a head
 # depends on it, but that does not show that the head does a separate job.
+
+# %% [markdown]
+# ## Things to try
+#
+# - In the model by hand, remove two heads at once. Can each be spared alone, but not both?
+# - Choose a model with two heads there, such as `next(m for m in population.models if
+#   m.config.n_heads == 2)`.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/heads -p lengths "16, 48"
+# ```

@@ -11,22 +11,27 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §4.1 and Appendix 22, Figure 4
 #
-# **If one attention layer is made to look at the wrong value, does the model write that value?**
-# Removing a layer shows that it is needed. Steering it shows that it is in control. The paper
-# finds that attention 1 has some direct control at small gaps, and that attention 2 takes over at
-# large ones.
+# **Does control of the answer pass from attention 1 to attention 2 as the gap grows?** A sorter
+# reads a list, and writes it in order. At each step it holds the value that it has just written,
+# and must find the next one up, its *successor*. The distance between the two is the *gap*.
+# [Two-stage models](two_algorithms.ipynb) need both of their attention layers for this, and
+# single-stage models only the first.
+#
+# To see which layer is in control, we force it to look at a wrong value, a *decoy*, and check
+# whether the model writes that value. The paper finds that attention 1 has some direct control at
+# small gaps, which fades, and that attention 2 has almost complete control at every gap.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-compare = "sorting/paper-size"  # a second group, on which to check the verdicts
-n_sequences = 1000
-n_events = 200
-gaps = None
-offsets = None
-show_seeds = True
+compare = None  # a second group, whose verdicts are shown beside these
+n_sequences = 1000  # the lists that decide a model's type
+n_events = 200  # the lists built for each gap and decoy
+gaps = None  # None is the paper's, scaled to this task
+offsets = None  # how far above the current value the decoys lie
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -35,195 +40,178 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
-import pandas as pd
+import torch
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import ForceAttention, Freeze, attn, mlp  # noqa: F401
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting.gaps import choose_gaps, choose_offsets, hijack
-from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
+from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 
-chapter = Chapter(globals())
-settings = chapter.settings
-task = chapter.recipe(min_layers=2).task
+settings = nb.start(globals(), "sorting/hijacks")
+task = nb.recipe(min_layers=2).task
 aims = choose_offsets(task, choose_gaps(task, settings.gaps), settings.offsets)
-chapter.glue(events=settings.n_events)
 
 # %% [markdown]
 # ## The two hijacks
 #
-# Take a step whose current value is i, whose successor is i + *gap*, and whose list also holds a
-# decoy, i + *offset*. We put all of one attention layer's weight, at that step only, on the decoy.
-# The hijack succeeds if the model writes the decoy.
-#
-# - **Direct path of attention 1:** `[ForceAttention(0, …), Freeze(attn(1))]`. The forced output
-#   reaches both MLPs and the readout, while attention 2 keeps the output that it had in the clean
-#   run.
-# - **Attention 2:** `[ForceAttention(1, …)]`. The first layer is untouched.
-# - **Both:** the share of lists on which each hijack, run separately, succeeds.
-#
-# Each pair of gap and offset gets {glue:text}`events` built lists. Single-stage models are the
-# control.
+# `ForceAttention` puts all of a layer's weight, at the positions `queries`, on the positions
+# `keys`. Code counts layers from 0, so attention 1 is layer 0. A change to attention 1 would also
+# reach the answer through attention 2. To test its *direct* path, `Freeze` holds attention 2's
+# output at what it was in the clean run.
+
 
 # %%
-population = chapter.population()
-rates = population.learned.measure(hijack, aims, settings.n_events)
-two_stage = rates[rates.type == TWO_STAGE]
-
-# %% tags=["hide-input", "remove-output"]
-PATHS = {
-    "direct": ("attention 1, direct path", style.COLOURS["attention 1"], "^"),
-    "second": ("attention 2", style.COLOURS["attention 2"], "o"),
-    "both": ("both", style.BLACK, "x"),
-}
-figure, axes = style.grid(len(aims), columns=3, height=2.3, sharey=True)
-for ax, gap in zip(axes, aims, strict=True):
-    for path, (label, colour, marker) in PATHS.items():
-        own = two_stage[two_stage.gap == gap]
-        plots.curves(
-            ax, own, "offset", path, label, settings.show_seeds, color=colour, marker=marker
-        )
-    plots.fraction_axis(ax, "offset", "success" if ax in axes[::3] else "", f"gap {gap}")
-    ax.set_xticks(aims[gap])
-plots.legend(figure)
-chapter.figure("hijacks", figure)
-
-# %% [markdown]
-# ```{glue:figure} hijacks
-# ---
-# alt: >-
-#   A line chart for each gap, of hijack success against the decoy's offset, for attention 1's
-#   direct path, attention 2 and both.
-# ---
-# **Hijack success in two-stage models** (the paper's Figure 4). Thin lines are seeds, and thick
-# lines are means.
-# ```
-#
-# Here are the same rates averaged over the offsets, beside the control.
-
-# %% tags=["hide-input", "remove-output"]
-figure, axes = style.panels(1, 2, sharey=True)
-for ax, kind in zip(axes, (TWO_STAGE, SINGLE_STAGE), strict=True):
-    for path, (label, colour, marker) in PATHS.items():
-        own = rates[rates.type == kind]
-        plots.curves(ax, own, "gap", path, label, settings.show_seeds, color=colour, marker=marker)
-    plots.fraction_axis(ax, "gap", "success" if kind == TWO_STAGE else "", kind)
-    plots.log_axis(ax, aims)
-plots.legend(figure)
-chapter.figure("control", figure)
-
-# %% [markdown]
-# ```{glue:figure} control
-# ---
-# alt: >-
-#   Two line charts of hijack success against the gap, for two-stage and for single-stage
-#   models.
-# ---
-# **Hijack success by gap and solution type.** Thin lines are seeds, and thick lines are means.
-# ```
-
-
-# %% tags=["hide-input"]
-def by_seed(rates, path):
-    return rates[rates.type == TWO_STAGE].pivot_table(path, "model", "gap")
-
-
-def judge(rates, gaps):
-    direct, second, both = (by_seed(rates, path).reindex(columns=gaps) for path in PATHS)
-    fades = stats.mean(direct[1] - direct[max(gaps)])
-    worst = min((stats.mean(second[gap]) for gap in gaps), key=lambda each: each.value)
-    joint = stats.mean(both[1])
+def hijacks(queries, keys):
+    """The experiments, by name. Change one or add one, and everything below follows."""
     return {
-        "S09": (fades, fades.low > 0),
-        "S10": (worst, worst.value >= 0.9),
-        "S11": (joint, 0.05 <= joint.value <= 0.4),
+        "direct": [ForceAttention(0, queries, keys), Freeze(attn(1))],
+        "second": [ForceAttention(1, queries, keys)],
     }
 
 
-verdicts = judge(rates, list(aims))
-chapter.score(
-    "S09",
-    *verdicts["S09"],
-    yes="Attention 1's direct path has more control at gap 1 than at the largest gap.",
-    no="Attention 1's direct path does not clearly lose control as the gap grows.",
+# %% [markdown]
+# ## One list by hand
+#
+# The model's input is the list, a separator, and the values written so far. At each step, our
+# decoy is the value *after* the successor.
+
+# %%
+population = nb.population()
+model = nb.shown(population)
+
+values = task.fresh(1).prompts[0, :-1].tolist()  # or a list of your own
+tokens, in_order = task.encode(values).inputs, sorted(values)
+print("the list:", *values)
+
+for current, successor, decoy in zip(in_order[:6], in_order[1:], in_order[2:], strict=False):
+    step = len(values) + 1 + in_order.index(current)  # where it has just written `current`
+    experiments = hijacks([step], torch.tensor([[values.index(decoy)]]))
+    written = {
+        name: model(tokens, edits)[0, step].argmax().item()
+        for name, edits in {"clean": [], **experiments}.items()
+    }
+    print(f"after {current:2}, successor {successor:2}, decoy {decoy:2}: writes {written}")
+
+# %% tags=["hide-input"]
+nb.draw_paths(
+    model.config.n_layers,
+    experiments,
+    "**The hijacks.** Each part reads the residual stream and adds its output to it, and the "
+    "readout turns the sum into a prediction.",
 )
 
 # %% [markdown]
-# ## Where the paper and its data differ
+# ## Every gap and seed
+#
+# We build lists that hold a current value i, its successor i + *gap*, and a decoy i + *offset*,
+# and hijack that one step. A hijack succeeds if the model writes the decoy. "Both" is the share of
+# lists on which `direct` and `second` each succeed, in separate runs. Single-stage models are the
+# control.
+
+# %%
+rates = population.learned.measure(hijack, aims, settings.n_events, hijacks)
+two_stage = rates[rates.type == TWO_STAGE]
+nb.source(hijack)
+
+# %% tags=["hide-input"]
+LOOKS = {"direct": (style.GREEN, "^"), "second": (style.PURPLE, "o"), "both": (style.BLACK, "x")}
+
+
+def draw(ax, frame, x):
+    for name, extra in zip([*experiments, "both"], style.seed_looks(), strict=False):
+        look = dict(zip(("color", "marker"), LOOKS[name], strict=True)) if name in LOOKS else extra
+        plots.curves(ax, frame, x, name, name, settings.show_seeds, **look)
+
+
+figure, axes = style.grid(len(aims), columns=3, height=2.3, sharey=True)
+for ax, gap in zip(axes, aims, strict=True):
+    draw(ax, two_stage[two_stage.gap == gap], "offset")
+    plots.fraction_axis(ax, "offset", "decoy written" if ax in axes[::3] else "", f"gap {gap}")
+    ax.set_xticks(aims[gap])
+plots.legend(figure)
+nb.figure(
+    "hijacks",
+    figure,
+    two_stage,
+    f"**Hijack success in two-stage models** (the paper's Figure 4), on {settings.n_events} lists "
+    "a point. Thin lines are seeds, and thick lines are means.",
+    alt="For each gap, the success of each hijack against the decoy's offset.",
+)
+
+figure, axes = style.panels(1, 2, sharey=True)
+for ax, kind in zip(axes, TYPES, strict=True):
+    draw(ax, rates[rates.type == kind], "gap")
+    plots.fraction_axis(ax, "gap", "decoy written" if kind == TWO_STAGE else "", kind)
+    plots.log_axis(ax, aims)
+plots.legend(figure)
+nb.figure(
+    "control",
+    figure,
+    rates,
+    "**The same rates, averaged over the offsets**, beside the control.",
+    alt="The success of each hijack against the gap, in two-stage and in single-stage models.",
+)
+
+# %% [markdown]
+# ## Verdicts
 #
 # The paper's text puts the attention-2 hijack near 100% at every gap. The data in its authors'
-# repository has it at 72% at gap 1 for the nearest decoy, falling to 18% for the farthest. Their
-# plotting script also draws "both" as the smaller of the two rates, where the text describes a
-# joint rate on the same inputs. We score the text's version of each, and show the other beside it.
+# repository (†) has it at 72% at gap 1 for the nearest decoy, falling to 18% for the farthest.
+# Their plotting script also draws "both" as the smaller of the two rates, where the text describes
+# a joint rate on the same inputs. We score the text's version of each, and show the other beside
+# it.
 
-# %% tags=["hide-input"]
-at_one = two_stage[two_stage.gap == 1]
-ends = [stats.mean(at_one[at_one.offset == aims[1][end]].second) for end in (0, -1)]
-smaller = at_one[["direct", "second"]].min(axis=1).groupby(at_one.model).mean()
-chapter.table(
-    pd.DataFrame(
-        {
-            "at gap 1": [
-                "attention 2, nearest decoy",
-                "attention 2, farthest decoy",
-                "the smaller rate",
-            ],
-            "ours": [*ends, stats.mean(smaller)],
-            "the authors' data": ["0.72", "0.18", "about 0.2"],
-        }
-    )
-)
-middle = (ends[0].value + ends[1].value) / 2
-resembles = "paper's text" if abs(middle - 1) < abs(middle - (0.72 + 0.18) / 2) else "authors' data"
-chapter.score(
+
+# %%
+def by_seed(name, gap):
+    return two_stage[two_stage.gap == gap].groupby("model")[name].mean()
+
+
+on, largest, at_one = population.of_type(TWO_STAGE), max(aims), two_stage[two_stage.gap == 1]
+nb.score("S09", on, fades=stats.mean(by_seed("direct", 1) - by_seed("direct", largest)))
+nb.score(
     "S10",
-    *verdicts["S10"],
-    yes="Attention 2 controls the answer at every gap.",
-    no="Averaged over the decoys, attention 2's control of the answer is only partial.",
-    detail=f"At its best gap the rate is {two_stage.groupby('gap').second.mean().max():.2f}. "
-    f"At gap 1, our rates are nearer to the {resembles}.",
+    on,
+    worst=min((stats.mean(by_seed("second", gap)) for gap in aims), key=lambda each: each.value),
+    nearest=stats.mean(at_one[at_one.offset == min(aims[1])].second),
+    farthest=stats.mean(at_one[at_one.offset == max(aims[1])].second),
 )
-chapter.score(
-    "S11",
-    *verdicts["S11"],
-    yes="At gap 1, there are inputs on which either path can decide the answer.",
-    no="At gap 1, the joint rate lies outside the range that would match the paper's.",
-)
-
-# %% [markdown]
-# ## At the paper's size
-#
-# We apply the same criteria to the `compare` group. By default that is a few
-# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
-
-
-# %% tags=["hide-input"]
-def check(population):
-    grid = choose_gaps(population.task)
-    offsets_by_gap = choose_offsets(population.task, grid)
-    return judge(
-        population.of_type(TWO_STAGE).measure(hijack, offsets_by_gap, settings.n_events), grid
-    )
-
-
-chapter.compare(check)
+smaller = at_one[["direct", "second"]].min(axis=1).groupby(at_one.model).mean()
+nb.score("S11", on, joint=stats.mean(by_seed("both", 1)), smaller=stats.mean(smaller))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S09",
-        "Attention 1's direct control of the answer fades as the gap grows.",
-        "Attention 1's direct control of the answer does not clearly fade as the gap grows.",
-    ),
-    (
-        "S10",
-        "Attention 2 can steer the answer at every gap.",
-        "Attention 2's control is less complete than the paper's text describes.",
+nb.answer(
+    nb.holds("S09"),
+    "Yes. Attention 1's direct control fades, and attention 2 controls the answer at every gap."
+    if nb.holds("S10")
+    else "Only in part. Attention 1's direct control fades, but attention 2's is not complete.",
+    "No. Attention 1's direct control does not clearly fade as the gap grows.",
+    *(
+        f"The “{name}” hijack makes two-stage models write the decoy {by_seed(name, 1).mean():.0%} "
+        f"of the time at gap 1, and {by_seed(name, largest).mean():.0%} at gap {largest}."
+        for name in experiments
     ),
 )
 
 # %% [markdown]
-# Try both hijacks on a list of your own in the [sorting lab](../lab/sorting.md).
+# The [next chapter](hints.ipynb) asks what attention 1 passes on to attention 2.
+
+# %% [markdown]
+# ## Things to try
+#
+# - Add `"whole": [ForceAttention(0, queries, keys)]` to `hijacks`, which leaves attention 2 free
+#   to react. Does it undo the hijack, or follow it?
+# - Add `Freeze(mlp(0))` to the direct hijack. Does attention 1 reach the answer by itself, or
+#   through the first MLP?
+# - Try both hijacks on a list of your own in the [sorting lab](../../book/lab/sorting.md).
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/hijacks -p seeds 0-15 -p gaps "1, 8"
+# ```

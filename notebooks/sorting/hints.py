@@ -11,21 +11,23 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §4.2, Figures 5 and 20
 #
-# **What does attention 2 gain from coming second?** The paper's proposal is that attention 1 makes
-# a rough guess at the successor, and hands it on as a *hint*. Attention 2 then only has to rank
-# the few values between the current one and the hint.
+# **Does attention 2 search only between the current value and a hint from attention 1?** A sorter
+# must find the *successor* of the value that it has just written. The paper proposes that in a
+# [two-stage model](two_algorithms.ipynb), attention 1 makes a rough guess, and hands it on as a
+# *hint*. Attention 2 then only has to rank the few values up to that hint, and so is the more
+# accurate layer.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-compare = "sorting/paper-size"  # a second group, on which to check the verdicts
-n_sequences = 1000
-lengths = None
-value = None
-shown_seed = None
-show_seeds = True
+compare = None  # a second group, whose verdicts are shown beside these
+n_sequences = 1000  # the lists behind each score
+lengths = None  # the list lengths to test
+value = None  # the current value z; None is the middle of the vocabulary
+shown_seed = None  # the model to show, in place of the lowest two-stage seed
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -34,146 +36,82 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
-import pandas as pd
+import torch
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import ForceAttention
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.attention import attention_by_length
 from circuitbook.papers.sorting.lengths import length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
-chapter = Chapter(globals())
-settings = chapter.settings
-recipe = chapter.recipe()
-task = recipe.task
-z = hints.current_value(recipe, settings.value)
-grid = length_grid(task, settings.lengths)
-chapter.glue(z=z)
+settings = nb.start(globals(), "sorting/hints")
+task = nb.recipe().task
+N, K, z = task.vocab, task.length, hints.current_value(nb.recipe(), settings.value)
+grid = [k for k in length_grid(task, settings.lengths) if k >= K]
 
 # %% [markdown]
-# ## Which attention finds the successor?
+# ## One hint by hand
 #
-# At every step we note whether each layer's most-attended input is the successor, and how many
-# inputs get a weight above 0.04: its *candidates*. The sections below explain the second
-# measurement, of attention 2's scores.
-
+# The list holds the current value z and some values above it. We force attention 1, at the step
+# after z, onto each of them in turn, and see where attention 2 then looks.
 
 # %%
-def experiment(population, lengths=None, z=None):
-    task = population.task
-    longer = [k for k in length_grid(task, lengths) if k >= task.length]
-    attention = population.learned.measure(attention_by_length, longer, settings.n_sequences)
-    return attention, population.learned.measure(hints.hint_summary, z)
+population = nb.population()
+model = nb.shown(population)
 
+values = [v for v in (z + 7, z + 2, z, z + 30, z + 4, z + 12, z + 18) if v < N]
+tokens, step = task.encode(values).inputs, len(values) + 1  # z is written first
 
-population = chapter.population()
-attention, summary = experiment(population, grid, z)
-
+for hint in sorted(values)[1:]:
+    force = ForceAttention(0, [step], torch.tensor([[values.index(hint)]]))
+    weights = model.run(tokens, [force], record=["pattern"])["pattern", 1][0, 0, step]
+    row = ", ".join(f"{v}: {weights[values.index(v)]:.2f}" for v in sorted(values)[1:])
+    print(f"after {z}, with the hint {hint}, attention 2 weighs {row}")
 
 # %% tags=["hide-input"]
-def candidates(attention, kind, k):
-    own = attention[(attention.type == kind) & (attention.layer == 0)]
-    return own[own.eval_length == k].candidates
-
-
-def judge(attention, summary):
-    trained = attention[attention.eval_length == attention.length]
-    finds = trained[trained.type == TWO_STAGE].pivot_table("finds_successor", "model", "layer")
-    finds = finds.reindex(columns=[0, 1])
-    lead = stats.mean(finds[1] - finds[0])
-    own = summary[summary.type == TWO_STAGE]
-    side, inside = stats.median(own.variance_ratio), stats.mean(own.in_window)
-    near, far = stats.mean(own.near_slope), stats.mean(own.far_slope)
-    ratios = [
-        stats.ratio(candidates(attention, TWO_STAGE, k), candidates(attention, SINGLE_STAGE, k))
-        for k in sorted(set(attention.eval_length)) or [0]
-    ]
-    return {
-        "S12": (lead, lead.low > 0),
-        "S13": (side, side.value >= 5),
-        "S14": (inside, inside.value >= 0.7 and near.value >= 0.25),
-        "S15": (far, far.value < near.value / 2),
-        "S16": (ratios[0], all(each.value < 1 for each in ratios)),
-    }
-
-
-verdicts = judge(attention, summary)
-trained = attention[attention.eval_length == task.length]
-rows = [
-    {
-        "type": kind,
-        "attention": layer + 1,
-        "finds the successor": stats.mean(own.finds_successor),
-        "candidates": own.candidates.mean(),
-        "steps with no candidate": own.no_candidates.mean(),
-    }
-    for (kind, layer), own in trained.groupby(["type", "layer"])
-]
-chapter.table(pd.DataFrame(rows))
-chapter.score(
-    "S12",
-    *verdicts["S12"],
-    yes="In two-stage models, attention 2 finds the successor more often than attention 1.",
-    no="Attention 2 does not find the successor clearly more often than attention 1.",
-)
+nb.draw_paths(model.config.n_layers, {"": [force]}, "**The hint is set, and attention 2 is free.**")
 
 # %% [markdown]
 # ## Attention 2's score, in closed form
 #
 # Suppose that attention 1 puts all its weight on one value, and that attention 2 reads only the
 # first MLP's output (the [next chapter](mlp1_only.ipynb) tests that assumption). Then attention
-# 2's score is a function s(z, x, t, y) of four tokens:
+# 2's score needs no list. It is a function s(z, x, t, y) of four tokens:
 #
 # | | at the query | at the key |
 # |---|---|---|
 # | the token itself | z, the current value | t, a candidate |
 # | what attention 1 attends to there | x, the hint | y |
 #
-# We fix z = {glue:text}`z`, and vary x or y over the whole vocabulary. While one varies, the other
-# is held at y = z, or at x one mean gap above z. A test in the package holds this formula to a
-# real forward pass with forced attention.
+# We vary x or y over the whole vocabulary. While one varies, the other is held at y = z, or at x
+# one mean gap above z. A test in the package holds this formula to a real forward pass.
 
 # %%
-model = chapter.shown(population)
-scores = hints.Scores(model, z) if model else None
-
-# %% tags=["hide-input", "remove-output"]
-figure, axes = style.panels(1, 2, height=3.2)
-if scores:
-    tables = {"x (query side)": scores.over_x(), "y (key side)": scores.over_y()}
-    for ax, (side, table) in zip(axes, tables.items(), strict=True):
-        image = plots.score_map(ax, table, z, like=tables["x (query side)"])
-        ax.set(ylabel=f"attention 1's target {side}", title=f"varying {side[0]}, seed {model.seed}")
-    figure.colorbar(image, ax=axes, label="score below the row's best")
-else:
-    for ax in axes:
-        plots.absent(ax, TWO_STAGE)
-chapter.figure("score", figure)
-
-# %% [markdown]
-# ```{glue:figure} score
-# ---
-# alt: >-
-#   Two heat maps of attention 2's score for each key, as attention 1's target varies on the
-#   query side and on the key side.
-# ---
-# **The score over (x, t) and over (y, t)** (after the paper's Figure 20), for the lowest two-stage
-# seed or `shown_seed`. Each row is shifted so that its best key is 0, which leaves the softmax as
-# it is. Dotted lines mark z. Vertical stripes would mean that the target makes no difference.
-# ```
+scores = hints.Scores(model, z)
+tables = {"x (query side)": scores.over_x(), "y (key side)": scores.over_y()}
+nb.source(hints.Scores)
 
 # %% tags=["hide-input"]
-chapter.score(
-    "S13",
-    *verdicts["S13"],
-    yes="The score depends far more on the query side's context than on the key side's.",
-    no="The key side's context matters more than the paper describes.",
+figure, axes = style.panels(1, 2, height=3.2)
+for ax, (side, table) in zip(axes, tables.items(), strict=True):
+    image = plots.score_map(ax, table, z, like=tables["x (query side)"])
+    ax.set(ylabel=f"attention 1's target {side}", title=f"varying {side[0]}, seed {model.seed}")
+figure.colorbar(image, ax=axes, label="score below the row's best")
+nb.figure(
+    "score",
+    figure,
+    tables,
+    "**The score over (x, t) and over (y, t)** (after the paper's Figure 20). Each row is shifted "
+    f"so that its best key is 0, which leaves the softmax as it is. Dotted lines mark z = {z}. "
+    "Vertical stripes mean that the target makes no difference.",
+    alt="Two heat maps of attention 2's score for each key, as attention 1's target varies.",
 )
 
 # %% [markdown]
-# ## Does the best key follow the hint?
+# ## Does the best key follow the hint, in every seed?
 #
 # If the hint is an upper bound, the best-scoring key should lie above z and no higher than x, and
 # rise with x. The paper also sees it level off once the hint is implausibly far away.
@@ -181,10 +119,14 @@ chapter.score(
 # %%
 best = population.learned.measure(hints.best_keys, z)
 
-# %% tags=["hide-input", "remove-output"]
+two_stage = population.of_type(TWO_STAGE)
+summary = two_stage.measure(hints.hint_summary, z)
+nb.source(hints.best_keys, hints.hint_summary)
+
+# %% tags=["hide-input"]
 figure, axes = style.panels(1, 2, height=3.1, sharey=True)
 for ax, kind in zip(axes, TYPES, strict=True):
-    span = [z, task.vocab - 1]
+    span = [z, N - 1]
     ax.fill_between(
         span, z, span, color=style.GREY, alpha=0.2, lw=0, label="between z and the hint"
     )
@@ -192,105 +134,104 @@ for ax, kind in zip(axes, TYPES, strict=True):
     ax.set(xlabel="hint x", title=kind)
 axes[0].set_ylabel("best-scoring key t")
 plots.legend(figure)
-chapter.figure("window", figure)
+nb.figure(
+    "window",
+    figure,
+    best,
+    f"**The best key against the hint** (the paper's Figure 5a), at z = {z}, with single-stage "
+    "models as the control. Thin lines are seeds, and thick lines are means.",
+    alt="Attention 2's best key against the hint, over a shaded wedge between z and the hint.",
+)
+
+# %%
+inside = stats.mean(summary.in_window)
+near, far = stats.mean(summary.near_slope), stats.mean(summary.far_slope)
+
+nb.score("S13", two_stage, ratio=stats.median(summary.variance_ratio))
+nb.score(
+    "S14",
+    two_stage,
+    inside=inside,
+    slope=near,
+    spaced_slope=stats.mean(summary.spaced_slope),
+    spaced_inside=stats.mean(summary.spaced_in_window),
+)
+nb.score("S15", two_stage, far=far, excess=far.value - near.value / 2)
 
 # %% [markdown]
-# ```{glue:figure} window
-# ---
-# alt: >-
-#   Two line charts of attention 2's best-scoring key against the hint, for two-stage and
-#   single-stage seeds, over a shaded wedge between the current value and the hint.
-# ---
-# **The best key against the hint** (the paper's Figure 5a), at z = {glue:text}`z`, with
-# single-stage models as the control. Thin lines are seeds, and thick lines are means.
-# ```
+# ## On real lists
+#
+# At every step we note whether each layer's most-attended input is the successor, and how many
+# inputs get a weight above 0.04: its *candidates*. A longer list packs more values near the
+# current one, so a layer that cannot tell them apart spreads its weight over more of them. Steps
+# with no candidate are left out of that mean.
+
+# %%
+attention = population.learned.measure(attention_by_length, grid, settings.n_sequences)
+trained = attention[attention.eval_length == K].assign(attention=lambda own: own.layer + 1)
+columns = ["finds_successor", "candidates", "no_candidates"]
+nb.table(trained.groupby(["type", "attention"])[columns].mean())
 
 # %% tags=["hide-input"]
-near = summary[summary.type == TWO_STAGE].near_slope
-chapter.score(
-    "S14",
-    *verdicts["S14"],
-    yes="The best key stays between the current value and the hint, and follows a near hint.",
-    no="The best key stays in that window, but its mean slope misses the criterion."
-    if verdicts["S14"][0].value >= 0.7
-    else "The best key leaves that window too often.",
-    detail=f"Over the nearest quarter of hints the mean slope is {stats.mean(near)}. The median, "
-    f"which one stray key sways less, is {stats.median(near)}.",
-)
-chapter.score(
-    "S15",
-    *verdicts["S15"],
-    yes="The best key stops following a far hint, and moves back towards the current value."
-    if verdicts["S15"][0].high < 0
-    else "The best key follows a far hint less than half as strongly as a near one.",
-    no="The best key does not level off for far hints.",
-)
-
-# %% [markdown]
-# ## Candidates on longer lists
-#
-# A longer list packs more values near the current one, so a layer that cannot tell them apart
-# spreads its weight over more of them. Steps with no candidate are left out of the mean; the table
-# above gives their share.
-
-# %% tags=["hide-input", "remove-output"]
 figure, axes = style.panels(1, 2, sharey=True)
-for layer, ax in enumerate(axes):
-    own = attention[attention.layer == layer]
+for index, ax in enumerate(axes):
+    own = attention[attention.layer == index]
     plots.curves_by_type(ax, own, "eval_length", "candidates", settings.show_seeds)
-    plots.log_axis(ax, [k for k in grid if k >= task.length], task.length)
-    ax.set(xlabel="list length K", title=f"attention {layer + 1}")
+    plots.log_axis(ax, grid, K)
+    ax.set(xlabel="list length K", title=f"attention {index + 1}")
 axes[0].set(ylabel="inputs with weight above 0.04", ylim=(0, None))
 plots.legend(figure)
-chapter.figure("candidates", figure)
-
-# %% [markdown]
-# ```{glue:figure} candidates
-# ---
-# alt: >-
-#   Two line charts of the number of candidate inputs against list length, for each attention
-#   layer, by solution type.
-# ---
-# **Candidate-set size by length** (the paper's Figure 5b). Thin lines are seeds, and thick lines
-# are means.
-# ```
-
-# %% tags=["hide-input"]
-chapter.score(
-    "S16",
-    *verdicts["S16"],
-    yes="Attention 1 has fewer candidates in two-stage models, at every length from the "
-    "training length up.",
-    no="Two-stage models are not shown to have fewer candidates at every length.",
+nb.figure(
+    "candidates",
+    figure,
+    attention,
+    "**Candidate-set size by length** (the paper's Figure 5b). Thin lines are seeds, and thick "
+    "lines are means.",
+    alt="The number of candidate inputs against list length, for each attention layer, by type.",
 )
 
-# %% [markdown]
-# ## At the paper's size
-#
-# We apply the same criteria to the `compare` group. By default that is a few
-# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
 
-# %% tags=["hide-input"]
-chapter.compare(lambda population: judge(*experiment(population)))
+# %%
+def measured(column, kind, layer=0, k=K):
+    own = attention[(attention.type == kind) & (attention.layer == layer)]
+    return own[own.eval_length == k].set_index("model")[column]
+
+
+first, second = (measured("finds_successor", TWO_STAGE, layer) for layer in (0, 1))
+nb.score("S12", two_stage, lead=stats.mean(second - first))
+
+ratios = [
+    stats.ratio(measured("candidates", TWO_STAGE, k=k), measured("candidates", SINGLE_STAGE, k=k))
+    for k in grid
+]
+nb.score("S16", population.learned, ratio=ratios[0], highest=max(ratios, key=lambda r: r.value))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S12 S13",
-        "In two-stage models, attention 2 is the more accurate layer, and what it takes from "
-        "attention 1 arrives mostly through its query.",
-        "The paper's account of a more accurate second layer, informed through its query, holds at "
-        "most in part.",
-    ),
-    (
-        "S14",
-        "It treats that input like an upper bound.",
-        f"Its best key lies between the current value and the hint {verdicts['S14'][0].value:.0%} "
-        f"of the time, and follows a near hint with a slope of {near.mean():.3f}, which together "
-        "miss S14.",
-    ),
-    ("S15", "It discounts a hint that is far away.", "It does not discount a far hint."),
+nb.answer(
+    nb.meets("S14", "inside"),
+    "Yes. Attention 2 treats the hint as an upper bound."
+    if nb.holds("S14")
+    else "Yes for the bound, though the best key follows the hint too weakly for our criterion.",
+    "No. Attention 2's best key often lies outside that window.",
+    f"Its best key lies between the current value and the hint {inside.value:.0%} of the time.",
+    f"That key moves with a near hint at a slope of {near.value:z.3f}, or "
+    f"{summary.spaced_slope.mean():z.3f} on the authors' spacing of the hints, and with a far one "
+    f"at {far.value:z.3f}.",
+    f"On real lists, attention 1 finds the successor at {first.mean():.0%} of steps, and attention "
+    f"2 at {second.mean():.0%}.",
 )
+
+# %% [markdown]
+# ## Things to try
+#
+# - In the hint by hand, give the list other values, or a hint below z.
+# - Use `nb.shown(population, SINGLE_STAGE)` there. Does its attention 2 react to the hint?
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/hints -p value 20 -p seeds 0-15
+# ```

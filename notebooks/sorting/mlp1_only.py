@@ -11,18 +11,20 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 17, Figures 21 and 22
 #
-# **Does attention 2 read the whole residual stream, or only the first MLP's output?** Its input is
-# the sum of three parts: the embedding e, attention 1's output a1, and the first MLP's output m1.
-# The [closed-form score](hints.ipynb) assumes that only m1 matters.
+# **Does attention 2's pattern depend on the first MLP's output alone?** Attention 2 reads the sum
+# of three parts: the embedding, attention 1's output, and the first MLP's output. The [closed-form
+# score](hints.ipynb) assumes that only the last matters. In 13 of the paper's 15 two-stage models,
+# hiding the other two hardly moves the pattern.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
-group = "sorting/all-shapes"
-vocabs = None
+seeds = None  # such as "0-7"; None is the whole group
+group = "sorting/all-shapes"  # the paper's grid of 40 models at paper scale
+vocabs = None  # with lengths, a grid of your own
 lengths = None
-n_sequences = 1000
+n_sequences = 1000  # the lists behind each score
+# Recipe settings. None keeps the group's own, and any other value trains new models.
 d_model = None
 steps = None
 learning_rate = None
@@ -30,115 +32,122 @@ learning_rate = None
 # %% tags=["hide-input"]
 import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import EMBED, Drop, attn
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting.pathways import mlp1_only
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
-chapter = Chapter(globals())
-settings = chapter.settings
+settings = nb.start(globals(), "sorting/mlp1_only")
+CLOSE, HARMLESS = nb.claim("S19").limits["close"], nb.claim("S20").limits["harmless"]
 
 # %% [markdown]
-# ## Hide the other two parts
+# ## One list by hand
 #
-# We apply `[Drop(EMBED, attn(1)), Drop(attn(0), attn(1))]`, so that attention 2 sees m1 alone
-# while every other reader sees everything. Then we measure the ℓ1 distance between its attention
-# rows with and without the change (0 if they are the same, 2 if they do not overlap), and the
-# sample accuracy lost.
-#
-# The paper's second claim concerns only the models whose distance is below 0.03, so it cannot be
-# measured if there are none.
-#
-# The paper does this on a grid of 40 models, which is `sorting/grid` at paper scale. At laptop
-# scale the grid is the shipped groups. Set `vocabs` and `lengths` for a grid of your own.
+# `Drop` hides one part of the residual stream from one reader, while every other reader sees
+# everything. Code counts layers from 0, so `attn(1)` is attention 2. We compare its attention rows
+# with and without the change by their ℓ1 distance: 0 if they are the same, and 2 if they do not
+# overlap.
 
 # %%
-results = chapter.grid().learned.measure(mlp1_only, settings.n_sequences)
+hidden = [Drop(EMBED, readers=attn(1)), Drop(attn(0), readers=attn(1))]  # used here and below
 
-# %% tags=["hide-input", "remove-output"]
+population = nb.grid()
+model = nb.shown(population)
+one = model.task.fresh(1)
+
+clean = model.run(one.inputs, record=["pattern"])["pattern", 1]
+changed = model.run(one.inputs, hidden, record=["pattern"])["pattern", 1]
+distances = (clean - changed).abs().sum(-1)[0, :, -one.n_answers :].mean(0)
+print("distance at each step:", *(f"{distance:.2f}" for distance in distances))
+
+# %% tags=["hide-input"]
+nb.draw_paths(model.config.n_layers, {"": hidden}, "**What attention 2 may no longer read.**")
+
+# %% [markdown]
+# ## Every model
+#
+# We measure the mean distance, and the sample accuracy that is lost. Single-stage models are the
+# control: they have no use for attention 2.
+
+# %%
+results = population.learned.measure(mlp1_only, settings.n_sequences, hidden)
+two_stage = results[results.type == TWO_STAGE]
+two_stage = two_stage.assign(
+    close=two_stage.distance < CLOSE, unharmed=two_stage.accuracy_lost < HARMLESS
+)
+nb.source(mlp1_only)
+
+# %% tags=["hide-input"]
 figure, axes = style.panels(1, 2, height=3.1)
-for ax, (column, limit) in zip(
-    axes, {"distance": 0.03, "accuracy_lost": 0.01}.items(), strict=True
-):
+for ax, column, limit in zip(axes, ("distance", "accuracy_lost"), (CLOSE, HARMLESS), strict=True):
     plots.strips_by_shape(ax, results, column)
     ax.axhline(limit, color=style.GREY, linestyle="--", linewidth=1, label="criterion")
     ax.set_yscale("symlog", linthresh=0.001)
 axes[0].set(ylabel="ℓ1 distance", ylim=(0, 2.5))
 axes[1].set(ylabel="sample accuracy lost", ylim=(min([-0.002, *2 * results.accuracy_lost]), 1.5))
 plots.legend(figure)
-chapter.figure("restricted", figure)
-
-# %% [markdown]
-# ```{glue:figure} restricted
-# ---
-# alt: >-
-#   Two strip charts with a point for each model: the distance between attention 2's patterns,
-#   and the accuracy lost, for each vocabulary and length.
-# ---
-# **Attention 2 fed from the first MLP alone** (the paper's Figures 21 and 22). The axes are
-# logarithmic above 0.001, so that outliers show. Single-stage models are the control: they have no
-# use for attention 2.
-# ```
-
-
-# %% tags=["hide-input"]
-def judge(own):
-    close = stats.share(own.distance < 0.03)
-    unharmed = stats.share(own[own.distance < 0.03].accuracy_lost < 0.01)
-    return {"S19": (close, close.value > 0.5), "S20": (unharmed, unharmed.value >= 0.9)}
-
-
-two_stage = results[results.type == TWO_STAGE]
-verdicts = judge(two_stage)
-chapter.score(
-    "S19",
-    *verdicts["S19"],
-    yes="In most two-stage models, attention 2's pattern barely changes.",
-    no="In half or more of the two-stage models, attention 2's pattern changes by 0.03 or more.",
-    detail=f"The median distance is {stats.median(two_stage.distance)}.",
-)
-chapter.score(
-    "S20",
-    *verdicts["S20"],
-    yes="Where the pattern barely changes, the model still sorts.",
-    no="Even where the pattern barely changes, accuracy is often lost.",
-    detail=f"That rests on {(two_stage.distance < 0.03).sum()} of {len(two_stage)} two-stage "
-    f"models. Over all of them, the median loss is {stats.median(two_stage.accuracy_lost)}.",
+nb.figure(
+    "restricted",
+    figure,
+    results,
+    "**Attention 2 with parts of its input hidden** (the paper's Figures 21 and 22). Each point is "
+    "a model. The axes are logarithmic above 0.001, so that outliers show.",
+    alt="For each model, the distance between attention 2's two patterns, and the accuracy lost.",
 )
 
 # %% [markdown]
-# ## By shape, and the outliers
-#
-# The verdicts pool the grid, as the paper does. The first table applies the same criteria to each
-# shape. The second lists the five two-stage models whose attention changes most; the paper has two
-# outliers, at distances 0.133 and 0.299.
+# The verdicts pool the shapes, as the paper does. Here are the two-stage models by shape, and then
+# the five whose attention changes most. The paper has two outliers, at distances 0.133 and 0.299.
 
-# %% tags=["hide-input"]
-chapter.by_shape(two_stage, judge)
-names = {"vocab": "N", "length": "K", "seed": "seed", "distance": "ℓ1 distance"}
+# %%
+shapes = two_stage.groupby(["vocab", "length"])
+nb.table(pd.concat([shapes.size().rename("models"), shapes[["close", "unharmed"]].sum()], axis=1))
+
 outliers = two_stage.sort_values("distance", ascending=False).head(5)
-names["accuracy_lost"] = "sample accuracy lost"
-chapter.table(pd.DataFrame({label: outliers[column] for column, label in names.items()}))
+nb.table(outliers[["vocab", "length", "seed", "distance", "accuracy_lost"]])
+
+# %% [markdown]
+# ## Verdicts
+#
+# The second claim concerns only the models whose pattern stays close.
+
+# %%
+on = population.of_type(TWO_STAGE)
+nb.score("S19", on, close=stats.share(two_stage.close), median=stats.median(two_stage.distance))
+
+close = two_stage[two_stage.close]
+nb.score(
+    "S20",
+    on.where(on.table.index.isin(close.model)),
+    unharmed=stats.share(close.unharmed),
+    of_all=stats.share(two_stage.unharmed),
+)
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-unharmed = two_stage.accuracy_lost < 0.01
-count = (
-    f"{unharmed.sum()} of {len(unharmed)} two-stage models lose less than 0.01 of their accuracy"
+nb.answer(
+    nb.holds("S19"),
+    "Yes. In most two-stage models, the hidden parts hardly move attention 2's pattern.",
+    "Not as strictly as in the paper. The hidden parts move the pattern by more than it allows.",
+    f"The distance is below {CLOSE} in {len(close)} of {len(two_stage)} two-stage models, and its "
+    f"median is {two_stage.distance.median():.3f} out of a possible 2.",
+    f"Of those {len(two_stage)} models, {two_stage.unharmed.sum()} lose less than {HARMLESS} of "
+    "their sample accuracy.",
 )
-chapter.answer(
-    (
-        "S19",
-        "In most two-stage models, the first MLP's output all but fixes attention 2's pattern.",
-        "The embedding and attention 1 shift attention 2's pattern by more than the "
-        "criterion allows.",
-    ),
-    (
-        unharmed.mean() > 0.5,
-        f"For sorting, the first MLP's output is usually enough: {count}.",
-        f"For sorting, the first MLP's output is not shown to be enough: {count}.",
-    ),
-)
+
+# %% [markdown]
+# ## Things to try
+#
+# - Keep only one of the two `Drop`s. Which part accounts for the distance?
+# - Hide the first MLP instead, with `Drop(mlp(0), readers=attn(1))`, after importing `mlp` from
+#   `circuitbook.interventions`.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/mlp1_only -p group sorting/paper-size-unsteered
+# ```

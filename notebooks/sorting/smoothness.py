@@ -11,20 +11,21 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 18, Figure 23
 #
-# **Does attention 2 rank nearby values more cleanly than attention 1?** To pick the successor, a
-# layer must score each value above the current one higher than the next. Attention 1 has to manage
-# that across the whole vocabulary. With a [hint](hints.ipynb), attention 2 needs it only in a
-# short window. The paper argues this from a picture; we add a number.
+# **Do attention 2's scores fall more steadily than attention 1's?** To pick the next value of a
+# sorted list, a layer must score each value above the current one higher than the one after it.
+# Attention 1 has to manage that across the whole vocabulary. With a [hint](hints.ipynb), attention
+# 2 needs it only in a short window. The paper shows a picture in which attention 2's curve is the
+# smoother, and we add a number.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-compare = "sorting/paper-size"  # a second group, on which to check the verdicts
-n_sequences = 1000
-value = None
-shown_seed = None
+compare = None  # a second group, whose verdicts are shown beside these
+n_sequences = 1000  # the lists that decide a model's type
+value = None  # the current value z; None is the middle of the vocabulary
+shown_seed = None  # the model to show, in place of the lowest two-stage seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -34,143 +35,122 @@ learning_rate = None
 
 # %% tags=["hide-input"]
 import numpy as np
+import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
-chapter = Chapter(globals())
-settings = chapter.settings
-z = hints.current_value(chapter.recipe(), settings.value)
-chapter.glue(z=z)
+settings = nb.start(globals(), "sorting/smoothness")
+z = hints.current_value(nb.recipe(), settings.value)
 
 # %% [markdown]
-# ## The picture
+# ## One model by hand
 #
-# We fix the current value at z = {glue:text}`z`, and draw each layer's score for the keys around
-# it. Attention 2 gets hints that lie one, two and three mean gaps above z.
+# We fix the current value z, and take each layer's score for every key. Attention 2 gets hints
+# that lie one, two and three mean gaps above z. Inside a window, a pair of neighbouring keys
+# *breaks the trend* if the larger key scores higher, because the model would then prefer it to the
+# successor.
 
 # %%
-population = chapter.population()
-model = chapter.shown(population)
-scores = hints.Scores(model, z) if model else None
+population = nb.population()
+model = nb.shown(population)
+scores = hints.Scores(model, z)
 
-# %% tags=["hide-input", "remove-output"]
-figure, axes = style.panels(1, 2, sharex=True)
-if scores:
-    xs = sorted(set(map(scores.window, hints.WINDOWS)))
-    near = slice(max(0, z - 3), scores.window(5))
-    axes[0].plot(scores.first_attention().loc[near], ".-", color=style.COLOURS["attention 1"])
-    for x, colour in zip(xs, style.shades(len(xs)), strict=True):
-        axes[1].plot(scores.over_x().loc[x, near], ".-", color=colour, label=f"hint x = {x}")
-        axes[1].axvline(x, color=colour, linewidth=0.8)
-for layer, ax in enumerate(axes):
-    if scores:
-        ax.axvline(z, color=style.GREY, linestyle=":", label="current value z")
-        ax.set(xlabel="key t", ylabel="score", title=f"attention {layer + 1}, seed {model.seed}")
-    else:
-        plots.absent(ax, TWO_STAGE)
-plots.legend(figure)
-chapter.figure("profiles", figure)
+first, second = scores.first_attention(), scores.over_x()  # by key, and by hint and key
+tried = sorted({scores.window(mean_gaps) for mean_gaps in (1, 2, 3)})
 
-# %% [markdown]
-# ```{glue:figure} profiles
-# ---
-# alt: >-
-#   Two line charts of score against key near the current value: attention 1, and attention 2
-#   under three hints.
-# ---
-# **Scores near the current value** (the paper's Figure 23), unscaled, for the lowest two-stage
-# seed or `shown_seed`. Each window runs from just above the dotted line to the hint's own line.
-# ```
-#
-# ## The number
-#
-# Inside each window, a pair of neighbouring keys *breaks the trend* if the larger key scores
-# higher, because the model would then prefer it to the successor. Taking the trend to be a fall is
-# our choice. It counts a smooth rise as a fault, so we also show a measure of jaggedness alone:
-# how often the score changes direction.
-
-
-# %%
-def experiment(population, z=None):
-    windows = population.learned.measure(hints.smoothness, z)
-    return windows.groupby(["model", "type", "layer"], as_index=False)[["rises", "turns"]].mean()
-
-
-smoothness = experiment(population, z)
-
-# %% tags=["hide-input", "remove-output"]
-figure, axes = style.panels(1, 2, sharey=True)
-titles = {"rises": "pairs that break the trend", "turns": "changes of direction"}
-for ax, (column, title) in zip(axes, titles.items(), strict=True):
-    plots.points_by_type(ax, smoothness, smoothness.layer, column)
-    ax.set_xticks(np.arange(2), ["attention 1", "attention 2"])
-    plots.fraction_axis(ax, "", "share" if column == "rises" else "", title)
-plots.legend(figure)
-chapter.figure("roughness", figure)
-
-# %% [markdown]
-# ```{glue:figure} roughness
-# ---
-# alt: >-
-#   Two strip charts with a point for each seed and attention layer: the share of neighbouring
-#   keys that break the trend, and the share of changes in direction.
-# ---
-# **Two measures of roughness**, averaged over the three windows. Lower is smoother. Single-stage
-# models are the control.
-# ```
-
+hint = tried[-1]
+for name, profile in (("attention 1", first), ("attention 2", second.loc[hint])):
+    rises = np.diff(profile.loc[z + 1 : hint]) > 0
+    print(f"{name}, keys {z + 1} to {hint}:", *np.where(rises, "↑", "↓"))
 
 # %% tags=["hide-input"]
-def advantage(smoothness, column):
-    own = smoothness[smoothness.type == TWO_STAGE].pivot_table(column, "model", "layer")
-    own = own.reindex(columns=[0, 1])
-    return stats.mean(own[0] - own[1])
-
-
-def judge(smoothness):
-    lead = advantage(smoothness, "rises")
-    return {"S17": (lead, lead.low > 0)}
-
-
-rougher = advantage(smoothness, "rises").high < 0
-chapter.score(
-    "S17",
-    *judge(smoothness)["S17"],
-    yes="Attention 2's scores break the falling trend less often than attention 1's.",
-    no="Attention 2's scores break the falling trend clearly more often than attention 1's."
-    if rougher
-    else "Attention 2's scores do not break the falling trend clearly less often.",
-    detail=f"In changes of direction, the same difference is {advantage(smoothness, 'turns')}.",
+figure, axes = style.panels(1, 2, sharex=True)
+near = slice(max(0, z - 3), scores.window(5))
+axes[0].plot(first.loc[near], ".-", color=style.COLOURS["attention 1"])
+for x, colour in zip(tried, style.shades(len(tried)), strict=True):
+    axes[1].plot(second.loc[x, near], ".-", color=colour, label=f"hint x = {x}")
+    axes[1].axvline(x, color=colour, linewidth=0.8)
+for index, ax in enumerate(axes):
+    ax.axvline(z, color=style.GREY, linestyle=":", label="current value z")
+    ax.set(xlabel="key t", ylabel="score", title=f"attention {index + 1}, seed {model.seed}")
+plots.legend(figure)
+nb.figure(
+    "profiles",
+    figure,
+    pd.DataFrame({"attention 1": first} | {f"attention 2, hint {x}": second.loc[x] for x in tried}),
+    f"**Scores near the current value, z = {z}** (the paper's Figure 23), unscaled. Each window "
+    "runs from just above the dotted line to the hint's own line.",
+    alt="Score against key near the current value: attention 1, and attention 2 under three hints.",
 )
 
 # %% [markdown]
-# ## At the paper's size
+# ## Every seed
 #
-# We apply the same criteria to the `compare` group. By default that is a few
-# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
+# Taking the trend to be a fall was our choice, fixed in advance. It counts a smooth rise as a
+# fault, so we show two measures of jaggedness alone beside it: how often the score changes
+# direction, and how often it departs from a single peak, by falling before its highest point or
+# rising after it.
+
+# %%
+windows = population.learned.measure(hints.smoothness, z)
+measures = ["rises", "turns", "off_peak"]
+roughness = windows.groupby(["model", "type", "layer"], as_index=False)[measures].mean()
+nb.source(hints.smoothness)
 
 # %% tags=["hide-input"]
-chapter.compare(lambda population: judge(experiment(population)))
+figure, axes = style.panels(1, 3, sharey=True)
+titles = ["breaks of the trend", "changes of direction", "departures from a peak"]
+for ax, column, title in zip(axes, measures, titles, strict=True):
+    plots.points_by_type(ax, roughness, roughness.layer, column)
+    ax.set_xticks([0, 1], ["1", "2"])
+    plots.fraction_axis(ax, "attention", "share" if column == "rises" else "", title)
+plots.legend(figure)
+nb.figure(
+    "roughness",
+    figure,
+    roughness,
+    "**Three measures of roughness**, averaged over the windows. Lower is smoother. Each point is "
+    "a seed, and single-stage models are the control.",
+    alt="Three strip charts of roughness, with a point for each seed and attention layer.",
+)
+
+# %% [markdown]
+# ## Verdict
+
+# %%
+own = roughness[roughness.type == TWO_STAGE].set_index("model")
+one, two = own[own.layer == 0], own[own.layer == 1]
+lead, turns, off_peak = (stats.mean(one[column] - two[column]) for column in measures)
+nb.score("S17", population.of_type(TWO_STAGE), lead=lead, turns=turns, off_peak=off_peak)
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S17",
-        "Within its window, attention 2's scores fall more steadily than attention 1's.",
-        "Within its window, attention 2's scores fall less steadily than attention 1's."
-        if rougher
-        else "Within its window, attention 2's scores fall no more steadily than attention 1's.",
-    ),
-    (
-        advantage(smoothness, "turns").low > 0,
-        "They change direction less often, so in that sense they are smoother.",
-        "They do not clearly change direction less often.",
-    ),
+nb.answer(
+    nb.holds("S17"),
+    "Yes. Within its window, attention 2's scores break the falling trend less often.",
+    "No, but they are smoother in another sense: they are closer to a single hump."
+    if off_peak.low > 0
+    else "No. Attention 2's scores are not clearly smoother.",
+    f"Neighbouring keys break the falling trend {one.rises.mean():.0%} of the time in attention 1, "
+    f"and {two.rises.mean():.0%} in attention 2.",
+    f"They depart from a single peak {one.off_peak.mean():.0%} and {two.off_peak.mean():.0%} of "
+    "the time. We chose that measure after seeing the results.",
 )
+
+# %% [markdown]
+# ## Things to try
+#
+# - In the model by hand, set `hint = tried[0]`. Is the narrowest window a steady fall?
+# - Try another current value, near either end of the vocabulary.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/smoothness -p value 20
+# ```

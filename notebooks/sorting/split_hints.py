@@ -11,20 +11,21 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 19, Figures 24 to 28
 #
-# **When attention 1 spreads its weight over several values, which of them acts as the hint?** The
-# [closed-form score](hints.ipynb) assumed a single one. The paper finds that a split behaves like
-# its smallest value, not like its mean, which would suit a search for the successor.
+# **When attention 1 spreads its weight over several values, does the smallest act as the hint?**
+# Attention 2 [searches up to the value that attention 1 looks at](hints.ipynb), and so far that
+# was a single value. The paper finds that a split behaves like its smallest value, not like its
+# mean, which would suit a search for the next value up.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-compare = "sorting/paper-size"  # a second group, on which to check the verdicts
-n_sequences = 1000
-value = None
-spacings = None
-shown_seed = None
+compare = None  # a second group, whose verdicts are shown beside these
+n_sequences = 1000  # the lists that decide a model's type
+value = None  # the current value z; None is the middle of the vocabulary
+spacings = None  # the distances δ between the values of a split
+shown_seed = None  # the model to show, in place of the lowest two-stage seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -34,87 +35,135 @@ learning_rate = None
 
 # %% tags=["hide-input"]
 import numpy as np
+import pandas as pd
+import torch
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import ForceAttention
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting import hints
-from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
+from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
-chapter = Chapter(globals())
-settings = chapter.settings
-recipe = chapter.recipe()
-z = hints.current_value(recipe, settings.value)
-deltas = hints.choose_spacings(recipe.task, z, settings.spacings)
-middle = deltas[len(deltas) // 2]
-chapter.glue(z=z, delta=middle, deltas=", ".join(map(str, deltas)))
+settings = nb.start(globals(), "sorting/split_hints")
+task, z = nb.recipe().task, hints.current_value(nb.recipe(), settings.value)
+DELTAS = hints.choose_spacings(task, z, settings.spacings)
+middle = DELTAS[len(DELTAS) // 2]
 
 # %% [markdown]
-# ## Splitting the hint
+# ## One split by hand
 #
-# Attention 1 now attends equally to n values, spaced δ apart, from x<sub>min</sub> up. We use n
-# from 2 to 4 and δ of {glue:text}`deltas`, at the current value z = {glue:text}`z`. Only the query
-# side is split. (This appendix of the paper names the key side's y as the score's main input,
-# where its §4.2 finds that y has no effect. We take the appendix to mean x.)
+# The list holds the current value z and the values just above it. Given several keys,
+# `ForceAttention` shares attention 1's weight equally among them. We compare a split with single
+# hints at its smallest value and at its mean, by the key that attention 2 then scores highest.
 
 # %%
-population = chapter.population()
-model = chapter.shown(population)
-scores = hints.Scores(model, z) if model else None
+population = nb.population()
+model = nb.shown(population)
 
-# %% tags=["hide-input", "remove-output"]
+values = list(range(z, min(z + 25, task.vocab)))
+tokens, step = task.encode(values).inputs, len(values) + 1  # z is written first
+top = len(values) - 1
+
+for split in ([top - 6], [top - 3], [top - 6, top - 3, top]):  # positions in the list
+    force = ForceAttention(0, [step], torch.tensor([[split]]))
+    scores = model.run(tokens, [force], record=["scores"])["scores", 1][0, 0, step, : len(values)]
+    print(
+        f"after {z}, hints {[values[i] for i in split]} give the best key {values[scores.argmax()]}"
+    )
+
+# %% tags=["hide-input"]
+nb.draw_paths(model.config.n_layers, {"": [force]}, "**The hint is set, and attention 2 is free.**")
+
+# %% [markdown]
+# ## The score under a split
+#
+# With the [closed-form score](hints.ipynb), we can try every split. Attention 1 attends equally to
+# n values, spaced δ apart, from x<sub>min</sub> up. Only the query side is split. (This appendix
+# of the paper names the key side's y as the score's main input, where its §4.2 finds that y has no
+# effect. We take the appendix to mean x.)
+
+# %%
+scores = hints.Scores(model, z)
+tables = {(n, delta): scores.over_x(n, delta) for n in (1, 2, 3, 4) for delta in DELTAS}
+nb.source(hints.Scores.over_x)
+
+# %% tags=["hide-input"]
 figure, axes = style.panels(2, 2, height=2.6, sharex=True, sharey=True)
 for n, ax in enumerate(axes.flat, 1):
-    if scores:
-        image = plots.score_map(ax, scores.over_x(n, middle), z, like=scores.over_x())
-        ax.set(title=f"n = {n}, seed {model.seed}", ylabel="smallest hint")
-        ax.label_outer()
-    else:
-        plots.absent(ax, TWO_STAGE)
-if scores:
-    figure.colorbar(image, ax=axes, label="score below the row's best", shrink=0.7)
-chapter.figure("maps", figure)
+    image = plots.score_map(ax, tables[n, middle], z, like=tables[1, middle])
+    ax.set(title=f"n = {n}", ylabel="smallest hint")
+    ax.label_outer()
+figure.colorbar(image, ax=axes, label="score below the row's best", shrink=0.7)
+nb.figure(
+    "maps",
+    figure,
+    {f"n = {n}": tables[n, middle] for n in (1, 2, 3, 4)},
+    f"**The score under split hints** (the paper's Figure 24), at δ = {middle}, in seed "
+    f"{model.seed}. Dotted lines mark z = {z}.",
+    alt="Heat maps of attention 2's score over keys and hints, for splits over one to four values.",
+)
 
-# %% [markdown]
-# ```{glue:figure} maps
-# ---
-# alt: >-
-#   Four heat maps of attention 2's score over keys and hints, for a single hint and for splits
-#   over two, three and four values.
-# ---
-# **The score under split hints** (the paper's Figure 24), at δ = {glue:text}`delta`, for the
-# lowest two-stage seed or `shown_seed`. Dotted lines mark z.
-# ```
-
-# %% tags=["hide-input", "remove-output"]
-figure, axes = style.panels(3, len(deltas), height=1.9, sharex=True, sharey=True, squeeze=False)
+figure, axes = style.panels(3, len(DELTAS), height=1.9, sharex=True, sharey=True, squeeze=False)
+smallest, slices = sorted(set(map(scores.window, hints.WINDOWS))), {}
 for (row, column), ax in np.ndenumerate(axes):
-    if not scores:
-        plots.absent(ax, TWO_STAGE)
-        continue
-    table = scores.over_x(row + 2, deltas[column])
-    xs = sorted(set(map(scores.window, hints.WINDOWS)))
-    for x, colour in zip(xs, style.shades(len(xs)), strict=True):
-        if x in table.index:
-            profile = table.loc[x, max(0, z - 3) : scores.window(5)]
-            ax.plot(profile - profile.max(), color=colour, label=f"smallest hint {x}")
+    title, table = f"n = {row + 2}, δ = {DELTAS[column]}", tables[row + 2, DELTAS[column]]
+    slices[title] = table.reindex(smallest).loc[:, max(0, z - 3) : scores.window(5)]
+    for (x, profile), colour in zip(slices[title].iterrows(), style.shades(3), strict=False):
+        ax.plot(profile - profile.max(), color=colour, label=f"smallest hint {x}")
     ax.axvline(z, color=style.GREY, linestyle=":")
-    ax.set(title=f"n = {row + 2}, δ = {deltas[column]}", xlabel="key t", ylabel="score")
+    ax.set(title=title, xlabel="key t", ylabel="score")
     ax.label_outer()
 plots.legend(figure)
-chapter.figure("slices", figure)
+nb.figure(
+    "slices",
+    figure,
+    slices,
+    "**Slices of the score** (the paper's Figures 25 to 27), each shifted so that its peak is 0.",
+    alt="Score against key for each split size and spacing, with a line for each smallest hint.",
+)
 
 # %% [markdown]
-# ```{glue:figure} slices
-# ---
-# alt: >-
-#   A grid of line charts of score against key, for each split size and spacing, with a line for
-#   each smallest hint.
-# ---
-# **Slices of the score** (the paper's Figures 25 to 27), for the same model. Each line is shifted
-# so that its peak is 0.
-# ```
-#
+# ## The best key, in every seed
+
+# %%
+splits = population.learned.measure(hints.split_hints, DELTAS, z)
+splits["from_minimum"] = splits.best_key - splits.x
+splits["from_mean"] = splits.best_key - splits.mean_hint
+two_stage = splits[splits.type == TWO_STAGE]
+nb.source(hints.split_hints)
+
+# %% tags=["hide-input"]
+figure, (by_n, by_delta, apart) = style.panels(1, 3, height=2.8)
+plots.curves(by_n, two_stage, "x", "at_minimum", "n = 1", seeds=False, color=style.BLACK)
+for ax, fixed, column, name in (
+    (by_n, two_stage.spacing == middle, "n", "n"),
+    (by_delta, two_stage.n == 3, "spacing", "δ"),
+):
+    parts = two_stage[fixed].groupby(column)
+    for (size, own), colour in zip(parts, style.shades(parts.ngroups), strict=True):
+        plots.curves(ax, own, "x", "best_key", f"{name} = {size}", seeds=False, color=colour)
+    ax.plot([z, task.vocab], [z, task.vocab], ":", color=style.GREY, scalex=False, scaley=False)
+    ax.set(xlabel="smallest hint", ylabel="best key")
+    ax.legend(*ax.get_legend_handles_labels(), fontsize=8, loc="lower center", ncols=2)
+by_n.set_title(f"δ = {middle}")
+by_delta.set_title("n = 3")
+points = two_stage[["from_minimum", "from_mean"]].drop_duplicates()
+apart.plot(points.from_minimum, points.from_mean, ".", markersize=1.5, color=style.BLUE)
+apart.axline((0, 0), slope=1, color=style.GREY, linestyle=":")
+apart.set(xlabel="best key − minimum", ylabel="best key − mean", title="every split")
+nb.figure(
+    "best-keys",
+    figure,
+    two_stage,
+    "**The best key under a split** (the paper's Figure 28), in two-stage models. Left and "
+    "middle: means over seeds, as the number of values and their spacing change. The dotted line "
+    "is the smallest hint itself. Right: the best key's distance from a split's minimum and from "
+    "its mean, which are equal on the dotted line.",
+    alt="The best key against the hint by n and by δ, and its distance from minimum and mean.",
+)
+
+# %% [markdown]
 # ## Minimum or mean?
 #
 # The paper observes that the best key lies nearer to x<sub>min</sub> than to the split's mean. But
@@ -124,87 +173,36 @@ chapter.figure("slices", figure)
 # mean gives? Ties are left out, and a mean between two values is interpolated.
 
 # %%
-splits = population.learned.measure(hints.split_hints, deltas, z)
-
-# %% tags=["hide-input", "remove-output"]
-figure, (left, right) = style.panels(1, 2, height=3.2)
-own = splits[(splits.type == TWO_STAGE) & (splits.n == 3) & (splits.spacing == deltas[-1])]
-lines = {
-    "at_minimum": ("one hint at the minimum", style.SKY, "--"),
-    "at_mean": ("one hint at the mean", style.ORANGE, ":"),
-    "best_key": ("the split", style.BLACK, "-"),
-}
-for column, (label, colour, dashes) in lines.items():
-    plots.curves(left, own, "x", column, label, seeds=False, color=colour, linestyle=dashes)
-left.set(xlabel="smallest hint", ylabel="best key", title=f"n = 3, δ = {deltas[-1]}")
-splits["naive"] = (splits.best_key - splits.x).abs() < (splits.best_key - splits.mean_hint).abs()
+splits["naive"] = splits.from_minimum.abs() < splits.from_mean.abs()
 shares = splits.groupby(["model", "type"], as_index=False)[["naive", "follows_minimum"]].mean()
-plots.strips(right, shares, {"naive": "the paper's\nmeasure", "follows_minimum": "like with\nlike"})
-right.axhline(0.5, color=style.GREY, linewidth=0.8)
-plots.fraction_axis(right, "", "share nearer the minimum", "Each point is a seed")
-plots.legend(figure, 3)
-chapter.figure("bias", figure)
 
-# %% [markdown]
-# ```{glue:figure} bias
-# ---
-# alt: >-
-#   Left, the mean best key against the smallest hint, for a split and for single hints at its
-#   minimum and its mean. Right, each seed's share of splits that favour the minimum, by two
-#   measures.
-# ---
-# **A split against single hints** (after the paper's Figure 28). Left: means over two-stage
-# seeds. Right: all splits, with single-stage models as the control.
-# ```
-
-
-# %% tags=["hide-input"]
-def bias(splits, kind=TWO_STAGE):
-    return stats.mean(splits[splits.type == kind].groupby("model").follows_minimum.mean())
-
-
-def judge(splits):
-    return {"S18": (bias(splits), bias(splits).low > 0.5)}
-
-
-chapter.score(
-    "S18",
-    *judge(splits)["S18"],
-    yes="A split acts more like its smallest value than like its mean.",
-    no="A split acts more like its mean than like its smallest value."
-    if bias(splits).high < 0.5
-    else "A split does not clearly act more like its smallest value than like its mean.",
-    detail=f"The paper's own measure gives {stats.mean(shares[shares.type == TWO_STAGE].naive)}. "
-    f"Single-stage models score {bias(splits, SINGLE_STAGE)} on ours.",
-)
-
-# %% [markdown]
-# ## At the paper's size
-#
-# We apply the same criteria to the `compare` group. By default that is a few
-# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
-
-
-# %% tags=["hide-input"]
-def check(population):
-    own = hints.choose_spacings(population.task, population.task.vocab // 2)
-    return judge(population.of_type(TWO_STAGE).measure(hints.split_hints, own))
-
-
-chapter.compare(check)
+own = shares[shares.type == TWO_STAGE]
+nearer, naive = stats.mean(own.follows_minimum), stats.mean(own.naive)
+nb.table(pd.DataFrame(shares.groupby("type")[["naive", "follows_minimum"]].agg(stats.mean)))
+nb.score("S18", population.of_type(TWO_STAGE), nearer=nearer, naive=naive)
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S18",
-        "The smallest value of a split has more than its share of influence on where "
-        "attention 2 looks.",
-        "Once like is compared with like, a split acts more like its mean than its smallest value."
-        if bias(splits).high < 0.5
-        else "Once like is compared with like, there is no clear sign that the smallest value "
-        "dominates a split.",
-    )
+nb.answer(
+    nb.holds("S18"),
+    "Yes. A split acts more like its smallest value than like its mean.",
+    "No. A split acts a little more like its mean than like its smallest value."
+    if nearer.high < 0.5
+    else "No. There is no clear sign that the smallest value dominates a split.",
+    f"Compared like with like, the best key follows the smallest value in {nearer.value:.0%} of "
+    f"splits. The paper's own measure, which arithmetic favours, gives {naive.value:.0%}.",
 )
+
+# %% [markdown]
+# ## Things to try
+#
+# - In the split by hand, weight one value twice by naming its position twice.
+# - Try wider `spacings`, where the minimum and the mean are further apart.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/split_hints -p spacings "1, 4, 10"
+# ```

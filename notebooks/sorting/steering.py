@@ -11,18 +11,19 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §5.1, Figure 6
 #
-# **Can we choose the algorithm before training starts?** Left alone, the seed decides. The paper
-# reports that a slightly larger initial scale in one layer is enough to take the choice away from
-# it: in the second layer for two stages, and in the first for one.
+# **Can we choose the algorithm before training starts?** Left alone, [the seed
+# decides](two_algorithms.ipynb) whether a sorter uses its second attention layer. The paper
+# reports that slightly larger initial weights in one layer take the choice away from the seed: in
+# the second layer for two stages, and in the first for one.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
-deltas = None
-n_sequences = 1000
-lengths = None
-show_seeds = True
+seeds = None  # such as "0-7"; None is the whole group
+deltas = None  # the values of Δ to try beside 0
+n_sequences = 1000  # the lists behind each score
+lengths = None  # the list lengths to test
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -33,151 +34,139 @@ learning_rate = None
 # %% tags=["hide-input"]
 import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import RemoveAttention
 from circuitbook.notebook import sweep_plots
-from circuitbook.notebook.chapter import Chapter, if_measured
 from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
-chapter = Chapter(globals())
-settings = chapter.settings
-plan = chapter.steering_plan()
+settings = nb.start(globals(), "sorting/steering")
+plan = nb.steering_plan()
 task = plan.recipes[0].task
-N, K = task.vocab, task.length
-grid = length_grid(task, settings.lengths)
-chapter.glue(N=N, K=K, base=f"{plan.recipes[0].model.init_scale:g}")
+N, K, grid = task.vocab, task.length, length_grid(task, settings.lengths)
 
 # %% [markdown]
-# ## Tilt the two layers
+# ## One seed by hand
 #
-# One layer's matrices start with a standard deviation of {glue:text}`base`, and the other's with
-# that plus |Δ|. A positive Δ makes the second layer the larger. The embedding keeps the base
-# scale, and a seed has the same initial weights at every Δ, but for that factor.
-#
-# Only the solution type matters here, so the laptop models are cheaper than the main group's. These
-# sort K = {glue:text}`K` values out of N = {glue:text}`N`. At laptop scale we also try a wider
-# range of Δ than the paper does, because small batches add noise that
-# a small tilt may not outweigh.
+# One layer's matrices start at the base standard deviation, and the other's at that plus |Δ|. A
+# positive Δ makes the second layer the larger. The embedding keeps the base scale, and a seed has
+# the same initial weights at every Δ, but for that factor. Here is one seed under each tilt: its
+# initial weights, and how many lists it sorts after training with attention 2 removed.
 
 # %%
-population = chapter.sweep(plan)
-shares = population.shares("delta")
+population = nb.sweep(plan)
+lists = task.fresh(settings.n_sequences)
 
-# %% tags=["hide-input", "remove-output"]
-chapter.figure(
+for model in population.where(population.table.seed == population.table.seed.min()).models:
+    first, second = (block.mlp.up.weight.std() for block in model.untrained().blocks[:2])
+    predicted = model(lists.inputs, [RemoveAttention(1)])[:, K:].argmax(-1)
+    sorts = lists.exact(predicted).double().mean()
+    print(f"layers start at {first:.3f} and {second:.3f}: sorts {sorts:4.0%} without attention 2")
+
+# %% [markdown]
+# ## Every seed
+#
+# A model is two-stage if that share is a half or less. Only the type matters here, so these models
+# are cheaper than the main group's. We also try a wider range of Δ than the paper does, because
+# small batches add noise that a small tilt may not outweigh.
+
+# %%
+shares = population.shares("delta")
+nb.table(shares.rename_axis("Δ"))
+nb.source(population.shares)
+
+# %% tags=["hide-input"]
+nb.figure(
     "shares",
     sweep_plots.outcomes(population, "delta", "Δ, the second layer's scale less the first's"),
+    population.table,
+    "**Solution type against Δ** (the paper's Figure 6, top). Above: the share among the seeds "
+    "that learned, with Wilson's 95% interval. Below: a point for each seed. The values of Δ are "
+    "evenly spaced, not to scale. The paper reports 0 at Δ = −0.002, 0.26 at 0, and 1 at 0.003.",
+    alt="The share of two-stage seeds at each Δ, and each seed's accuracy without attention 2.",
 )
 
 # %% [markdown]
-# ```{glue:figure} shares
-# ---
-# alt: >-
-#   Above, the share of two-stage seeds at each Δ, with intervals. Below, each seed's accuracy
-#   without attention 2 at each Δ.
-# ---
-# **Solution type against Δ** (the paper's Figure 6, top). Above: the share among the seeds that
-# learned, with Wilson's 95% interval. Below: a point for each seed. The values of Δ are evenly
-# spaced, not to scale. The paper reports 0 at Δ = −0.002, 0.26 at 0, and 1 at 0.003.
-# ```
+# Each criterion takes the best Δ on its side, and the interval does not allow for that choice.
 
-# %% tags=["hide-input"]
-chapter.table(shares.rename(index="{:g}".format).rename_axis("Δ"))
+# %%
 rates = shares["two-stage share"]
 
 
-def best(candidates, pick):
-    """The Δ with the most extreme share, and of those the nearest to zero."""
-    measured = [delta for delta in sorted(candidates, key=abs) if pd.notna(rates[delta].value)]
-    delta = pick(measured, key=lambda delta: rates[delta].value, default=None)
-    return (stats.share([]), "") if delta is None else (rates[delta], f"That is at Δ = {delta:g}.")
+def judge(id, side, pick):
+    tried = sorted((d for d in rates.index if d * side > 0 and pd.notna(rates[d].value)), key=abs)
+    best = pick(tried, key=lambda delta: rates[delta].value, default=float("nan"))
+    share, slight = (rates.get(delta, stats.share([])) for delta in (best, [*tried, best][0]))
+    nb.score(
+        id, population.where(population.table.delta == best), share=share, delta=best, slight=slight
+    )
+    return share, best
 
 
-most, where = best(rates.index[rates.index > 0], max)
-chapter.score(
-    "S24",
-    most,
-    most.value >= 0.9,
-    yes="A larger second layer makes at least nine seeds in ten two-stage.",
-    no="No larger second layer in the grid makes nine seeds in ten two-stage.",
-    detail=where,
-)
-fewest, where = best(rates.index[rates.index < 0], min)
-chapter.score(
-    "S25",
-    fewest,
-    fewest.value <= 0.1,
-    yes="A larger first layer leaves at most one seed in ten two-stage.",
-    no="Every larger first layer in the grid leaves more than one seed in ten two-stage.",
-    detail=where,
-)
+most, up = judge("S24", +1, max)
+fewest, down = judge("S25", -1, min)
 
 # %% [markdown]
-# Each criterion takes the best Δ on its side, and the interval does not allow for that choice. The
-# table has every Δ.
-#
 # ## Does a steered model behave like its type?
 #
-# Steering is only useful if a model that was pushed to two stages also sorts long lists.
+# Steering is only useful if a model that was pushed to two stages also sorts long lists. In the
+# table, each seed counts once for each type, because its models at several Δ are not independent.
 
 # %%
 curves = population.learned.measure(by_length, grid, settings.n_sequences)
 
-# %% tags=["hide-input", "remove-output"]
-parts = {f"Δ = {delta:g}".replace("-", "−"): curves[curves.delta == delta] for delta in rates.index}
-chapter.figure("lengths", sweep_plots.length_panels(parts, 4, K, settings.show_seeds))
 
-# %% [markdown]
-# ```{glue:figure} lengths
-# ---
-# alt: >-
-#   A small line chart for each Δ, of token accuracy against list length for two-stage and
-#   single-stage seeds.
-# ---
-# **Length generalisation at each Δ** (the paper's Figure 6, bottom). Thin lines are seeds, and
-# thick lines are each type's mean.
-# ```
+def lead(k):
+    steered = curves[(curves.delta != 0) & (curves.eval_length == k)]
+    two, single = (steered[steered.type == kind] for kind in (TWO_STAGE, SINGLE_STAGE))
+    return stats.difference(*(own.groupby("seed").token_accuracy.mean() for own in (two, single)))
 
+
+leads = pd.DataFrame(
+    {"K": k, "token accuracy, two-stage minus single": lead(k)} for k in (N // 2, N)
+)
+nb.table(leads)
 
 # %% tags=["hide-input"]
-def lead(k):
-    """Each seed counts once for each type, because its models at several Δ are not independent."""
-    steered = curves[(curves.delta != 0) & (curves.eval_length == k)]
-    return stats.difference(
-        *(
-            steered[steered.type == kind].groupby("seed").token_accuracy.mean()
-            for kind in (TWO_STAGE, SINGLE_STAGE)
-        )
-    )
-
-
-leads = {k: lead(k) for k in (N // 2, N)}
-measure = "token accuracy of steered models, two-stage minus single-stage"
-chapter.table(pd.DataFrame({"length": list(leads), measure: list(leads.values())}))
+parts = {f"Δ = {delta:g}".replace("-", "−"): curves[curves.delta == delta] for delta in rates.index}
+nb.figure(
+    "lengths",
+    sweep_plots.length_panels(parts, 4, K, settings.show_seeds),
+    curves,
+    "**Length generalisation at each Δ** (the paper's Figure 6, bottom). Thin lines are seeds, and "
+    "thick lines are each type's mean.",
+    alt="For each Δ, token accuracy against list length for two-stage and single-stage seeds.",
+)
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-slight = [rates[delta] for delta in rates.index if 0 < abs(delta) <= 0.003]
-shifts = [stats.share_difference(rate, rates[0]) for rate in slight]
-chapter.answer(
-    (
-        "S24 S25",
-        "Yes: the relative scale of the two layers can send almost every seed to either algorithm.",
-        "The relative scale does not send almost every seed both ways in this grid.",
-    ),
-    (
-        any(shift.low > 0 or shift.high < 0 for shift in shifts) if shifts else None,
-        "A tilt as slight as the paper's, of 0.003 or less, is enough to move the share.",
-        "A tilt as slight as the paper's, of 0.003 or less, does not clearly move the share.",
-    ),
-    (
-        if_measured(all(each.low > 0 for each in leads.values()), *leads.values()),
-        "Models steered to two stages sort long lists better than those steered to one.",
-        "Models steered to two stages are not clearly better on long lists.",
-    ),
+PAPERS_TILT = 0.003
+nb.answer(
+    nb.holds("S24", "S25"),
+    "Yes, with a tilt as slight as the paper's."
+    if max(up, -down) <= PAPERS_TILT
+    else "Yes, but it takes a larger tilt than the paper's.",
+    "No. The tilts that we tried do not send almost every seed both ways.",
+    f"Unsteered, {rates[0].value:.0%} of seeds are two-stage.",
+    f"At Δ = {up:g} that is {most.value:.0%}.",
+    f"At Δ = {down:g} it is {fewest.value:.0%}.".replace("-", "−"),
+    f"The paper needs a tilt of only {PAPERS_TILT} or less.",
 )
 
 # %% [markdown]
 # The [next chapter](initial_scale.ipynb) asks what steering too hard costs.
+
+# %% [markdown]
+# ## Things to try
+#
+# - In the seed by hand, choose another seed. At which tilt does it change type?
+# - Add a Δ of your own to `deltas`. Its models train once, and stay in your store.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/steering -p deltas -0.02,0.04
+# ```

@@ -11,20 +11,20 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §3, Figures 1 and 2
 #
-# **Models that differ only in their initial weights can sort equally well. Do they sort in the
-# same way?** One attention layer is enough for the task, and these models have two. The paper
-# reports that some seeds leave the second idle, that others depend on it, and that only those
-# others can sort lists longer than they were trained on.
+# **Does the random seed decide which of two algorithms a sorter learns?** One attention layer is
+# enough for [the task](setup.ipynb), and these models have two. The paper reports that some seeds
+# leave the second idle, that others depend on it, and that only those others can sort lists longer
+# than they were trained on.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-n_sequences = 1000
-lengths = None
-shown_seed = None
-show_seeds = True
+n_sequences = 1000  # the lists behind each score
+lengths = None  # the list lengths to test
+shown_seed = None  # the model to show, in place of the lowest seed of its type
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -39,50 +39,69 @@ batch_size = None
 import numpy as np
 import pandas as pd
 
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.interventions import RemoveAttention
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
 from circuitbook.papers.sorting.attention import attention_summary
 from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
-chapter = Chapter(globals())
-settings = chapter.settings
-recipe = chapter.recipe(min_layers=2)
+settings = nb.start(globals(), "sorting/two_algorithms")
+recipe = nb.recipe(min_layers=2)
 task = recipe.task
 N, K = task.vocab, task.length
 grid = length_grid(task, settings.lengths)
-chapter.glue(N=N, K=K, n=f"{settings.n_sequences:,}", steps=f"{recipe.training.steps:,}")
 
 # %% [markdown]
-# ## Remove one attention layer
+# ## One list by hand
 #
-# We zero the whole output of one attention layer, keep everything else, and score each model on
-# {glue:text}`n` fresh lists of the training length, K = {glue:text}`K`. As in the paper, a model
-# is **two-stage** if it then sorts at most half of them without attention 2, and **single-stage**
-# otherwise. (Code counts layers from 0, so attention 1 is layer 0.)
+# `RemoveAttention` zeroes the whole output of one attention layer, and keeps everything else. Code
+# counts layers from 0, so the paper's attention 2 is layer 1. As in the paper, a model is
+# **two-stage** if it sorts at most half of its lists without attention 2, and **single-stage**
+# otherwise.
 
 # %%
-population = chapter.population()
-examples = task.fresh(settings.n_sequences)
+without_first, without_second = [RemoveAttention(0)], [RemoveAttention(1)]
 
-without_first = population.measure(accuracy, examples, [RemoveAttention(0)])
-without_second = population.measure(accuracy, examples, [RemoveAttention(1)])
+population = nb.population()
+shown = {kind: nb.shown(population, kind) for kind in TYPES}
+examples = task.fresh(settings.n_sequences)
+one = examples[:1]
+
+print("the sorted list:        ", *one.targets[0].tolist())
+for model in shown.values():
+    for name, edits in (("intact", []), ("no attention 2", without_second)):
+        written = model.generate(one.prompts, K, edits)[0]
+        print(f"seed {model.seed}, {name}:".ljust(24), *task.token_names(written))
+
+# %% tags=["hide-input"]
+nb.draw_paths(
+    recipe.model.n_layers,
+    {"": without_second},
+    "**The test of a model's type.** Each part reads the residual stream, and adds its output to "
+    "it. The readout turns the sum into a prediction.",
+)
 
 # %% [markdown]
-# Then we give the intact models lists of other lengths, from 2 values up to the whole vocabulary,
-# N = {glue:text}`N`.
+# ## Every seed
+#
+# We score each model with each attention removed, on fresh lists of the training length K. Then we
+# give the intact models lists of other lengths, from 2 values up to the whole vocabulary N. Lists
+# above the training length are scored on at most 128 samples.
 
 # %%
+ablations = population.table.assign(
+    first=population.measure(accuracy, examples, without_first).sample_accuracy.to_numpy(),
+    second=population.measure(accuracy, examples, without_second).sample_accuracy.to_numpy(),
+)
 curves = population.learned.measure(by_length, grid, settings.n_sequences)
+nb.source(accuracy, by_length)
 
-# %% tags=["hide-input", "remove-output"]
+# %% tags=["hide-input"]
 figure, (left, right) = style.panels(1, 2, height=3.3, width_ratios=[2, 3])
-ablations = without_first.assign(second=without_second.sample_accuracy)
-labels = {"own_accuracy": "none", "sample_accuracy": "1", "second": "2"}
-plots.strips(left, ablations, labels)
+plots.strips(left, ablations, {"own_accuracy": "none", "first": "1", "second": "2"})
 plots.fraction_axis(
     left, "attention layer removed", "lists sorted perfectly", "Each point is a seed"
 )
@@ -90,217 +109,146 @@ plots.curves_by_type(right, curves, "eval_length", "token_accuracy", settings.sh
 plots.log_axis(right, grid, K)
 right.set(xlabel="list length K", ylabel="token accuracy", title="Other lengths, nothing removed")
 plots.legend(figure)
-chapter.figure("headline", figure)
-
-# %% [markdown]
-# ```{glue:figure} headline
-# ---
-# alt: >-
-#   Left, a strip chart of each seed's sample accuracy with no attention layer removed, the
-#   first removed and the second removed. Right, token accuracy against list length for two-
-#   stage and single-stage seeds.
-# ---
-# **Solution type and length generalisation** (the paper's Figure 1). Left: sample accuracy at the
-# training length. Right: token accuracy at each length, with a thin line for each seed and a thick
-# one for each type's mean. The right-hand axis does not start at zero.
-# ```
-
-# %% tags=["hide-input"]
-ablated = without_second.sample_accuracy
-sorts = without_second.type.isin(TYPES)  # a model that never learned belongs to neither type
-filled = min((sorts & (ablated < 0.1)).mean(), (sorts & (ablated > 0.9)).mean())
-in_cluster = stats.share((ablated < 0.1) | (ablated > 0.9))
-chapter.score(
-    "S01",
-    in_cluster,
-    in_cluster.value >= 0.9 and filled >= 0.1,
-    yes="The seeds fall into two clusters.",
-    no="The seeds do not form two clusters as tight and as well filled as the criterion asks.",
-    detail=f"Without attention 2, {(ablated < 0.1).sum()} score below 0.1, {(ablated > 0.9).sum()} "
-    f"above 0.9, and {ablated.between(0.1, 0.9).sum()} in between.",
-)
-best = stats.extreme(without_first.sample_accuracy if sorts.any() else [], max)
-chapter.score(
-    "S02",
-    best,
-    best.value < 0.05,
-    yes="Every model needs attention 1.",
-    no="At least one model sorts some lists without attention 1.",
-)
-
-# %% [markdown]
-# ## How far does each type generalise?
-#
-# A list of length N holds every value, so "add 1 to the current value" sorts it without looking at
-# the input at all. To rule out that shortcut, each claim about K = N must also hold at K = N/2.
-# Lists above the training length are scored on at most 128 samples.
-
-
-# %% tags=["hide-input"]
-def scores(kind, k, measure="token_accuracy"):
-    return curves[(curves.type == kind) & (curves.eval_length == k)][measure]
-
-
-lead, half_lead = (
-    stats.difference(scores(TWO_STAGE, k), scores(SINGLE_STAGE, k)) for k in (N, N // 2)
-)
-chapter.score(
-    "S03",
-    lead,
-    lead.low > 0 and half_lead.low > 0,
-    yes="Two-stage models sort long lists better.",
-    no="Two-stage models are not clearly better at both long lengths.",
-    detail=f"At K = N/2 the difference is {half_lead:.4f}.",
-)
-chapter.glue(
-    models=len(population),
-    long_two=scores(TWO_STAGE, N).mean(),
-    long_single=scores(SINGLE_STAGE, N).mean(),
-)
-typical, half_typical = (stats.median(scores(TWO_STAGE, k)) for k in (N, N // 2))
-chapter.score(
-    "S04",
-    typical,
-    typical.value >= 0.99 and half_typical.value >= 0.99,
-    yes="The typical two-stage model gets almost every step right on the whole vocabulary.",
-    no="The typical two-stage model makes too many errors on long lists.",
-    detail=f"At K = N/2 the median is {half_typical}.",
+nb.figure(
+    "headline",
+    figure,
+    {"ablations": ablations, "lengths": curves},
+    "**Solution type and length generalisation** (the paper's Figure 1). Left: sample accuracy at "
+    "the training length. Right: the share of steps that are right at each length, with a thin "
+    "line for each seed and a thick one for each type's mean. That axis does not start at zero.",
+    alt="Accuracy with each attention removed, and accuracy against list length by type.",
 )
 
 # %% [markdown]
 # One wrong step spoils a whole list, so sample accuracy is the harsher test. Very short lists are
 # unfamiliar too, because their gaps are larger than those of training.
 
-# %% tags=["hide-input", "remove-output"]
+# %% tags=["hide-input"]
 figure, ax = style.panels(height=3)
 plots.curves_by_type(ax, curves, "eval_length", "sample_accuracy", settings.show_seeds)
 plots.log_axis(ax, grid, K)
 plots.fraction_axis(ax, "list length K", "lists sorted perfectly")
 plots.legend(figure)
-chapter.figure("samples", figure)
-perfect = {kind: scores(kind, N, "sample_accuracy").mean() for kind in TYPES}
-chapter.glue(perfect_two=perfect[TWO_STAGE], perfect_single=perfect[SINGLE_STAGE])
+nb.figure(
+    "samples",
+    figure,
+    curves,
+    "**Whole lists sorted, by length.** Thin lines are seeds, and thick lines are means.",
+    alt="Sample accuracy against list length, with a line for each seed, coloured by type.",
+)
 
 # %% [markdown]
-# ```{glue:figure} samples
-# ---
-# alt: >-
-#   Sample accuracy against list length, with a line for each two-stage and single-stage seed.
-# ---
-# **Whole lists sorted, by length.** At K = N, mean sample accuracy is {glue:text}`perfect_two` for
-# two-stage models and {glue:text}`perfect_single` for single-stage models.
-# ```
-#
-# ## Where the attention goes
-#
-# The maps below show one list. The input's columns are rearranged into sorted order, so attending
-# to the successor lights up the diagonal. We draw the lowest seed of each type, or `shown_seed`.
+# A list of length N holds every value, so "add 1 to the current value" sorts it without looking at
+# the input at all. To rule out that shortcut, each claim about K = N must also hold at K = N/2. On
+# the cards, *clearly* means that the whole 95% interval over seeds, in brackets, is on the right
+# side.
 
 # %%
-shown = {kind: population.example(kind, settings.shown_seed) for kind in TYPES}
-one = examples[:1]
-patterns = {kind: m.run(one.inputs, record=["pattern"]) for kind, m in shown.items() if m}
+limits, sorts = nb.claim("S01").limits, ablations.type.isin(TYPES)
+low, high = ablations["second"] < limits["low"], ablations["second"] > limits["high"]
+smaller = min((low & sorts).mean(), (high & sorts).mean())
+nb.score("S01", clustered=stats.share(low | high), smaller=smaller)
+nb.score("S02", highest=stats.extreme(ablations["first"], max))
 
-# %% tags=["hide-input", "remove-output"]
-figure, axes = style.panels(2, 2, height=2.7)
-order = one.inputs[0, :K].argsort()
-names, ticks = np.array(task.token_names(one.inputs[0])), np.arange(0, K, -(-K // 8))
-for (row, layer), ax in np.ndenumerate(axes):
-    kind = TYPES[row]
-    if kind not in patterns:
-        plots.absent(ax, kind)
-        continue
-    weights = patterns[kind]["pattern", layer][0, :, K:].mean(0).cpu().numpy()
-    elsewhere = weights[:, K:].sum(1, keepdims=True)
-    blank = np.full_like(elsewhere, np.nan)
-    image = ax.imshow(
-        np.hstack([weights[:, order], blank, elsewhere]), vmin=0, vmax=1, aspect="auto"
-    )
-    ax.set_xticks([*ticks, K + 1], [*names[order][ticks], "rest"], fontsize=9)
-    ax.set_yticks(ticks, names[K:][ticks], fontsize=9)
-    ax.set_title(f"{kind} (seed {shown[kind].seed}), attention {layer + 1}", fontsize=10)
-    ax.set(xlabel="input value attended to" if row else "", ylabel="" if layer else "current value")
-if patterns:
-    figure.colorbar(image, ax=axes, label="attention weight", shrink=0.6)
-chapter.figure("maps", figure)
+
+def scores(kind, k):
+    return curves[(curves.type == kind) & (curves.eval_length == k)].token_accuracy
+
+
+lead, half = (stats.difference(scores(TWO_STAGE, k), scores(SINGLE_STAGE, k)) for k in (N, N // 2))
+nb.score("S03", population.learned, lead=lead, half=half)
+median, half = (stats.median(scores(TWO_STAGE, k)) for k in (N, N // 2))
+nb.score("S04", population.of_type(TWO_STAGE), median=median, half=half)
 
 # %% [markdown]
-# ```{glue:figure} maps
-# ---
-# alt: >-
-#   Four heat maps of attention weight, from each current value to each input value, for both
-#   attention layers of a two-stage and a single-stage model.
-# ---
-# **Attention on one list** (the paper's Figure 2). Each row is one step of the output. The last
-# column, "rest", adds up the weight on the separator and on the values already written.
-# ```
+# ## Where the attention goes
 #
-# ## When attention 1 looks at the wrong value
-#
+# `record=["pattern"]` keeps each layer's attention weights. We rearrange the input's columns into
+# sorted order, so that attending to the successor lights up the diagonal.
+
+
+# %%
+def attention_map(model, layer):
+    pattern = model.run(one.inputs, record=["pattern"])["pattern", layer]
+    weights = pattern[0, :, K:].mean(0).cpu()  # the output's rows, averaged over the heads
+    names = task.token_names(one.inputs[0])
+    on_input = pd.DataFrame(weights[:, :K], names[K:], one.inputs[0, :K].tolist())
+    return on_input.sort_index(axis=1).assign(rest=weights[:, K:].sum(1))
+
+
+maps = {
+    f"seed {model.seed}, attention {layer + 1}": attention_map(model, layer).rename_axis("current")
+    for model in shown.values()
+    for layer in (0, 1)
+}
+
+# %% tags=["hide-input"]
+figure, axes = style.grid(len(maps), 2, height=2.7)
+ticks, types = np.arange(0, K, -(-K // 8)), population.table.set_index("seed").type
+for ax, (title, weights) in zip(axes, maps.items(), strict=True):
+    image = ax.imshow(weights, vmin=0, vmax=1, aspect="auto")
+    ax.set_xticks([*ticks, K], weights.columns[[*ticks, K]], fontsize=8)
+    ax.set_yticks(ticks, weights.index[ticks], fontsize=8)
+    ax.set_title(title, fontsize=10)
+    ax.set(xlabel="input value attended to", ylabel="current value")
+    ax.label_outer()
+figure.colorbar(image, ax=axes, label="attention weight", shrink=0.6)
+nb.figure(
+    "maps",
+    figure,
+    maps,
+    "**Attention on one list** (the paper's Figure 2). "
+    + "".join(f"Seed {m.seed} is {types[m.seed]}. " for m in dict.fromkeys(shown.values()))
+    + 'Each row is one step of the output. The last column, "rest", adds up the weight on the '
+    "separator and on the values already written.",
+    alt="Heat maps of attention from each current value to each input, by layer and type.",
+)
+
+# %% [markdown]
 # If a single-stage model simply copied the value that it attends to most, it would be wrong
 # whenever that value is not the successor. We find those steps, and check the answers. A seed
-# needs 200 such steps to count. We also ask how often attention 2's strongest key is the token
+# needs 200 such steps to count. We also ask how often its idle attention 2 looks most at the token
 # that the model goes on to write.
 
 # %%
-attention = population.of_type(SINGLE_STAGE).measure(attention_summary, examples)
-first, second = (attention[attention.layer == layer] for layer in (0, 1))
+single_stage = population.of_type(SINGLE_STAGE)
+attention = single_stage.measure(attention_summary, examples)
+first, second = attention[attention.layer == 0], attention[attention.layer == 1]
+nb.source(attention_summary)
 
-# %% tags=["hide-input"]
-chapter.table(
-    pd.DataFrame(
-        {
-            "single-stage models": [
-                "attention 1's strongest input is not the successor",
-                "the answer is right at those steps",
-                "attention 2's strongest key is the answer",
-            ],
-            "mean over seeds": [
-                stats.mean(1 - first.finds_successor),
-                recovers := stats.mean(first.correct_when_misled),
-                on_answer := stats.mean(second.finds_prediction),
-            ],
-        }
-    )
-)
-chapter.score(
-    "S05",
-    recovers,
-    recovers.value >= 0.9,
-    yes="The answer is usually right anyway, so the model does more than copy its strongest key.",
-    no="When the strongest key is wrong, the answer is often wrong too.",
-    detail=f"{first.correct_when_misled.count()} of {len(first)} seeds had enough such steps.",
-)
-chapter.score(
-    "S41",
-    on_answer,
-    on_answer.value <= 0.2,
-    yes="In single-stage models, attention 2 looks most at the answer in a fifth of the "
-    "steps or fewer.",
-    no="In single-stage models, attention 2 looks at the answer more often than the paper says.",
-)
+nb.score("S05", single_stage, accuracy=stats.mean(first.correct_when_misled))
+n_keys = np.arange(K + 2, 2 * K + 1)  # at each step after the first
+nb.score("S41", single_stage, rate=stats.mean(second.finds_prediction), even=np.mean(1 / n_keys))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S01",
-        "The seed decides whether a model needs its second attention layer, with few "
-        "models in between.",
-        "The seeds do not divide cleanly into models that need attention 2 and models that do not.",
-    ),
-    (
-        "S03",
-        "The models that need it sort long lists better than those that do not.",
-        "The models that need it are not clearly better on long lists.",
-    ),
+nb.answer(
+    nb.holds("S01"),
+    "Yes. The seed decides whether a model needs its second attention layer.",
+    "No. These seeds do not fall into two clean groups.",
+    f"Of {len(population)} models trained in the same way, {(low & sorts).sum()} fail without it, "
+    f"{(high & sorts).sum()} hardly miss it, and {(~low & ~high).sum()} lie between.",
+    f"On lists of the whole vocabulary, two-stage models get {scores(TWO_STAGE, N).mean():.1%} of "
+    f"the steps right, and single-stage models {scores(SINGLE_STAGE, N).mean():.1%}.",
 )
 
 # %% [markdown]
 # This shows that both solutions can be reached from one recipe. It does not show how common each
-# is in general: the laptop recipe was chosen, on separate pilot seeds, to give both types and to
-# let two-stage models sort the whole vocabulary.
+# is in general: the main recipe was chosen, on separate pilot seeds, to give both types and to let
+# two-stage models sort the whole vocabulary. The [next chapter](gaps.ipynb) asks what it is about
+# long lists that matters.
+
+# %% [markdown]
+# ## Things to try
 #
-# Give a model of each type a list of your own in the [sorting lab](../lab/sorting.md).
+# - In the list by hand, try `without_first`. Can either type do without attention 1?
+# - Set `group = "sorting/paper-size-unsteered"`, which has the paper's own architecture.
+# - Give a model of each type a list of your own in the [sorting lab](../../book/lab/sorting.md).
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/two_algorithms -p seeds 0-15 -p lengths "4, 24, 64"
+# ```

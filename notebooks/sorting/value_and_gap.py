@@ -11,20 +11,21 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 21, Figure 30
 #
-# **Without attention 2, which steps can a two-stage model still get right?** [Small gaps, large
-# gaps](gaps.ipynb) averaged over the current value. The paper looks inside that average for one
-# model, and finds that the first layer copes with large values much better than with small ones.
+# **Without attention 2, does a two-stage model sort large values better than small ones?** [Small
+# gaps, large gaps](gaps.ipynb) showed how the first layer copes alone as the gap to the next value
+# grows, averaged over the current value. The paper looks inside that average for one model, and
+# finds that the first layer does much better on large values.
 
-# %% tags=["parameters", "hide-input"]
-scale = "laptop"
+# %% tags=["parameters"]
+scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
-seeds = None
+seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
-compare = "sorting/paper-size"  # a second group, on which to check the verdicts
-n_sequences = 1000
-n_events = 200
-gaps = None
-show_seeds = True
+compare = None  # a second group, whose verdicts are shown beside these
+n_sequences = 1000  # the lists that decide a model's type
+n_events = 200  # the lists built for each bin and gap
+gaps = None  # None is the paper's 1, 10 and 50, scaled to this task
+show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -33,117 +34,106 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.interventions import RemoveAttention
 from circuitbook.notebook import plots, style
-from circuitbook.notebook.chapter import Chapter
+from circuitbook.papers.sorting import cases
 from circuitbook.papers.sorting.gaps import by_value_and_gap, choose_gaps
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
+from circuitbook.tasks import IGNORE
 
-chapter = Chapter(globals())
-settings = chapter.settings
-PAPER_GAPS = (1, 10, 50)
-grid = choose_gaps(chapter.recipe(min_layers=2).task, settings.gaps, PAPER_GAPS)
-chapter.glue(events=settings.n_events)
+settings = nb.start(globals(), "sorting/value_and_gap")
+task = nb.recipe(min_layers=2).task
+grid = choose_gaps(task, settings.gaps, papers=(1, 10, 50))
 
 # %% [markdown]
-# ## By value and by gap
+# ## Single steps by hand
 #
-# We cut the vocabulary into eight bins, and build {glue:text}`events` lists for each bin and gap.
-# Where a bin has no value with room for the gap above it, the point is missing. The gaps are the
-# paper's 1, 10 and 50, scaled to this task's mean gap, unless `gaps` is set.
+# `with_gap` builds a list in which a chosen value's successor lies exactly one gap above it. We
+# read the prediction at that step, with attention 2 removed.
 
 # %%
-population = chapter.population()
-cells = population.learned.measure(by_value_and_gap, grid, settings.n_events)
+population = nb.population()
+model = nb.shown(population)
+removed = [RemoveAttention(1)]
 
-# %% tags=["hide-input", "remove-output"]
+for gap in grid:
+    for current in (0, (task.vocab - gap) // 2, task.vocab - gap - 1):
+        one = cases.with_gap(task, 1, gap, values=range(current, current + 1))
+        predicted = model(one.inputs, removed)[:, -task.length :].argmax(-1).cpu()
+        written = predicted[one.targets != IGNORE].item()
+        print(f"gap {gap:2}: after {current:2} comes {current + gap:2}, and it writes {written:2}")
+
+# %% tags=["hide-input"]
+nb.draw_paths(model.config.n_layers, {"": removed}, "**The first layer on its own.**")
+
+# %% [markdown]
+# ## Every value, gap and seed
+#
+# We cut the vocabulary into eight bins, and build lists for each bin and gap. Where a bin has no
+# value with room for the gap above it, the point is missing.
+
+# %%
+cells = population.learned.measure(by_value_and_gap, grid, settings.n_events)
+nb.source(by_value_and_gap)
+
+# %% tags=["hide-input"]
 figure, axes = style.grid(len(grid), columns=3, height=3, sharex=True, sharey=True)
 for ax, gap in zip(axes, grid, strict=True):
-    plots.curves_by_type(
-        ax, cells[cells.gap == gap], "value", "without_attention_2", settings.show_seeds
-    )
+    own = cells[cells.gap == gap]
+    plots.curves_by_type(ax, own, "value", "without_attention_2", settings.show_seeds)
     label = "accuracy without attention 2" if ax in axes[::3] else ""
     plots.fraction_axis(ax, "current value", label, f"gap {gap}")
 plots.legend(figure)
-chapter.figure("cells", figure)
+nb.figure(
+    "cells",
+    figure,
+    cells,
+    "**Accuracy without attention 2, by current value and gap** (the paper's Figure 30), on "
+    f"{settings.n_events} lists a point. Thin lines are seeds, and thick lines are means. "
+    "Single-stage models are the control.",
+    alt="For each gap, accuracy without attention 2 against the current value, by seed.",
+)
 
 # %% [markdown]
-# ```{glue:figure} cells
-# ---
-# alt: >-
-#   A line chart for each gap, of accuracy without attention 2 against the current value, with a
-#   line for each seed.
-# ---
-# **Accuracy without attention 2, by current value and gap** (the paper's Figure 30). Thin lines
-# are seeds, and thick lines are means. Single-stage models are the control.
-# ```
+# ## Verdicts
 #
 # We say that a seed's accuracy *rises* with the current value if its least-squares slope at gap 1
-# is positive.
-#
-# The paper gives two pictures of gap 1. In its Figure 3b most seeds are perfect there without
-# attention 2, while this appendix's one seed is near chance for small values. We count the seeds
-# that look like each.
+# is positive. The paper gives two pictures of gap 1: in its Figure 3b most seeds are perfect there
+# without attention 2, while this appendix's one seed is near chance for small values. A seed of
+# the first kind has no room to rise, so we count those too.
 
+# %%
+on, own = population.of_type(TWO_STAGE), cells[cells.type == TWO_STAGE]
+unit, widest = (own[own.gap == gap].groupby("model").without_attention_2 for gap in (1, grid[-1]))
+nb.score("S23", on, fall=stats.mean(unit.mean() - widest.mean()))
 
-# %% tags=["hide-input"]
-def judge(cells, gaps):
-    own = cells[cells.type == TWO_STAGE]
-    means = own.pivot_table("without_attention_2", "model", "gap").reindex(columns=gaps)
-    fall = stats.mean(means[1] - means[max(gaps)])
-    rises = stats.share(stats.slopes(own[own.gap == 1], "value", "without_attention_2") > 0)
-    return {"S23": (fall, fall.low > 0), "S40": (rises, rises.value > 0.5)}
-
-
-verdicts = judge(cells, grid)
-chapter.score(
-    "S23",
-    *verdicts["S23"],
-    yes="Losing attention 2 costs more at the largest gap than at gap 1.",
-    no="Losing attention 2 does not clearly cost more at the largest gap than at gap 1.",
-)
-unit = cells[(cells.type == TWO_STAGE) & (cells.gap == 1)].groupby("model").without_attention_2
-chapter.score(
-    "S40",
-    *verdicts["S40"],
-    yes="In most two-stage seeds, the first layer does better on larger values.",
-    no="The first layer does better on larger values in no more than half of the two-stage seeds.",
-    detail=f"Of {unit.ngroups} seeds, {(unit.min() >= 0.9).sum()} reach 0.9 in every bin, "
-    "like Figure 3b, "
-    f"and {(unit.first() < 0.5).sum()} are below 0.5 in the lowest bin, like the appendix's seed.",
-)
-
-# %% [markdown]
-# ## At the paper's size
-#
-# We apply the same criteria to the `compare` group. By default that is a few
-# [models of the paper's own shape](../guide/departures.md#sorters), so its intervals are wide.
-
-
-# %% tags=["hide-input"]
-def check(population):
-    own = choose_gaps(population.task, None, PAPER_GAPS)
-    return judge(
-        population.of_type(TWO_STAGE).measure(by_value_and_gap, own, settings.n_events), own
-    )
-
-
-chapter.compare(check)
+rises = stats.slopes(own[own.gap == 1], "value", "without_attention_2") > 0
+nb.score("S40", on, rises=stats.share(rises), ceiling=stats.share(unit.min() >= 0.9))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-chapter.answer(
-    (
-        "S23",
-        "The first layer copes better with small gaps than with large ones.",
-        "The first layer does not clearly cope better with small gaps than with large ones.",
-    ),
-    (
-        "S40",
-        "Its advantage on large values, which the paper shows for one model, appears in "
-        "most seeds.",
-        "The advantage on large values that the paper shows for one model is not the rule here.",
-    ),
+nb.answer(
+    nb.holds("S40"),
+    "Yes, in most of these seeds.",
+    "No, not in most of these seeds.",
+    f"At gap 1, accuracy rises with the current value in {rises.sum()} of {len(rises)} two-stage "
+    "models.",
+    f"Over all values, the first layer alone gets {unit.mean().mean():.0%} of steps right at gap "
+    f"1, and {widest.mean().mean():.0%} at gap {grid[-1]}.",
 )
+
+# %% [markdown]
+# ## Things to try
+#
+# - Set `group = "sorting/paper-size-unsteered"`, whose vocabulary is larger for its width.
+# - In the steps by hand, set `removed = []`, to see what the intact model writes.
+#
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+#
+# ```bash
+# circuitbook run sorting/value_and_gap -p gaps "1, 2, 3"
+# ```

@@ -1,20 +1,27 @@
 """The command line. Each command imports what it needs, so that help is instant."""
 
 import argparse
+import io
 import json
 import os
+import re
+import signal
 import sys
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from circuitbook import __version__
 
+STOPPED = "circuitbook: stopped. Training resumes from its checkpoints."
+
 
 def _settings(pairs: list[list[str]]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for name, value in pairs:
-        if settings.setdefault(name.strip().replace("-", "_"), value) != value:
+        if settings.setdefault(name.strip().replace("-", "_"), value.strip()) != value.strip():
             raise ValueError(f"{name} is given twice, with different values")
     return settings
 
@@ -32,21 +39,37 @@ def _build(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from circuitbook.publish.paths import find_chapter
+    from circuitbook.notebook.claims import NOT_RUN, verdict_word
+    from circuitbook.notebook.paths import BOOK
+    from circuitbook.publish import scorecard
+    from circuitbook.publish.export import export_run
 
-    chapter, parameters = find_chapter(args.chapter), _settings(args.parameters)
-    from circuitbook.notebook import claims
-    from circuitbook.publish.execute import execute
+    start = time.monotonic()
+    path = export_run(args.chapter, _settings(args.parameters), args.out)
+    if found := scorecard.notebook_results(path):
+        books = {result.id: result for result in scorecard.results(BOOK)}
+        _print_table(
+            [
+                {"claim": own.id, "this run": verdict_word(own), "measured": own.ours}
+                | {"the book": verdict_word(books[own.id]), "its figure": books[own.id].ours}
+                for own in found
+            ]
+        )
+        notes = [f"Changed: {own.changes}." for own in found if own.changes]
+        notes += [f"Not run: {own.finding}" for own in found if own.verdict == NOT_RUN]
+        print(*dict.fromkeys(notes), sep="\n")
+    seconds = time.monotonic() - start
+    print(f"Wrote {path} in {seconds:.0f} s, with its HTML page and any figures beside it")
 
-    path, seconds = execute(chapter, parameters, args.out)
-    for output in claims.notebook_outputs(path):
-        if claims.MIME_TYPE in output.get("data", ()):
-            print("".join(output["data"]["text/plain"]))
-    print(f"Wrote {path} in {seconds:.0f} s")
+
+def _paper_size(args: argparse.Namespace) -> None:
+    from circuitbook.publish import paper_column
+
+    paper_column.check() if args.check else paper_column.refresh()
 
 
 def _refresh(args: argparse.Namespace) -> None:
-    from circuitbook.publish.paths import BOOK, find_chapter, published_chapters
+    from circuitbook.notebook.paths import BOOK, find_chapter, published_chapters
     from circuitbook.publish.site import execute_all
 
     execute_all(list(map(find_chapter, args.chapters)) or published_chapters(), {}, BOOK)
@@ -103,20 +126,21 @@ def _models(args: argparse.Namespace) -> None:
 
 
 def _claims(args: argparse.Namespace) -> None:
-    from circuitbook.notebook import claims
-    from circuitbook.publish.paths import BOOK
+    from circuitbook.notebook.claims import verdict_word
+    from circuitbook.notebook.environment import EDITED
+    from circuitbook.notebook.paths import BOOK
+    from circuitbook.publish import scorecard
 
-    results = claims.results(args.book or BOOK)
-    rows = claims.as_rows(results)
+    results = scorecard.results(args.book or BOOK)
+    rows = scorecard.as_rows(results)
     if args.json:
         print(json.dumps(rows, indent=2))
         return
-    columns = ("id", "verdict", "ours", "scale", "chapter", "paper", "criterion")
+    columns = ("id", "verdict", "ours", "scale", "chapter", "at paper size", "paper", "criterion")
     for row, result in zip(rows, results, strict=True):
-        row |= {
-            "ours": result.ours,
-            "scale": result.scale + (" (changed)" if result.changes else ""),
-        }
+        mark = " (edited)" if EDITED in result.changes else " (changed)" * bool(result.changes)
+        row |= {"verdict": verdict_word(result), "ours": result.ours, "scale": result.scale + mark}
+        row["at paper size"] = row["paper_size"]["verdict"]
     _print_table([{column: row[column] for column in columns} for row in rows])
 
 
@@ -156,7 +180,9 @@ def _parser() -> argparse.ArgumentParser:
     }  # fmt: skip
 
     def command(handler: Any, summary: str, *options: str) -> argparse.ArgumentParser:
-        own = commands.add_parser(handler.__name__[1:], help=summary, description=summary)
+        own = commands.add_parser(
+            handler.__name__[1:].replace("_", "-"), help=summary, description=summary
+        )
         own.set_defaults(handler=handler)
         for option in options:
             own.add_argument(option, **shared[option])
@@ -168,8 +194,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     build.add_argument("--no-execute", action="store_true", help="render the stored notebooks")
 
-    run = command(_run, "execute one chapter with your own parameters", "-p", "--store")
-    run.add_argument("chapter", metavar="CHAPTER", help="such as sorting/two_algorithms")
+    run = command(_run, "execute a chapter or a notebook with your own parameters", "-p", "--store")
+    run.add_argument(
+        "chapter", metavar="CHAPTER", help="such as sorting/two_algorithms, or a .py or .ipynb file"
+    )
     run.add_argument("--out", type=_folder, default="runs", metavar="DIR", help="default: runs")
 
     train = command(
@@ -211,11 +239,35 @@ def _parser() -> argparse.ArgumentParser:
 
     refresh = command(_refresh, "rewrite the book's stored notebooks, which nbval trusts")
     refresh.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: every chapter")
+
+    larger = command(_paper_size, "rewrite the scorecard's column for models of the paper's size")
+    larger.add_argument("--check", action="store_true", help="only fail if it has drifted")
     return parser
 
 
+def _negative_values(words: Sequence[str]) -> list[str]:
+    """argparse takes a value such as -0.02,0.01 for an option, unless it starts with a space."""
+    return [f" {word}" if re.match(r"-[\d.]", word) else word for word in words]
+
+
+def _stop_kernels(*_: Any) -> None:
+    """papermill and its kernel would each answer Ctrl-C with pages of traceback."""
+    import psutil
+
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    print(STOPPED, file=sys.stderr, flush=True)
+    os._exit(130)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    args = _parser().parse_args(_negative_values(sys.argv[1:] if argv is None else argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe's own encoding has no ≥
+        sys.stdout.reconfigure(encoding="utf-8")
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    if args.handler in (_run, _build, _refresh, _paper_size):
+        signal.signal(signal.SIGINT, _stop_kernels)
     if getattr(args, "store", None):  # through the environment, it also reaches notebook kernels
         os.environ["CIRCUITBOOK_STORE"] = str(args.store.resolve())
     try:
@@ -228,6 +280,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"circuitbook: {explain(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("\ncircuitbook: stopped. Training resumes from its checkpoints.", file=sys.stderr)
+        print(f"\n{STOPPED}", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
     return 0

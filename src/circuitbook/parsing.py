@@ -19,11 +19,11 @@ from pydantic import (
 MAX_LIST_LENGTH = 10_000
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
+def unknown(kind: str, name: object, known: Iterable[str], nearest: str = "") -> ValueError:
     """An error for a misspelt name, which offers the nearest right one."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.0)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    guesses = [nearest] if nearest else difflib.get_close_matches(str(name).lower(), choices, 1, 0)
+    hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
     return ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
@@ -46,9 +46,17 @@ def explain(error: Exception) -> str:
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number, not true or false")
+    if isinstance(value, str):
+        value = value.replace("\N{MINUS SIGN}", "-")  # as the book's figures print it
     if isinstance(value, str) and re.fullmatch(r"\s*[+-]?[\d.]+[eE][+-]?\d+\s*", value):
         return float(value)  # lets 5e3 stand for a whole number
     return value
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}([.,]\d{3})+\s*", value):
+        raise ValueError("ambiguous separator: write a thousand as 1000")
+    return _number(value)
 
 
 def _items(value: Any) -> Any:
@@ -59,9 +67,15 @@ def _items(value: Any) -> Any:
     text = value.strip()
     if text[:1] + text[-1:] in ("[]", "()"):
         text = text[1:-1]
-    if re.search(r"\d,0\d\d\b", text):
-        raise ValueError("ambiguous comma: write 1000 for a thousand, or 1, 0 for a list")
+    if re.search(r"\d,0\d", text):
+        raise ValueError("ambiguous comma: write 1000 or 0.01 for a number, and 1, 0 for a list")
     return [item.strip("'\"") for item in re.split(r"[\s,;]+", text) if item]
+
+
+def _decimal_items(value: Any) -> Any:
+    if isinstance(value, str) and re.search(r"(?<![\d.eE])(?<![eE][+-])\d+,\d+(?![\d.eE])", value):
+        raise ValueError("ambiguous comma: write 0.5 for a number, and 0, 5 for a list")
+    return _items(value)
 
 
 def _items_and_ranges(value: Any) -> Any:
@@ -94,14 +108,14 @@ def _word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-Int = Annotated[int, BeforeValidator(_number)]
+Int = Annotated[int, BeforeValidator(_whole_number)]
 Float = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 Bool = Annotated[bool, BeforeValidator(_word)]
 Seed = Annotated[Int, Field(ge=0, lt=2**32)]
 Fraction = Annotated[Float, Field(ge=0, le=1)]
 Ints = Annotated[tuple[Seed, ...], BeforeValidator(_items_and_ranges), AfterValidator(_distinct)]
 """Distinct whole numbers from zero up: ``3``, ``"0-7"``, ``"1, 2"`` or ``"[3,4]"``."""
-Listed = BeforeValidator(_items)
+Listed = BeforeValidator(_decimal_items)
 AnyCase = BeforeValidator(_word)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from circuitbook.publish.paths import BOOK, ROOT
+from circuitbook.notebook.paths import BOOK, ROOT
 
 pytestmark = pytest.mark.installed
 PINS = ["--constraint", ROOT / "requirements.txt"]

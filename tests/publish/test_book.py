@@ -9,9 +9,9 @@ import pytest
 
 from circuitbook.cli import main
 from circuitbook.notebook import claims
+from circuitbook.notebook.paths import BOOK, NOTEBOOKS, chapter_names, published_chapters
 from circuitbook.notebook.settings import RECIPE_SETTINGS, Settings
 from circuitbook.publish.execute import declared_parameters, read_source
-from circuitbook.publish.paths import BOOK, NOTEBOOKS, chapter_names, published_chapters
 
 
 def cells(notebook):

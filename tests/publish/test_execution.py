@@ -13,8 +13,8 @@ import circuitbook
 from circuitbook.cli import main
 from circuitbook.models.store import SHIPPED
 from circuitbook.notebook import claims
+from circuitbook.notebook.paths import BOOK, chapter_names
 from circuitbook.publish.execute import declared_parameters, read_source
-from circuitbook.publish.paths import BOOK, chapter_names
 
 pytestmark = pytest.mark.slow
 HEADLINE = BOOK / "sorting" / "two_algorithms.ipynb"

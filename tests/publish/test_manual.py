@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import circuitbook
-from circuitbook.publish.paths import BOOK, ROOT
+from circuitbook.notebook.paths import BOOK, ROOT
 
 pytestmark = pytest.mark.slow
 PAGES = [ROOT / "README.md", *sorted((BOOK / "guide").glob("*.md"))]

@@ -21,9 +21,9 @@ from circuitbook.interventions import (
     RemoveAttention,
     attn,
 )
+from circuitbook.notebook.paths import ROOT
 from circuitbook.papers import digits
 from circuitbook.papers.digits import D_ONES, OUTPUTS
-from circuitbook.publish.paths import ROOT
 from helpers import require_program
 
 pytestmark = pytest.mark.slow

@@ -7,18 +7,18 @@ import json
 import sys
 
 import torch
+from circuitbook.analysis.attention import attention_summary
+from circuitbook.analysis.population import TWO_STAGE, Population, over_models
+from circuitbook.training.model_file import read_model
+from circuitbook.training.recipe import Recipe
+from circuitbook.training.store import Store
 
 import circuitbook
 from circuitbook.analysis import circuits, digits, gaps, hints, patching, pathways, spare
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.accuracy import accuracy, by_length
-from circuitbook.analysis.attention import attention_summary
-from circuitbook.analysis.population import TWO_STAGE, Population, over_models
 from circuitbook.interventions import BlockEdge, ForceAttention, Freeze, RemoveAttention, attn
 from circuitbook.tasks import Examples, Sorting, Task, cases
-from circuitbook.training.model_file import read_model
-from circuitbook.training.recipe import Recipe
-from circuitbook.training.store import Store
 
 
 class Second(Task):

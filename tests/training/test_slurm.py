@@ -12,7 +12,7 @@ import pytest
 
 from circuitbook.cli import main
 from circuitbook.models.store import Store
-from circuitbook.publish.paths import ROOT
+from circuitbook.notebook.paths import ROOT
 from circuitbook.training.groups import conditions
 from circuitbook.training.slurm import Request
 from circuitbook.training.worker import Job

@@ -19,11 +19,18 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its interval. "Clearly above zero" is ``estimate.low > 0``."""
+    """A value and its interval."""
 
     value: float
     low: float = nan
     high: float = nan
+
+    def clearly_above(self, bound: float) -> bool | None:
+        """None if there is no interval to tell by."""
+        return None if isnan(self.low) else self.low > bound
+
+    def minus(self, constant: float) -> "Estimate":
+        return Estimate(self.value - constant, self.low - constant, self.high - constant)
 
     def __format__(self, spec: str) -> str:
         if isnan(self.value):

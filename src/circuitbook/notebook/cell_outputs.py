@@ -1,55 +1,99 @@
-"""Cell outputs that read well in Jupyter and on the site, and that nbval can compare."""
+"""Cell outputs that read alike in Jupyter, on GitHub and on the site, and that nbval compares."""
 
-import html
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from html import escape
 from math import isnan
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from IPython.display import display
+from matplotlib.figure import Figure
 
 from circuitbook.analysis.statistics import Estimate
-from circuitbook.notebook import claims
+from circuitbook.notebook import style
+from circuitbook.notebook.environment import EXPORT_VARIABLE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Output:
-    """One output in several forms, by media type."""
+    """One output in several forms, by media type. A script prints the plain one."""
 
     forms: dict[str, Any]
+    metadata: dict[str, Any] | None = None
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return self.forms
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self.forms, self.metadata or {}
+
+    def __repr__(self) -> str:
+        return str(self.forms["text/plain"])
 
 
-def _text(value: object, digits: int, missing: str) -> str:
+def as_text(value: object, digits: int = 3, missing: str = "–") -> str:
     if isinstance(value, float | Estimate):
         number = value.value if isinstance(value, Estimate) else value
         return missing if isnan(number) else f"{value:z.{digits}f}"
     return str(value)
 
 
-def inline(value: object) -> Output:
-    # Quoted, because myst-nb evaluates the text, and would read 1,000 as a pair.
-    return Output({"text/plain": repr(_text(value, 3, "not measurable"))})
+def note(text: str) -> None:
+    """Show plain text in small print."""
+    page = f"<p class='run-note'><small>{escape(text)}</small></p>"
+    display(Output({"text/html": page, "text/plain": text}))
 
 
-def paragraph(text: str, kind: str) -> Output:
-    return Output({"text/html": f"<p class='{kind}'>{html.escape(text)}</p>", "text/plain": text})
+def say(markdown: str, name: str = "") -> None:
+    """Show a sentence with the run's own numbers. A page of the site can ask for its `name`."""
+    display(
+        Output({"text/markdown": markdown, "text/plain": markdown}, {"name": name} if name else {})
+    )
 
 
-def table(frame: pd.DataFrame, digits: int) -> Output:
-    """Every row and column. pandas would hide some, and nbval would never see them."""
-    text = frame.astype(object).map(_text, digits=digits, missing="–")
+def table(frame: pd.DataFrame, digits: int = 3) -> None:
+    """Show every row and column. pandas would hide some, and nbval would never see them."""
+    text = frame.astype(object).map(as_text, digits=digits)
     if any(text.index.names):
-        text = text.reset_index()
+        text = text.reset_index().astype(str)
     page = text.rename_axis(columns=None).to_html(index=False, border=0, justify="left")
-    return Output({"text/html": page, "text/plain": text.to_csv(index=False, lineterminator="\n")})
+    display(
+        Output({"text/html": page, "text/plain": text.to_csv(index=False, lineterminator="\n")})
+    )
 
 
-def verdict(result: claims.Result) -> Output:
-    forms = {
-        claims.MIME_TYPE: result.model_dump(mode="json"),
-        "text/html": claims.card_html(result, html.escape(result.finding)),
-        "text/plain": f"{result.id}: {result.verdict}, {result.ours}. {result.finding}",
-    }
-    return Output(forms)
+def figure(
+    name: str,
+    drawing: Figure,
+    data: pd.DataFrame | Mapping[str, pd.DataFrame],
+    caption: str,
+    alt: str = "",
+) -> None:
+    """Show a figure and its caption. ``circuitbook run`` also saves it, with its `data`.
+
+    That is one table, or one for each named panel.
+    """
+    if not re.fullmatch(r"[\w-]+", name):
+        raise ValueError(f"A figure's name becomes a file's, so {name!r} needs letters and digits")
+    if folder := os.environ.get(EXPORT_VARIABLE):
+        for kind in ("svg", "pdf"):
+            drawing.savefig(Path(folder, f"{name}.{kind}"))
+        panels = {name: data} if isinstance(data, pd.DataFrame) else data
+        flat = {key: own.reset_index(drop=not any(own.index.names)) for key, own in panels.items()}
+        whole = pd.concat(flat, names=["panel"]).droplevel(1)
+        whole.to_csv(Path(folder, f"{name}.csv"), index=len(panels) > 1)
+    image = {"alt": alt or caption, "width": round(100 * drawing.get_figwidth())}
+    forms = {"image/png": style.png(drawing), "text/plain": f"<figure {name}>"}
+    display(Output(forms, {"name": name, "image/png": image}))
+    say(caption)
+
+
+def source(*functions: Callable[..., Any]) -> None:
+    """Show the code of some functions or classes, folded, one click away."""
+    for function in functions:
+        name, code = f"{function.__module__}.{function.__qualname__}", inspect.getsource(function)
+        summary = f"<summary>The source of <code>{name}</code></summary>"
+        page = f"<details class='source'>{summary}<pre>{escape(code)}</pre></details>"
+        display(Output({"text/html": page, "text/plain": f"<source of {name}>"}))

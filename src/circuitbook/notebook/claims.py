@@ -1,30 +1,110 @@
-"""The claims, and the verdicts that executed chapters hold."""
+"""The claims as data, and the verdict that some measurements earn."""
 
-import json
-from collections.abc import Iterator
+import operator
+from collections.abc import Mapping
+from dataclasses import astuple
 from functools import cache
-from html import escape
+from math import isnan
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 from pydantic import BaseModel
+
+from circuitbook.analysis.statistics import Estimate
+from circuitbook.parsing import unknown
 
 MIME_TYPE = "application/vnd.circuitbook.verdict+json"
 REPRODUCED, NOT_REPRODUCED, NOT_RUN = "reproduced", "not reproduced", "not run"
 OWN_STUDIES = "X"
+_RELATIONS = {
+    "≥": operator.ge,
+    ">": operator.gt,
+    "≤": operator.le,
+    "<": operator.lt,
+    "=": operator.eq,
+}
+
+Measurement = Estimate | float | bool
+Values = dict[str, list[str]]
+"""For each measurement's name, its label, and what it needs if it is a condition."""
 
 
-class Claim(BaseModel):
-    id: str
-    section: str
-    statement: str
+def meets(found: Estimate, needs: str) -> bool:
+    """*Clearly* means that the whole interval is on that side. What is missing meets nothing."""
+    match needs.split():
+        case ["yes"]:
+            return found.value == 1
+        case ["clearly", relation, bound]:
+            return all(_RELATIONS[relation](end, float(bound)) for end in (found.low, found.high))
+        case ["within", distance, "of", centre]:
+            return abs(found.value - float(centre)) <= float(distance)
+        case [low, "to", high]:
+            return float(low) <= found.value <= float(high)
+        case [relation, bound]:
+            return bool(_RELATIONS[relation](found.value, float(bound)))
+    raise ValueError(f"Cannot read the condition {needs!r}")
+
+
+def rounded(found: Estimate) -> tuple[float | None, tuple[float, float] | None]:
+    """The value and its interval, to the digits on which processors agree."""
+    value, low, high = (None if isnan(x) else round(x, 6) + 0.0 for x in astuple(found))
+    return value, None if low is None or high is None else (low, high)
+
+
+def figure_text(value: float | None, interval: tuple[float, float] | None, whole: bool) -> str:
+    if value is None:
+        return "–"
+    spec = "g" if whole else "z.3f"
+    return f"{value:{spec}}" + (
+        f" [{interval[0]:{spec}}, {interval[1]:{spec}}]" if interval else ""
+    )
+
+
+class Value(BaseModel):
+    """One measurement. It is a condition of its claim if it `needs` something."""
+
+    label: str
+    measured: float | None
+    interval: tuple[float, float] | None = None
+    text: str
+    needs: str | None = None
+    met: bool | None = None
+
+    @classmethod
+    def judge(cls, given: Measurement, label: str, needs: str | None = None) -> "Value":
+        found = given if isinstance(given, Estimate) else Estimate(float(given))
+        value, interval = rounded(found)
+        text = figure_text(value, interval, isinstance(given, int) or "(count)" in label)
+        if isinstance(given, bool | np.bool_):
+            text = "yes" if given else "no"
+        met = bool(meets(found, needs)) if needs else None
+        return cls(label=label, measured=value, interval=interval, text=text, needs=needs, met=met)
+
+
+class Amendment(BaseModel):
+    why: str
+    values: Values
+
+
+class Amended(BaseModel):
+    """The outcome of an `Amendment`."""
+
     measure: str
-    paper: str
-    criterion: str
+    measured: float | None
+    met: bool
+    conditions: list[Value]
+
+
+class Miss(BaseModel):
+    reason: str
+    evidence: str
 
 
 class Result(BaseModel):
+    """A claim's verdict in one run. It is true if every condition is met."""
+
     id: str
     scale: str = "laptop"
     measured: float | None = None
@@ -33,81 +113,106 @@ class Result(BaseModel):
     chapter: str | None = None
     finding: str = ""
     changes: str = ""
-    """The parameters that were changed from the chapter's own."""
+    """How the run differs from the book's own."""
+    n_models: int | None = None
+    conditions: list[Value] = []
+    context: list[Value] = []
+    amended: Amended | None = None
+
+    def __bool__(self) -> bool:
+        return self.verdict == REPRODUCED
 
     @property
     def ours(self) -> str:
-        if self.measured is None:
-            return "–"
-        interval = " [{:z.3f}, {:z.3f}]".format(*self.interval) if self.interval else ""
-        return f"{self.measured:z.3f}{interval}"
+        whole = "(count)" in claim(self.id).measure
+        return figure_text(self.measured, self.interval, whole)
+
+    @property
+    def on_shipped_models(self) -> bool:
+        return self.scale == "laptop" and not self.changes and self.verdict != NOT_RUN
+
+
+class Claim(BaseModel):
+    """An entry of `claims.yaml`, whose head says what each field means."""
+
+    id: str
+    chapter: str
+    section: str = ""
+    statement: str
+    paper: str = ""
+    limits: dict[str, float] = {}
+    values: Values
+    amended: Amendment | None = None
+    caveat: str = ""
+    miss: Miss | None = None
+
+    def _filled(self, values: Values) -> Values:
+        return {name: [text.format(**self.limits) for text in row] for name, row in values.items()}
+
+    @property
+    def measure(self) -> str:
+        return next(iter(self._filled(self.values).values()))[0]
+
+    @property
+    def criterion(self) -> str:
+        rows = (row for row in self._filled(self.values).values() if len(row) > 1)
+        return "; ".join(
+            needs if label == self.measure else f"{label}: {needs}" for label, needs in rows
+        )
+
+    def judge(self, given: Mapping[str, Measurement], **about: Any) -> Result:
+        """The verdict on some measurements. `about` fills the result's other fields."""
+        later = self.amended.values if self.amended else {}
+        for name in given.keys() - self.values.keys() - later.keys():
+            raise unknown(f"measurement of {self.id}", name, [*self.values, *later])
+        if absent := [name for name in (*self.values, *later) if name not in given]:
+            raise ValueError(f"{self.id} also needs: {', '.join(absent)}")
+        own, amended = (
+            [Value.judge(given[name], *row) for name, row in self._filled(values).items()]
+            for values in (self.values, later)
+        )
+        conditions = [value for value in own if value.needs]
+        missed = [value for value in conditions if not value.met]
+        return Result(
+            id=self.id,
+            measured=own[0].measured,
+            interval=own[0].interval,
+            verdict=NOT_REPRODUCED if missed else REPRODUCED,
+            finding=" ".join(map(_shortfall, missed)) or "Every condition is met.",
+            conditions=conditions,
+            context=[value for value in own if not value.needs],
+            amended=Amended(
+                measure=amended[0].label,
+                measured=amended[0].measured,
+                met=all(value.met for value in amended if value.needs),
+                conditions=amended,
+            )
+            if amended
+            else None,
+            **about,
+        )
+
+
+def _shortfall(value: Value) -> str:
+    if value.measured is None:
+        return f"Too few models or events of the right kind to measure: {value.label}."
+    return f"Not met: {value.label} ({value.text}, where it needs {value.needs})."
 
 
 @cache
 def all_claims() -> dict[str, Claim]:
-    entries = yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.BaseLoader)
-    fields = list(Claim.model_fields)
-    return {
-        id: Claim(**dict(zip(fields, [id, *rest], strict=True))) for id, rest in entries.items()
-    }
+    entries = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
+    return {id: Claim(id=id, **entry) for id, entry in entries.items()}
 
 
-def notebook_outputs(path: Path) -> Iterator[dict[str, Any]]:
-    try:
-        cells = json.loads(path.read_bytes())["cells"]
-    except (ValueError, KeyError) as error:
-        raise ValueError(f"Cannot read the notebook {path}: {error}") from None
-    return (output for cell in cells for output in cell.get("outputs", ()))
+def claim(id: str) -> Claim:
+    """A claim by its code, such as ``claim("S19").limits["close"]``."""
+    if id not in all_claims():
+        raise unknown("claim", id, all_claims())
+    return all_claims()[id]
 
 
-def results(book: Path) -> list[Result]:
-    """Every claim's verdicts in a folder of executed chapters. An unmeasured claim is "not run"."""
-    notebooks = sorted(book.glob("*/*.ipynb"))
-    if not notebooks:
-        raise ValueError(f"{book} holds no executed chapters, such as sorting/setup.ipynb")
-    found = [
-        Result(**output["data"][MIME_TYPE] | {"chapter": f"{path.parent.name}/{path.stem}"})
-        for path in notebooks
-        for output in notebook_outputs(path)
-        if MIME_TYPE in output.get("data", ())
-    ]
-    found = [
-        Result(id=r.id, scale=r.scale, chapter=r.chapter) if r.verdict == NOT_RUN else r
-        for r in found
-    ]
-    measured = {result.id for result in found}
-    found += [Result(id=id) for id in all_claims() if id not in measured]
-    order = list(all_claims())
-    return sorted(found, key=lambda result: order.index(result.id))
-
-
-def as_rows(found: list[Result]) -> list[dict[str, Any]]:
-    """What ``circuitbook claims --json`` prints."""
-    return [all_claims()[r.id].model_dump() | r.model_dump(mode="json") for r in found]
-
-
-def badge(verdict: str, id: str = "") -> str:
-    """A study of our own has nothing to reproduce, so its badge has another word."""
-    text = verdict.replace(REPRODUCED, "supported") if id.startswith(OWN_STUDIES) else verdict
-    return f"<span class='badge-verdict {verdict.replace(' ', '-')}'>{escape(text)}</span>"
-
-
-def card_html(result: Result, heading_html: str, **more: str) -> str:
-    """A verdict with the facts behind it, as chapters and the scorecard show it."""
-    claim = all_claims()[result.id]
-    facts = {
-        "Measure": claim.measure,
-        "Paper": claim.paper,
-        "Ours": result.ours,
-        "Criterion": claim.criterion,
-        "Scale": result.scale + (f", with {result.changes}" if result.changes else ""),
-        **more,
-    }
-    listed = "".join(
-        f"<dt>{name}</dt><dd>{escape(fact)}</dd>" for name, fact in facts.items() if fact
-    )
-    return (
-        f"<div class='verdict' id='{result.id}'><p><b>{result.id}</b> "
-        f"{badge(result.verdict, result.id)} "
-        f"{heading_html}</p><dl>{listed}</dl></div>"
-    )
+def verdict_word(result: Result) -> str:
+    """A study of our own has nothing to reproduce, so it has another word."""
+    own = result.id.startswith(OWN_STUDIES)
+    return result.verdict.replace(REPRODUCED, "supported") if own else result.verdict

@@ -1,83 +1,727 @@
-# id: [section of the paper, the claim, what is measured, the paper's value, when it is reproduced]
-# The criteria are fixed. A dagger marks a value from the authors' repository, not their paper.
+# The claims. Their criteria are fixed, and each threshold stands here alone.
+#
+# values: what the chapter hands to `score`, as name: [label, needs]. The first is the claim's
+#   headline figure. One without `needs` is shown for context, and decides nothing.
+# limits: thresholds inside a measure, which the chapter reads from here.
+# amended: a measure chosen after seeing the results. It stands beside the verdict.
+# caveat, miss: what to know about the result on the shipped models.
+# A dagger marks a value from the authors' repository, not their paper.
 
-D01: ["2.1", "The models answer held-out queries almost perfectly.", "held-out exact accuracy", "0.9983", "≥ 0.99"]
-D02: ["2.1", "Each of the two answer digits is almost always right.", "the lower of the two digits' accuracies", "0.9983", "≥ 0.99"]
-D03: ["2.2", "A linear probe reads B^D from D_ones.", "R² of B^D from D_ones, best layer", "1.00, layer 0", "≥ 0.90"]
-D04: ["2.2", "A linear probe reads the quotient from D_ones.", "R² of ⌊N/B^D⌋ from D_ones, best layer", "0.96, layer 2", "≥ 0.85, and likewise for N/B^D"]
-D05: ["2.2", "The answer is easiest to read late, in an output stream.", "R² of the answer, best stream and layer", "0.94, O[1], layer 9", "≥ 0.85, in an output stream, in the later half of the layers"]
-D06: ["2.2", "The control streams reveal none of the quantities.", "best R² of any target from N_ones or B_ones", "0.03†", "≤ 0.15"]
-D07: ["2.2", "The raw inputs explain only part of each quantity. No model is involved.", "R² of the quotient from raw N, B, D", "0.50 (B^D 0.25, answer 0.33)", "each within 0.03"]
-D08: ["2.2", "The quotient can be read before any training.", "R² of the quotient from D_ones before training, best layer", "0.94†", "≥ 0.2 above D07"]
-D09: ["2.2", "Training adds more for B^D and the answer than for the quotient.", "gap closed by training for B^D in D_ones, best layer", "0.98 (answer 0.89, quotient 0.33)", "B^D and answer ≥ 0.5, and both above the quotient"]
-D10: ["2.3", "The outputs depend on reading D_ones at layer 1, not at layer 0.", "accuracy with D_ones→O masked at layers 0-1", "0.7308", "≥ 0.15 below clean, while layer 0 alone costs < 0.02"]
-D11: ["2.3", "Cut off from D_ones, the outputs are mostly wrong.", "accuracy with D_ones→O masked at every layer", "0.3206", "≤ 0.45"]
-D12: ["2.3", "The deep layers do not need to read D_ones.", "accuracy with D_ones→O masked in the deeper half", "0.9975, layers 4-9", "within 0.02 of clean"]
-D13: ["2.3", "Reading D_ones at layer 0 alone is hardly better than never reading it.", "accuracy with D_ones→O masked from layer 1 on", "0.3506", "within 0.10 of D11"]
-D14: ["2.4", "Patching the route at layer 1 moves the answer to the donor's.", "donor match after patching layer 1", "0.6763 (source 0.2511)", "above the source match"]
-D15: ["2.5", "The route from D_ones carries nothing about N that the outputs use.", "source match, full route, donor differs in N", "1.0000", "≥ 0.98"]
-D16: ["2.5", "It carries nothing about B that they use.", "source match, full route, donor differs in B", "1.0000", "≥ 0.98"]
-D17: ["2.5", "It does carry D.", "donor match, full route, donor differs in D", "0.9984", "≥ 0.95"]
-D18: ["2.6", "A sparse set of attention edges keeps most of the accuracy.", "kept-only test accuracy", "0.9340, on 28% of relations and 20% of layer-edges", "≥ 0.85, on ≤ 40% of each, counted the paper's way"]
-D19: ["2.6", "Different seeds find nearly the same circuit.", "intersection over union of relations across seeds", "0.9444", "≥ 0.75"]
-D20: ["2.6", "N, B and D first meet in the output streams.", "shared prompt-side relations that join two fields (count)", "0", "0, with kept-only accuracy ≥ 0.85"]
-D21: ["2.6", "The circuit hardly depends on the search's thresholds.", "mean intersection over union of the 3×3 threshold sweep with the shared circuit", "0.9277", "≥ 0.85"]
-D22: ["4.4", "A shallower model shows the same causal pattern.", "D17 for a shallower companion", "0.9987", "it meets D14 to D17, and masking layers 0-1 costs ≥ 0.15"]
+D01:
+  chapter: digits/setup
+  section: "2.1"
+  statement: The models answer held-out queries almost perfectly.
+  paper: "0.9983"
+  values:
+    exact: [held-out exact accuracy, "≥ 0.99"]
+    validation: ["the same on the validation queries, which have other bases"]
 
-S01: ["3", "Removing attention 2 splits the seeds into two clusters.", "share of seeds whose sample accuracy without attention 2 is < 0.1 or > 0.9", "two tight clusters", "≥ 0.9, with ≥ 10% of seeds in each"]
-S02: ["3", "No seed can sort without attention 1.", "highest sample accuracy without attention 1", "0", "< 0.05"]
-S03: ["3", "Two-stage models sort long lists better than single-stage models.", "token accuracy at K=N, two-stage minus single-stage", "large", "clearly > 0, also at K=N/2"]
-S04: ["3, 15", "Two-stage models sort the whole vocabulary.", "median token accuracy of two-stage seeds at K=N", "about 1", "≥ 0.99, also at K=N/2"]
-S05: ["3.1", "A single-stage model answers correctly even when it attends most to the wrong value.", "single-stage accuracy where the most-attended key is wrong", "about 1", "≥ 0.90"]
-S06: ["4.1", "Consecutive values defeat single-stage models only.", "sample accuracy on consecutive inputs, two-stage minus single-stage", "large", "clearly > 0, two-stage ≥ 0.9"]
-S07: ["4.1", "Attention 1 looks away from the input as the gap grows.", "share of two-stage seeds whose attention-1 mass on the input falls with the gap", "Figure 3a", "≥ 0.8"]
-S08: ["4.1", "At gap 1, a two-stage model does not need attention 2.", "median two-stage token accuracy without attention 2, gap 1", "about 1", "≥ 0.9"]
-S09: ["4.1, 22", "Attention 1's direct path controls the answer at small gaps only.", "direct-path hijack success, gap 1 minus largest gap", "about 0.4†", "clearly > 0"]
-S10: ["4.1, 22", "Attention 2 controls the answer at every gap.", "attention-2 hijack success at its worst gap", "about 1 in the text; 0.18 to 0.72† at gap 1", "≥ 0.9"]
-S11: ["4.1, 22", "At gap 1, either path can sometimes decide the same answer.", "joint success of both hijacks at gap 1", "about 0.2", "0.05 to 0.40"]
-S12: ["4.2", "Attention 2 finds the successor more often than attention 1.", "attention accuracy, attention 2 minus attention 1", "0.995 − 0.86", "clearly > 0"]
-S13: ["4.2", "Attention 2 takes its context from the query side.", "median ratio of the score's variance over x to that over y (rows centred over t)", "y has no effect", "≥ 5"]
-S14: ["4.2", "Attention 2 searches between the current value and the hint.", "share of hints x > z whose argmax key lies in (z, x]", "most", "≥ 0.7, with a slope ≥ 0.25 over the nearest quarter of hints"]
-S15: ["4.2", "It stops following a hint that is far away.", "slope of the argmax over the far half of hints", "about 0", "< half the slope over the near quarter"]
-S16: ["4.2", "Attention 1 weighs fewer candidates in two-stage models.", "attention-1 candidate set at training length, two-stage over single-stage", "1.5 / 3.6", "< 1 at every length from there on"]
-S17: ["18", "Attention 2's scores are smoother than attention 1's.", "share of neighbouring keys in the window that break the trend, attention 1 minus attention 2", "smoother", "clearly > 0"]
-S18: ["19", "A split hint acts like its smallest value.", "share of splits whose argmax is nearer the single-token argmax at x_min than at the mean (ties left out)", "biased to x_min", "clearly > 0.5"]
-S19: ["17", "Attention 2's pattern depends on MLP1 alone.", "share of two-stage seeds with MLP1-only ℓ1 distance < 0.03", "13/15", "> 0.5"]
-S20: ["17", "Those models still sort when attention 2 reads only MLP1.", "share of those that lose < 0.01 sample accuracy", "13/13, at worst 0.0005", "≥ 0.9"]
-S21: ["20", "Attention 1's output is not needed once MLP1 has read it.", "lowest agreement with a1 removed after MLP1", "0.985", "≥ 0.98"]
-S22: ["20", "The readout does not need MLP1's output.", "share of seeds with agreement ≥ 0.91, m1 removed at readout", "12/17", "> 0.5"]
-S23: ["21", "Attention 2 matters more at large gaps.", "two-stage token accuracy without attention 2, gap 1 minus largest gap", "falls to about 0 at gap 50", "clearly > 0"]
-S24: ["5.1", "A larger initial scale in the second layer gives two-stage models.", "two-stage share with the second layer the larger, at the best Δ of the grid", "1.00 at Δ=0.003", "≥ 0.9"]
-S25: ["5.1", "A larger initial scale in the first layer gives single-stage models.", "two-stage share with the first layer the larger, at the best Δ", "0 at Δ=−0.002", "≤ 0.1"]
-S26: ["13.2", "Steering too far weakens the division of work between the layers.", "gap-1 accuracy without attention 2, Δ=0 minus largest Δ", "Figure 8", "clearly > 0"]
-S27: ["13.1", "A tiny common scale favours neither type, and a large one gives single-stage models.", "two-stage share at the largest common σ that still learns", "about 0", "≤ 0.2, and 0.25 to 0.75 at the smallest σ"]
-S28: ["5.2, 14.1", "A larger vocabulary favours two stages.", "two-stage share, largest vocabulary minus smallest", "about 0 to most", "clearly > 0"]
-S29: ["5.2, 14.2", "A narrower model favours two stages.", "two-stage share, narrowest minus widest", "1 to 0", "clearly > 0"]
-S30: ["15", "The two-stage share does not move in one direction with the training length.", "depth of the largest interior peak or dip in share against training length", "non-monotonic", "p < 0.05 in a permutation test of that depth"]
-S31: ["15", "Two-stage models whose attention 1 stays on the input at gap 1 generalise further.", "correlation of gap-1 input mass with accuracy at K=N, over at least 12 two-stage seeds of the shortest training length", "+0.77", "clearly > 0, also at K=N/2"]
-S32: ["15", "Those with smaller candidate sets generalise further.", "correlation of candidate-set size with accuracy at K=N, over the same seeds", "strongly negative", "clearly < 0, also at K=N/2"]
-S33: ["15", "Training on longer lists teaches single-stage models small gaps.", "single-stage accuracy inside runs, longest training length minus shortest", "rises to 1", "clearly > 0"]
-S34: ["15", "Training on longer lists costs the large gaps.", "largest gap handled, shortest training length minus longest (values)", "shrinks", "clearly > 0, and two-stage ≥ single-stage at most lengths"]
-S35: ["16.1", "A four-layer sorter needs its first few attention layers, and no others.", "share of four-layer seeds whose needed layers are a prefix", "1", "≥ 0.9, with at least two solution types"]
-S36: ["16.1", "Smaller initial scales after the first layer give more single-stage models.", "single-stage share, lowered later layers minus equal scales", "14/50 − 0", "> 0"]
-S37: ["16.1", "With four layers too, using more than one helps on long lists.", "token accuracy at K=N, multi-stage minus single-stage", "large", "clearly > 0, also at K=N/2"]
-S38: ["16.2", "A layer that is used needs all of two or three heads, but can spare one of four or eight.", "share of used layers with 2 or 3 heads that have no removable head", "1", "≥ 0.9, including where one head alone is wide enough to sort, and lower with 4 or 8 heads"]
-S39: ["16.2", "A second head lets a single-stage model sort long lists.", "token accuracy of single-stage models at K=N, two heads minus one", "large", "clearly > 0, also at K=N/2"]
-S40: ["21", "Without attention 2, large values are sorted better than small ones.", "share of two-stage seeds whose gap-1 accuracy without attention 2 rises with the current value", "shown for one seed", "> 0.5"]
-S41: ["5.1", "A single-stage model's attention 2 does not look at the answer.", "how often a single-stage model's attention 2 attends most to the token that it predicts", "almost never", "≤ 0.2"]
+D02:
+  chapter: digits/setup
+  section: "2.1"
+  statement: Each of the two answer digits is almost always right.
+  paper: "0.9983"
+  values:
+    weaker: [the lower of the two digits' accuracies, "≥ 0.99"]
 
-M01: ["6.1", "Minimum-finders also come in both types.", "share of minimum-finders that need attention 2", "about half", "0.1 to 0.9"]
-M02: ["6.1", "Here the single-stage type generalises further.", "accuracy at the longest length, single-stage minus two-stage", "positive", "clearly > 0"]
-M03: ["6.2", "Two-stage minimum-finders fail on crowded minima, and single-stage ones on duplicates.", "accuracy on crowded minima, single-stage minus two-stage", "positive", "clearly > 0, and clearly < 0 on duplicates"]
-C01: ["6.1", "Coin models rely on attention 2 to every degree.", "share of coin seeds with ablated sample accuracy between 0.1 and 0.9", "a continuum", "≥ 0.25"]
-C02: ["6.1", "Coin models that rely more on attention 2 generalise further.", "rank correlation of reliance on attention 2 with sample accuracy on the largest coin sets", "positive", "clearly > 0"]
+D03:
+  chapter: digits/probes
+  section: "2.2"
+  statement: A linear probe reads B^D from D_ones.
+  paper: "1.00, layer 0"
+  values:
+    r2: ["R² of B^D from D_ones, best layer", "≥ 0.90"]
+    layer: [that layer]
 
-# Our own studies, which have no section and no value in either paper.
-X01: ["", "A sorter's type can be told a tenth of the way through training.", "accuracy on the later half of the seeds, of a threshold on one signal chosen on the earlier half", "", "clearly above the share of the commoner type"]
-X02: ["", "Abandoning runs at that point makes a two-stage model cheaper.", "share of training steps saved for each two-stage model, on the later half of the seeds", "", "clearly > 0, and more than abandoning as many runs at random"]
-X03: ["", "A single-stage sorter's attention 2 represents the successor, and the answer does not use it.", "R² of the gap to the successor from attention 2's output, in single-stage models", "", "≥ 0.25 and clearly above untrained models, while a donor's output changes < 5% of answers; in two-stage models it changes clearly more"]
-X04: ["", "The patching test detects N and B where they do pass through D_ones.", "the lower of the N and B donor matches, full route, in the bottleneck model", "", "≥ 0.9, and each ≤ 0.1 in the fixed-order model"]
-X05: ["", "The circuit search finds where the fields meet, if they meet before the outputs.", "kept relations from N's or B's streams into D_ones, in the bottleneck model (count)", "", "at least one from each field, and none in the fixed-order model"]
-X06: ["", "The output streams hold all that the answer needs while a third of the layers are still to run.", "the lowest of the N, B and D donor matches, with O[0] and O[1] patched after two thirds of the layers", "", "≥ 0.9, while the same patch of D_ones gives ≤ 0.1 for N and for B"]
-X07: ["", "A subspace of the output streams holds the quotient, which later layers reduce modulo the base.", "share of test pairs answered with (the donor's quotient) mod (the source's base), where that is neither one's answer; layer and rank chosen on validation pairs", "", "≥ 0.5, and clearly above a random subspace and an untrained model; likewise on the pairs where the donor's N and D alone give another answer"]
-X08: ["", "The direction from which a probe reads the quotient in D_ones is not needed.", "exact test accuracy lost by erasing that direction after every layer", "", "clearly < 0.01, while erasing D in the same places costs ≥ 0.15"]
+D04:
+  chapter: digits/probes
+  section: "2.2"
+  statement: A linear probe reads the quotient from D_ones.
+  paper: "0.96, layer 2"
+  values:
+    quotient: ["R² of ⌊N/B^D⌋ from D_ones, best layer", "≥ 0.85"]
+    ratio: [the same for N/B^D, "≥ 0.85"]
+
+D05:
+  chapter: digits/probes
+  section: "2.2"
+  statement: "The answer is easiest to read late, in an output stream."
+  paper: "0.94, O[1], layer 9"
+  values:
+    r2: ["R² of the answer, best stream and layer", "≥ 0.85"]
+    in_output: [that stream is an output, "yes"]
+    depth: [that layer's number over the number of layers, "≥ 0.5"]
+    given: ["R² from O[1]'s input alone, which holds the first digit"]
+
+D06:
+  chapter: digits/probes
+  section: "2.2"
+  statement: The control streams reveal none of the quantities.
+  paper: 0.03†
+  values:
+    r2: [best R² of any target from N_ones or B_ones, "≤ 0.15"]
+    steps: ["the same without the answer, which is always below B"]
+
+D07:
+  chapter: digits/probes
+  section: "2.2"
+  statement: The raw inputs explain only part of each quantity. No model is involved.
+  paper: "0.50 (B^D 0.25, answer 0.33)"
+  values:
+    quotient: ["R² of the quotient from raw N, B, D", "within 0.03 of 0.50"]
+    power: [the same for B^D, "within 0.03 of 0.25"]
+    answer: [the same for the answer, "within 0.03 of 0.33"]
+
+D08:
+  chapter: digits/probes
+  section: "2.2"
+  statement: The quotient can be read before any training.
+  paper: 0.94†
+  values:
+    untrained: ["R² of the quotient from D_ones before training, best layer"]
+    lead: ["that, less the R² from the raw inputs", "≥ 0.2"]
+
+D09:
+  chapter: digits/probes
+  section: "2.2"
+  statement: Training adds more for B^D and the answer than for the quotient.
+  paper: "0.98 (answer 0.89, quotient 0.33)"
+  values:
+    power: ["gap closed by training for B^D in D_ones, best layer", "≥ 0.5"]
+    answer: ["the same for the answer, in an output stream", "≥ 0.5"]
+    lead: ["the lower of those two, less the quotient's", "> 0"]
+    quotient: [gap closed for the quotient in D_ones]
+    signed_power: ["for B^D at the same layer, with losses not floored at 0"]
+    signed_quotient: ["for the quotient, likewise"]
+
+D10:
+  chapter: digits/ablation
+  section: "2.3"
+  statement: "The outputs depend on reading D_ones at layer 1, not at layer 0."
+  paper: "0.7308"
+  values:
+    early: [accuracy with D_ones→O masked at layers 0-1]
+    cost: [accuracy lost by that, &early "≥ 0.15"]
+    first_cost: [accuracy lost by masking layer 0 alone, "< 0.02"]
+
+D11:
+  chapter: digits/ablation
+  section: "2.3"
+  statement: "Cut off from D_ones, the outputs are mostly wrong."
+  paper: "0.3206"
+  values:
+    accuracy: [accuracy with D_ones→O masked at every layer, "≤ 0.45"]
+
+D12:
+  chapter: digits/ablation
+  section: "2.3"
+  statement: The deep layers do not need to read D_ones.
+  paper: "0.9975, layers 4-9"
+  values:
+    accuracy: [accuracy with D_ones→O masked in the deeper half]
+    change: [its difference from clean accuracy, "within 0.02 of 0"]
+
+D13:
+  chapter: digits/ablation
+  section: "2.3"
+  statement: Reading D_ones at layer 0 alone is hardly better than never reading it.
+  paper: "0.3506"
+  values:
+    accuracy: [accuracy with D_ones→O masked from layer 1 on]
+    change: [its difference from masking every layer, "within 0.10 of 0"]
+
+D14:
+  chapter: digits/patch_layer
+  section: "2.4"
+  statement: Patching the route at layer 1 moves the answer to the donor's.
+  paper: 0.6763 (source 0.2511)
+  values:
+    donor: [donor match after patching layer 1]
+    lead: [donor match less source match, &moves "> 0"]
+
+D15:
+  chapter: digits/patch_route
+  section: "2.5"
+  statement: The route from D_ones carries nothing about N that the outputs use.
+  paper: "1.0000"
+  values:
+    kept: ["source match, full route, donor differs in N", &keeps_n "≥ 0.98"]
+
+D16:
+  chapter: digits/patch_route
+  section: "2.5"
+  statement: It carries nothing about B that they use.
+  paper: "1.0000"
+  values:
+    kept: ["source match, full route, donor differs in B", &keeps_b "≥ 0.98"]
+
+D17:
+  chapter: digits/patch_route
+  section: "2.5"
+  statement: It does carry D.
+  paper: "0.9984"
+  values:
+    follows: ["donor match, full route, donor differs in D", &follows "≥ 0.95"]
+
+D18:
+  chapter: digits/circuit
+  section: "2.6"
+  statement: A sparse set of attention edges keeps most of the accuracy.
+  paper: "0.9340, on 28% of relations and 20% of layer-edges"
+  values:
+    accuracy: [kept-only test accuracy, &accurate "≥ 0.85"]
+    relations: ["share of relations kept, counted the paper's way", &sparse "≤ 0.4"]
+    layer_edges: [share of layer-edges kept, *sparse]
+  amended:
+    why: Nothing is wrong with the registered measure. Our first drops are so large that the greedy rule stops a layer early on the edges into the outputs.
+    values:
+      deeper: [kept-only accuracy with one more layer on the kept edges into the outputs, *accurate]
+      deeper_edges: [share of layer-edges kept then, *sparse]
+
+D19:
+  chapter: digits/circuit
+  section: "2.6"
+  statement: Different seeds find nearly the same circuit.
+  paper: "0.9444"
+  values:
+    overlap: [intersection over union of relations across seeds, "≥ 0.75"]
+    shared: [relations that every seed keeps (count)]
+    published: [those among the paper's 17 (count)]
+
+D20:
+  chapter: digits/circuit
+  section: "2.6"
+  statement: "N, B and D first meet in the output streams."
+  paper: "0"
+  values:
+    joining: [shared prompt-side relations that join two fields (count), "= 0"]
+    accuracy: [kept-only test accuracy, *accurate]
+  amended:
+    why: The registered measure inherits the miss of the sparse circuit's accuracy.
+    values:
+      apart: [accuracy with only the cross-field prompt edges masked, *accurate]
+
+D21:
+  chapter: digits/circuit
+  section: "2.6"
+  statement: The circuit hardly depends on the search's thresholds.
+  paper: "0.9277"
+  values:
+    overlap: [mean intersection over union of the 3×3 threshold sweep with the shared circuit, "≥ 0.85"]
+
+D22:
+  chapter: digits/companion
+  section: "4.4"
+  statement: A shallower model shows the same causal pattern.
+  paper: "0.9987"
+  values:
+    follows: ["donor match, full route, donor differs in D, in the shallower model", *follows]
+    kept_n: ["source match, donor differs in N", *keeps_n]
+    kept_b: ["source match, donor differs in B", *keeps_b]
+    lead: ["donor match less source match, layer 1 patched", *moves]
+    cost: [accuracy lost by masking layers 0-1, *early]
+    exact: [its held-out exact accuracy]
+
+S01:
+  chapter: sorting/two_algorithms
+  section: "3"
+  statement: Removing attention 2 splits the seeds into two clusters.
+  paper: two tight clusters
+  limits: {low: 0.1, high: 0.9}
+  values:
+    clustered: ["share of seeds whose sample accuracy without attention 2 is < {low} or > {high}", "≥ 0.9"]
+    smaller: [share of seeds in the smaller of the two clusters, "≥ 0.1"]
+
+S02:
+  chapter: sorting/two_algorithms
+  section: "3"
+  statement: No seed can sort without attention 1.
+  paper: "0"
+  values:
+    highest: [highest sample accuracy without attention 1, "< 0.05"]
+
+S03:
+  chapter: sorting/two_algorithms
+  section: "3"
+  statement: Two-stage models sort long lists better than single-stage models.
+  paper: large
+  values:
+    lead: ["token accuracy at K=N, two-stage minus single-stage", "clearly > 0"]
+    half: [the same at K=N/2, "clearly > 0"]
+
+S04:
+  chapter: sorting/two_algorithms
+  section: "3, 15"
+  statement: Two-stage models sort the whole vocabulary.
+  paper: about 1
+  values:
+    median: [median token accuracy of two-stage seeds at K=N, "≥ 0.99"]
+    half: [the same at K=N/2, "≥ 0.99"]
+
+S05:
+  chapter: sorting/two_algorithms
+  section: "3.1"
+  statement: A single-stage model answers correctly even when it attends most to the wrong value.
+  paper: about 1
+  values:
+    accuracy: [single-stage accuracy where the most-attended key is wrong, "≥ 0.90"]
+
+S06:
+  chapter: sorting/gaps
+  section: "4.1"
+  statement: Consecutive values defeat single-stage models only.
+  paper: large
+  values:
+    lead: ["sample accuracy on consecutive inputs, two-stage minus single-stage", "clearly > 0"]
+    two_stage: [two-stage sample accuracy on them, &sorts "≥ 0.9"]
+  amended:
+    why: "The registered measure also scores the first output, which depends on the run's height and not on a gap. The paper's Appendix 15 scores only the steps inside the run."
+    values:
+      inside_lead: ["the same difference, on the steps inside the run", "clearly > 0"]
+      inside_two_stage: [two-stage sample accuracy on those steps, *sorts]
+      inside_single_stage: [single-stage sample accuracy on those steps]
+
+S07:
+  chapter: sorting/gaps
+  section: "4.1"
+  statement: Attention 1 looks away from the input as the gap grows.
+  paper: Figure 3a
+  values:
+    falls: [share of two-stage seeds whose attention-1 mass on the input falls with the gap, "≥ 0.8"]
+
+S08:
+  chapter: sorting/gaps
+  section: "4.1"
+  statement: "At gap 1, a two-stage model does not need attention 2."
+  paper: about 1
+  values:
+    median: ["median two-stage token accuracy without attention 2, gap 1", "≥ 0.9"]
+
+S09:
+  chapter: sorting/hijacks
+  section: "4.1, 22"
+  statement: Attention 1's direct path controls the answer at small gaps only.
+  paper: about 0.4†
+  values:
+    fades: ["direct-path hijack success, gap 1 minus largest gap", "clearly > 0"]
+
+S10:
+  chapter: sorting/hijacks
+  section: "4.1, 22"
+  statement: Attention 2 controls the answer at every gap.
+  paper: about 1 in the text; 0.18 to 0.72† at gap 1
+  values:
+    worst: [attention-2 hijack success at its worst gap, "≥ 0.9"]
+    nearest: ["at gap 1, for the nearest decoy (the authors' data: 0.72†)"]
+    farthest: ["at gap 1, for the farthest decoy (the authors' data: 0.18†)"]
+
+S11:
+  chapter: sorting/hijacks
+  section: "4.1, 22"
+  statement: "At gap 1, either path can sometimes decide the same answer."
+  paper: about 0.2
+  values:
+    joint: [joint success of both hijacks at gap 1, "0.05 to 0.40"]
+    smaller: ["the smaller of the two rates, which the authors' script plots†"]
+
+S12:
+  chapter: sorting/hints
+  section: "4.2"
+  statement: Attention 2 finds the successor more often than attention 1.
+  paper: 0.995 − 0.86
+  values:
+    lead: ["attention accuracy, attention 2 minus attention 1", "clearly > 0"]
+
+S13:
+  chapter: sorting/hints
+  section: "4.2"
+  statement: Attention 2 takes its context from the query side.
+  paper: y has no effect
+  values:
+    ratio: [median ratio of the score's variance over x to that over y (rows centred over t), "≥ 5"]
+
+S14:
+  chapter: sorting/hints
+  section: "4.2"
+  statement: Attention 2 searches between the current value and the hint.
+  paper: most
+  values:
+    inside: ["share of hints x > z whose argmax key lies in (z, x]", &inside "≥ 0.7"]
+    slope: [slope of the argmax over the nearest quarter of hints, &slope "≥ 0.25"]
+  amended:
+    why: "In some seeds the argmax jumps at x = z + 1, a point that the authors' step of 2 never samples."
+    values:
+      spaced_slope: ["that slope, on the authors' spacing of the hints", *slope]
+      spaced_inside: ["that share, on their spacing", *inside]
+
+S15:
+  chapter: sorting/hints
+  section: "4.2"
+  statement: It stops following a hint that is far away.
+  paper: about 0
+  values:
+    far: [slope of the argmax over the far half of hints]
+    excess: ["that, less half the slope over the near quarter", "< 0"]
+
+S16:
+  chapter: sorting/hints
+  section: "4.2"
+  statement: Attention 1 weighs fewer candidates in two-stage models.
+  paper: 1.5 / 3.6
+  values:
+    ratio: ["attention-1 candidate set at training length, two-stage over single-stage"]
+    highest: ["the highest such ratio, at any length from there on", "< 1"]
+
+S17:
+  chapter: sorting/smoothness
+  section: "18"
+  statement: Attention 2's scores are smoother than attention 1's.
+  paper: smoother
+  values:
+    lead: ["share of neighbouring keys in the window that break the trend, attention 1 minus attention 2", "clearly > 0"]
+    turns: [the same difference in changes of direction]
+  amended:
+    why: "Attention 2's profile is a smooth hump, as in the authors' model, and the registered measure counts its rising side as breaks."
+    values:
+      off_peak: ["departures from a single peak, attention 1 minus attention 2", "clearly > 0"]
+
+S18:
+  chapter: sorting/split_hints
+  section: "19"
+  statement: A split hint acts like its smallest value.
+  paper: biased to x_min
+  values:
+    nearer: [share of splits whose argmax is nearer the single-token argmax at x_min than at the mean (ties left out), "clearly > 0.5"]
+    naive: ["the paper's own measure: the argmax is nearer x_min than the mean"]
+
+S19:
+  chapter: sorting/mlp1_only
+  section: "17"
+  statement: Attention 2's pattern depends on MLP1 alone.
+  paper: 13/15
+  limits: {close: 0.03}
+  values:
+    close: ["share of two-stage seeds with MLP1-only ℓ1 distance < {close}", "> 0.5"]
+    median: [the median distance]
+
+S20:
+  chapter: sorting/mlp1_only
+  section: "17"
+  statement: Those models still sort when attention 2 reads only MLP1.
+  paper: "13/13, at worst 0.0005"
+  limits: {harmless: 0.01}
+  values:
+    unharmed: ["share of those that lose < {harmless} sample accuracy", "≥ 0.9"]
+    of_all: [the same share among all two-stage seeds]
+
+S21:
+  chapter: sorting/clean_up
+  section: "20"
+  statement: Attention 1's output is not needed once MLP1 has read it.
+  paper: "0.985"
+  values:
+    lowest: [lowest agreement with a1 removed after MLP1, "≥ 0.98"]
+
+S22:
+  chapter: sorting/clean_up
+  section: "20"
+  statement: The readout does not need MLP1's output.
+  paper: 12/17
+  limits: {agrees: 0.91}
+  values:
+    agrees: ["share of seeds with agreement ≥ {agrees}, m1 removed at readout", "> 0.5"]
+    both: ["the same with a1 removed too, which the paper does not test"]
+
+S23:
+  chapter: sorting/value_and_gap
+  section: "21"
+  statement: Attention 2 matters more at large gaps.
+  paper: falls to about 0 at gap 50
+  values:
+    fall: ["two-stage token accuracy without attention 2, gap 1 minus largest gap", "clearly > 0"]
+
+S24:
+  chapter: sorting/steering
+  section: "5.1"
+  statement: A larger initial scale in the second layer gives two-stage models.
+  paper: 1.00 at Δ=0.003
+  values:
+    share: ["two-stage share with the second layer the larger, at the best Δ of the grid", "≥ 0.9"]
+    delta: [that Δ]
+    slight: [the share at the grid's smallest positive Δ]
+
+S25:
+  chapter: sorting/steering
+  section: "5.1"
+  statement: A larger initial scale in the first layer gives single-stage models.
+  paper: 0 at Δ=−0.002
+  values:
+    share: ["two-stage share with the first layer the larger, at the best Δ", "≤ 0.1"]
+    delta: [that Δ]
+    slight: [the share at the grid's smallest negative Δ]
+
+S26:
+  chapter: sorting/initial_scale
+  section: "13.2"
+  statement: Steering too far weakens the division of work between the layers.
+  paper: Figure 8
+  values:
+    cost: ["gap-1 accuracy without attention 2, Δ=0 minus largest Δ", "clearly > 0"]
+    beyond_gentle: [the same fall from the gentlest steering to the hardest]
+
+S27:
+  chapter: sorting/initial_scale
+  section: "13.1"
+  statement: "A tiny common scale favours neither type, and a large one gives single-stage models."
+  paper: about 0
+  values:
+    large: [two-stage share at the largest common σ that still learns, "≤ 0.2"]
+    small: [two-stage share at the smallest σ, "0.25 to 0.75"]
+
+S28:
+  chapter: sorting/capacity
+  section: "5.2, 14.1"
+  statement: A larger vocabulary favours two stages.
+  paper: about 0 to most
+  values:
+    rise: ["two-stage share, largest vocabulary minus smallest", "clearly > 0"]
+    learned: [seeds that learned the largest vocabulary (count)]
+    tried: [seeds trained on it (count)]
+    of_all: ["the same difference over all seeds, failures included"]
+
+S29:
+  chapter: sorting/capacity
+  section: "5.2, 14.2"
+  statement: A narrower model favours two stages.
+  paper: 1 to 0
+  values:
+    fall: ["two-stage share, narrowest minus widest", "clearly > 0"]
+
+S30:
+  chapter: sorting/training_length
+  section: "15"
+  statement: The two-stage share does not move in one direction with the training length.
+  paper: non-monotonic
+  values:
+    depth: [depth of the largest interior peak or dip in share against training length]
+    p: [p in a permutation test of that depth, "< 0.05"]
+
+S31:
+  chapter: sorting/training_length
+  section: "15"
+  statement: Two-stage models whose attention 1 stays on the input at gap 1 generalise further.
+  paper: "+0.77"
+  values:
+    correlation: ["correlation of gap-1 input mass with accuracy at K=N, over two-stage seeds of the shortest training length", "clearly > 0"]
+    half: [the same at K=N/2, "clearly > 0"]
+    seeds: [such seeds (count), &twelve "≥ 12"]
+
+S32:
+  chapter: sorting/training_length
+  section: "15"
+  statement: Those with smaller candidate sets generalise further.
+  paper: strongly negative
+  values:
+    correlation: ["correlation of candidate-set size with accuracy at K=N, over the same seeds", "clearly < 0"]
+    half: [the same at K=N/2, "clearly < 0"]
+    seeds: [such seeds (count), *twelve]
+
+S33:
+  chapter: sorting/training_length
+  section: "15"
+  statement: Training on longer lists teaches single-stage models small gaps.
+  paper: rises to 1
+  values:
+    gain: ["single-stage accuracy inside runs, longest training length minus shortest", "clearly > 0"]
+
+S34:
+  chapter: sorting/training_length
+  section: "15"
+  statement: Training on longer lists costs the large gaps.
+  paper: shrinks
+  values:
+    shrinks: ["largest gap handled, shortest training length minus longest (values)", "clearly > 0"]
+    ahead: [share of training lengths at which two-stage ≥ single-stage, "> 0.5"]
+
+S35:
+  chapter: sorting/depth
+  section: "16.1"
+  statement: "A four-layer sorter needs its first few attention layers, and no others."
+  paper: "1"
+  values:
+    prefix: [share of four-layer seeds whose needed layers are a prefix, "≥ 0.9"]
+    types: [solution types (count), "≥ 2"]
+    strict_prefix: [the same share under the paper's fixed threshold of 0.999]
+
+S36:
+  chapter: sorting/depth
+  section: "16.1"
+  statement: Smaller initial scales after the first layer give more single-stage models.
+  paper: 14/50 − 0
+  values:
+    more: ["single-stage share, lowered later layers minus equal scales", "> 0"]
+    lowered: [single-stage models with lowered later layers (count)]
+    equal: [single-stage models with equal scales (count)]
+    papers_pair: [the difference for the paper's own pair of recipes alone]
+    strict_more: [the pooled difference under the paper's threshold]
+
+S37:
+  chapter: sorting/depth
+  section: "16.1"
+  statement: "With four layers too, using more than one helps on long lists."
+  paper: large
+  values:
+    lead: ["token accuracy at K=N, multi-stage minus single-stage", "clearly > 0"]
+    half: [the same at K=N/2, "clearly > 0"]
+    single: [single-stage models (count)]
+    strict_lead: [the difference at K=N under the paper's threshold]
+
+S38:
+  chapter: sorting/heads
+  section: "16.2"
+  statement: "A layer that is used needs all of two or three heads, but can spare one of four or eight."
+  paper: "1"
+  values:
+    few: [share of used layers with 2 or 3 heads that have no removable head, &all_heads "≥ 0.9"]
+    wide: [the same in the wide models, *all_heads]
+    alone: ["share of one-layer, one-head models of half that width that sort", "> 0.5"]
+    fewer: ["the first share, less the same with 4 or 8 heads", "> 0"]
+    first_layers: [first layers with a removable head (count)]
+    second_layers: [used second layers with a removable head (count)]
+
+S39:
+  chapter: sorting/heads
+  section: "16.2"
+  statement: A second head lets a single-stage model sort long lists.
+  paper: large
+  values:
+    gain: ["token accuracy of single-stage models at K=N, two heads minus one", "clearly > 0"]
+    half: [the same at K=N/2, "clearly > 0"]
+
+S40:
+  chapter: sorting/value_and_gap
+  section: "21"
+  statement: "Without attention 2, large values are sorted better than small ones."
+  paper: shown for one seed
+  values:
+    rises: [share of two-stage seeds whose gap-1 accuracy without attention 2 rises with the current value, "> 0.5"]
+    ceiling: ["share of two-stage seeds that reach 0.9 in every bin, and have little room to rise"]
+
+S41:
+  chapter: sorting/two_algorithms
+  section: "5.1"
+  statement: A single-stage model's attention 2 does not look at the answer.
+  paper: almost never
+  values:
+    rate: [how often a single-stage model's attention 2 attends most to the token that it predicts, "≤ 0.2"]
+    even: [the rate if attention were spread evenly]
+
+M01:
+  chapter: sorting/minimum
+  section: "6.1"
+  statement: Minimum-finders also come in both types.
+  paper: about half
+  values:
+    share: [share of minimum-finders that need attention 2, "0.1 to 0.9"]
+
+M02:
+  chapter: sorting/minimum
+  section: "6.1"
+  statement: Here the single-stage type generalises further.
+  paper: positive
+  values:
+    lead: ["accuracy at the longest length, single-stage minus two-stage", "clearly > 0"]
+
+M03:
+  chapter: sorting/minimum
+  section: "6.2"
+  statement: "Two-stage minimum-finders fail on crowded minima, and single-stage ones on duplicates."
+  paper: positive
+  values:
+    crowded: ["accuracy on crowded minima, single-stage minus two-stage", "clearly > 0"]
+    duplicates: [the same on duplicates, "clearly < 0"]
+
+C01:
+  chapter: sorting/coins
+  section: "6.1"
+  statement: Coin models rely on attention 2 to every degree.
+  paper: a continuum
+  limits: {low: 0.1, high: 0.9}
+  values:
+    between: ["share of coin seeds with ablated sample accuracy between {low} and {high}", "≥ 0.25"]
+
+C02:
+  chapter: sorting/coins
+  section: "6.1"
+  statement: Coin models that rely more on attention 2 generalise further.
+  paper: positive
+  values:
+    correlation: [rank correlation of reliance on attention 2 with sample accuracy on the largest coin sets, "clearly > 0"]
+    harder: [the same on amounts that are not themselves a coin]
+    below_baseline: [share of seeds that do worse there than always answering 0]
+
+X01:
+  chapter: beyond/early_type
+  statement: A sorter's type can be told a tenth of the way through training.
+  values:
+    accuracy: ["accuracy on the later half of the seeds, of a threshold on one signal chosen on the earlier half"]
+    lead: ["that, less the share of the commoner type", "clearly > 0"]
+    shuffled: [accuracy of rules chosen on shuffled types]
+
+X02:
+  chapter: beyond/early_type
+  statement: Abandoning runs at that point makes a two-stage model cheaper.
+  values:
+    saved: ["share of training steps saved for each two-stage model, on the later half of the seeds", "clearly > 0"]
+    lead: ["that, less the saving from abandoning as many runs at random", "> 0"]
+
+X03:
+  chapter: beyond/sorter_probes
+  statement: "A single-stage sorter's attention 2 represents the successor, and the answer does not use it."
+  values:
+    r2: ["R² of the gap to the successor from attention 2's output, in single-stage models", "≥ 0.25"]
+    gain: ["that, less the R² before training", "clearly > 0"]
+    changed: [share of their answers that a donor's output changes, "< 0.05"]
+    contrast: ["that share in two-stage models, less that in single-stage ones", "clearly > 0"]
+
+X04:
+  chapter: beyond/bottleneck
+  statement: The patching test detects N and B where they do pass through D_ones.
+  values:
+    lower: ["the lower of the N and B donor matches, full route, in the bottleneck model", "≥ 0.9"]
+    control: [the higher of the two in the fixed-order model, "≤ 0.1"]
+
+X05:
+  chapter: beyond/bottleneck
+  statement: "The circuit search finds where the fields meet, if they meet before the outputs."
+  values:
+    relations: ["kept relations from N's or B's streams into D_ones, in the bottleneck model (count)"]
+    both: [they include one from each field, "yes"]
+    strays: [such relations in the fixed-order model (count), "= 0"]
+
+X06:
+  chapter: beyond/output_streams
+  statement: The output streams hold all that the answer needs while a third of the layers are still to run.
+  values:
+    lowest: ["the lowest of the N, B and D donor matches, with O[0] and O[1] patched after two thirds of the layers", "≥ 0.9"]
+    leak: ["the higher of the N and B donor matches, with D_ones patched there", "≤ 0.1"]
+
+X07:
+  chapter: beyond/output_streams
+  statement: "A subspace of the output streams holds the quotient, which later layers reduce modulo the base."
+  values:
+    match: ["share of test pairs answered with (the donor's quotient) mod (the source's base), where that is neither one's answer; layer and rank chosen on validation pairs", &quotient "≥ 0.5"]
+    over_random: ["that, less a random subspace's", "clearly > 0"]
+    over_untrained: ["that, less an untrained model's", "clearly > 0"]
+    telling: [the same share on the pairs where the donor's N and D alone give another answer, *quotient]
+    telling_over_random: ["that, less a random subspace's", "clearly > 0"]
+    telling_over_untrained: ["that, less an untrained model's", "clearly > 0"]
+    control: [the share that the same search for D reaches]
+
+X08:
+  chapter: beyond/output_streams
+  statement: The direction from which a probe reads the quotient in D_ones is not needed.
+  values:
+    lost: [exact test accuracy lost by erasing that direction after every layer, "clearly < 0.01"]
+    control: [the same for erasing D, "≥ 0.15"]
+    new_probe: ["a new probe's R² for the quotient, without that direction"]

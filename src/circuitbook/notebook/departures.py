@@ -1,5 +1,6 @@
 """How a group's recipes differ from the paper's, worked out from the recipes themselves."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -39,12 +40,21 @@ def _hardware(provenance: Provenance) -> str:
     return "a CPU in bfloat16" if provenance.precision == "bfloat16" else "a CPU"
 
 
+def _digest(models: Sequence[TrainedModel]) -> str:
+    """With this in a notebook's output, nbval notices a change to any one weight."""
+    digest = hashlib.sha256()
+    for weight in (weight for model in models for weight in model.parameters()):
+        digest.update(weight.half().cpu().numpy().tobytes())
+    return digest.hexdigest()[:8]
+
+
 def describe_models(group: str, scale: str, models: Sequence[TrainedModel]) -> str:
-    devices = {_hardware(model.card.provenance) for model in models}
+    devices = " or ".join(sorted({_hardware(model.card.provenance) for model in models}))
     changed = departures(group, (model.card.recipe for model in models))
     listed = "; ".join(f"{name} {ours} ({theirs})" for name, (ours, theirs) in changed.items())
-    count = f"{len(models)} model{'s' if len(models) > 1 else ''}"
+    count = f"{len(models)} model{'s' * (len(models) > 1)}"
     recipe = f"Departures (in brackets, the paper's values, or ours where it has none): {listed}."
-    return f"{group} at {scale} scale: {count}, trained on {' or '.join(sorted(devices))}. " + (
-        recipe if changed else "The recipe is the paper's, as far as that states it."
+    return (
+        f"{group} at {scale} scale: {count}, trained on {devices}, weights {_digest(models)}. "
+        + (recipe if changed else "The recipe is the paper's, as far as that states it.")
     )

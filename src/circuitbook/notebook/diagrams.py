@@ -13,21 +13,21 @@ from circuitbook.notebook import style
 TINTS = ("#DCEBF5", "#FBE9C6", "#D5EFE7", "#E8E8E8")
 
 
-def _tints(streams: Sequence[str]) -> dict[str, str]:
+def tints(streams: Sequence[str]) -> dict[str, str]:
     """Streams whose names start with the same letter form a field, and share a tint."""
     fields = list(dict.fromkeys(name[0] for name in streams))
     return {name: TINTS[fields.index(name[0]) % len(TINTS)] for name in streams}
 
 
-def _box(ax: Axes, x: float, y: float, text: str, tint: str, **font: Any) -> None:
+def box(ax: Axes, x: float, y: float, text: str, tint: str, **font: Any) -> None:
     frame = {"boxstyle": "round,pad=0.4", "facecolor": tint, "edgecolor": style.GREY}
     ax.text(x, y, text, ha="center", va="center", bbox=frame, zorder=4, **font)
 
 
 def stream_diagram(tokens: Sequence[str], streams: Sequence[str]) -> Figure:
     figure, ax = style.panels(height=1.5)
-    for x, (token, (name, tint)) in enumerate(zip(tokens, _tints(streams).items(), strict=True)):
-        _box(ax, x, 0, token, tint, fontsize=16, family="monospace")
+    for x, (token, (name, tint)) in enumerate(zip(tokens, tints(streams).items(), strict=True)):
+        box(ax, x, 0, token, tint, fontsize=16, family="monospace")
         ax.text(x + 0.1, -0.45, name, ha="right", va="top", rotation=40, rotation_mode="anchor")
     ax.set(xlim=(-0.8, len(streams) - 0.5), ylim=(-1.5, 0.45))
     ax.set_axis_off()
@@ -52,8 +52,8 @@ def circuit_diagram(
     figure, ax = style.panels(height=0.48 * len(streams) + 0.4)
     rows = {name: -float(index) for index, name in enumerate(streams)}
     columns = dict(zip(streams[-2:], (2.0, 3.2), strict=True))
-    for name, tint in _tints(streams).items():
-        _box(
+    for name, tint in tints(streams).items():
+        box(
             ax,
             columns.get(name, 0),
             rows[name],

@@ -129,8 +129,11 @@ def score_map(ax: Axes, scores: pd.DataFrame, z: int, like: pd.DataFrame) -> Axe
 
 def match_bars(
     ax: Axes, rates: Mapping[str, pd.DataFrame], papers: Mapping[str, tuple[float, float]]
-) -> None:
-    """For each patch, how often the answer was the source's and the donor's, with a row a seed."""
+) -> pd.DataFrame:
+    """For each patch, how often the answer was the source's and the donor's, with a row a seed.
+
+    Returns what it drew, as one table.
+    """
     for place, (name, own) in enumerate(rates.items()):
         for side, role in enumerate(("source", "donor")):
             x, values = place + 0.4 * side - 0.2, own[f"{role}_match"]
@@ -143,3 +146,4 @@ def match_bars(
     ax.set_xticks(range(len(rates)), rates)
     ax.set_xlim(-0.7, len(rates) - 0.3)
     fraction_axis(ax, "", "share of patched answers")
+    return pd.concat(rates, names=["patch"]).reset_index() if rates else pd.DataFrame()

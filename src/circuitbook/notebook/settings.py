@@ -1,8 +1,6 @@
 """Every chapter parameter. A name means the same in each chapter that has it."""
 
-import ast
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -55,21 +53,28 @@ class Settings(Checked):
     prompt: str = ""
 
 
-def assigned_names(source: str) -> list[str]:
-    assignments = (node for node in ast.parse(source).body if isinstance(node, ast.Assign))
-    return [t.id for node in assignments for t in node.targets if isinstance(t, ast.Name)]
+KNOWN = frozenset({*Settings.model_fields, *RECIPE_SETTINGS})
+_SWEPT = {"vocabs": "vocab", "widths": "d_model", "scales": "init_scale", "deltas": "layer_scales"}
+_NO_EFFECT_ON_VERDICTS = {"scale", "device", "compare", "show_seeds", "shown_seed", "prompt"}
 
 
 def read_parameters(
-    values: Mapping[str, Any], declared: Sequence[str]
+    values: Mapping[str, Any], declared: Collection[str]
 ) -> tuple[Settings, dict[str, Any]]:
     """A chapter's own settings, and the changes to its recipes. Any recipe setting is allowed."""
     own, recipe = dict[str, Any](), dict[str, Any]()
     for name, value in values.items():
         if name not in {*declared, *RECIPE_SETTINGS}:
             raise unknown("parameter", name, {*declared, *RECIPE_SETTINGS})
-        if value is not None and str(value).strip().lower() not in ("none", "null"):
+        if (
+            name in KNOWN
+            and value is not None
+            and str(value).strip().lower() not in ("none", "null")
+        ):
             (recipe if name in RECIPE_SETTINGS else own)[name] = value
+    for sweep, single in _SWEPT.items():
+        if sweep in own and single in recipe:
+            raise ValueError(f"{sweep} and {single} set the same thing. Give only one of them.")
     return Settings().replace(**own), recipe
 
 
@@ -80,22 +85,13 @@ def _as_typed(value: Any) -> str:
     return format_ranges(value) if whole else ", ".join(f"{item:g}" for item in value)
 
 
-def read_notebook_parameters(namespace: Mapping[str, Any]) -> tuple[Settings, dict[str, Any], str]:
-    """`read_parameters` inside a kernel, and a description of those that papermill changed.
-
-    papermill only warns about a misspelt name, so the names come from the kernel's history: those
-    of the parameters cell, and those of the cell that papermill put after it. nbval keeps no
-    history, and there every setting defined so far is a parameter.
-    """
-    declared = [name for name in namespace if name in {*Settings.model_fields, *RECIPE_SETTINGS}]
-    injected: list[str] = []
-    for cell in namespace["In"]:
-        if cell.startswith("# Parameters\n"):
-            injected = assigned_names(cell)
-        elif re.search(r"^scale = ", cell, re.MULTILINE):
-            declared = assigned_names(cell)
-    values = {name: namespace[name] for name in (*declared, *injected)}
-    settings, recipe = read_parameters(values, declared)
-    given = settings.model_dump(exclude={"scale", "device"}, exclude_unset=True) | recipe
-    changes = (f"{name} = {_as_typed(value)}" for name, value in given.items() if name in injected)
-    return settings, recipe, ", ".join(changes)
+def describe_changes(
+    settings: Settings, recipe: Mapping[str, Any], usual: Mapping[str, Any]
+) -> str:
+    """The parameters that differ from a chapter's `usual` ones, and could change a verdict."""
+    before = read_parameters(usual, usual)[0]
+    given = settings.model_dump(exclude=_NO_EFFECT_ON_VERDICTS, exclude_unset=True)
+    changed = {name: value for name, value in given.items() if value != getattr(before, name)}
+    return ", ".join(
+        f"{name} = {_as_typed(value)}" for name, value in {**changed, **recipe}.items()
+    )

@@ -1,45 +1,111 @@
-"""Executing a chapter through papermill."""
+"""Executing a notebook through papermill."""
 
+import ast
+import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jupytext
 import nbformat
 import papermill
+from ipykernel.kernelspec import make_ipkernel_cmd
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
 from nbformat import NotebookNode
+from pydantic import create_model
 
 from circuitbook.files import write_atomically
-from circuitbook.notebook.settings import assigned_names, read_parameters
-from circuitbook.publish.paths import NOTEBOOKS
+from circuitbook.notebook.environment import DECLARED_VARIABLE, EDITED_VARIABLE
+from circuitbook.notebook.paths import NOTEBOOKS
+from circuitbook.notebook.settings import KNOWN, read_parameters
+from circuitbook.parsing import Bool, Checked, Float, Int, unknown
+from circuitbook.publish.sources import declared_parameters, is_edited, read_notebook, read_source
+
+__all__ = ["ChapterError", "declared_parameters", "execute", "execute_file", "read_source"]
+_KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
 class ChapterError(RuntimeError):
     """A chapter stopped with an error."""
 
 
-def read_source(chapter: str) -> NotebookNode:
-    notebook: NotebookNode = jupytext.read(NOTEBOOKS / f"{chapter}.py")
-    return notebook
+def _kernel_manager(environment: Mapping[str, str]) -> type[AsyncKernelManager]:
+    class OwnInterpreter(AsyncKernelManager):
+        """The kernel that Jupyter calls python3 may belong to another environment."""
+
+        @property
+        def kernel_spec(self) -> KernelSpec:
+            return KernelSpec(argv=make_ipkernel_cmd(), language="python")
+
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            await super().start_kernel(**options | {"env": {**os.environ, **environment}})
+
+    return OwnInterpreter
 
 
-def declared_parameters(notebook: NotebookNode) -> list[str]:
-    cell = next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
-    return assigned_names(cell.source)
+def _like(default: Any, name: str, typed: Any) -> Any:
+    """What was typed for a notebook's own parameter, as the kind of value of its default."""
+    kinds: dict[type, Any] = {bool: Bool, int: Int | Float, float: Float, str: str}
+    if type(default) in kinds:
+        field: Any = {name: (kinds[type(default)], default)}
+        return getattr(
+            create_model(name, __base__=Checked, **field)().replace(**{name: typed}), name
+        )
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(typed)
+    return typed
+
+
+def _checked(parameters: Mapping[str, Any], source: NotebookNode) -> dict[str, Any]:
+    """A mistake is named here, before a kernel starts."""
+    declared, code = declared_parameters(source), "".join(cell.source for cell in source.cells)
+    in_kit = KNOWN if "circuitbook" in code and "globals()" in code else frozenset()
+    if in_kit:
+        read_parameters(parameters, declared)
+    for name in parameters.keys() - declared.keys() - in_kit:
+        if not declared:
+            raise ValueError(f'{name} cannot be set: the notebook has no cell tagged "parameters"')
+        raise unknown("parameter", name, declared)
+    return {k: v if k in in_kit else _like(declared[k], k, v) for k, v in parameters.items()}
 
 
 def _tidy(notebook: NotebookNode) -> None:
     """Drop whatever differs between two runs with the same results."""
-    notebook.metadata = {
-        "kernelspec": notebook.metadata.kernelspec,
-        "language_info": {"name": "python", "pygments_lexer": "ipython3"},
-    }
+    language = {"name": "python", "pygments_lexer": "ipython3"}
+    notebook.metadata = {"kernelspec": _KERNEL, "language_info": language}
+    notebook.nbformat_minor = 5  # the first with cell ids
     for index, cell in enumerate(notebook.cells):
-        cell.id = f"cell-{index}"
-        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
+        cell.id, tags = f"cell-{index}", cell.metadata.get("tags")
+        cell.metadata = {"tags": tags} if tags else {}
+        if "hide-input" in (tags or ()):  # the site's tag, in the form that JupyterLab reads
+            cell.metadata["jupyter"] = {"source_hidden": True}
         if cell.cell_type == "code":  # stderr holds progress bars, which were shown as it ran
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+
+
+def execute_file(path: Path, parameters: Mapping[str, Any], **environment: str) -> NotebookNode:
+    source = read_notebook(path)
+    source.metadata["kernelspec"] = _KERNEL
+    values = _checked(parameters, source)
+    environment[DECLARED_VARIABLE] = " ".join(declared_parameters(source))
+    environment[EDITED_VARIABLE] = "yes" * is_edited(source)
+    try:
+        notebook: NotebookNode = papermill.execute_notebook(
+            source, None, values, progress_bar=False,
+            kernel_manager_class=_kernel_manager(environment),
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+        )  # fmt: skip
+    except papermill.PapermillExecutionError as error:
+        cause = error.evalue if error.ename == "ValueError" else f"{error.ename}: {error.evalue}"
+        raise ChapterError(f"{path.name} stopped in cell {error.exec_count}: {cause}") from None
+    _tidy(notebook)
+    return notebook
+
+
+def write_notebook(notebook: NotebookNode, path: Path) -> None:
+    write_atomically(path, (nbformat.writes(notebook) + "\n").encode())
 
 
 def execute(chapter: str, parameters: Mapping[str, Any], out: Path) -> tuple[Path, float]:
@@ -47,17 +113,6 @@ def execute(chapter: str, parameters: Mapping[str, Any], out: Path) -> tuple[Pat
 
     Returns that path, and the seconds taken.
     """
-    source, path, start = read_source(chapter), out / f"{chapter}.ipynb", time.monotonic()
-    read_parameters(parameters, declared_parameters(source))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        notebook = papermill.execute_notebook(
-            source, None, dict(parameters), progress_bar=False,
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
-        )  # fmt: skip
-    except papermill.PapermillExecutionError as error:
-        cause = error.evalue if error.ename == "ValueError" else f"{error.ename}: {error.evalue}"
-        raise ChapterError(f"{chapter} stopped in cell {error.exec_count}: {cause}") from None
-    _tidy(notebook)
-    write_atomically(path, (nbformat.writes(notebook) + "\n").encode())
+    path, start = out / f"{chapter}.ipynb", time.monotonic()
+    write_notebook(execute_file(NOTEBOOKS / f"{chapter}.py", parameters), path)
     return path, time.monotonic() - start

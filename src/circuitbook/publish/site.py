@@ -9,7 +9,7 @@ from concurrent.futures import as_completed
 from pathlib import Path
 from typing import Any
 
-from circuitbook.publish.paths import BOOK, ROOT, published_chapters
+from circuitbook.notebook.paths import BOOK, ROOT, published_chapters
 
 MARKER = ".circuitbook"
 """Marks a folder as an earlier build, which a new one may replace."""

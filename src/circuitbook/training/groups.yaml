@@ -11,13 +11,16 @@ sorting/main:
 
 sorting/paper-size:
   laptop:
+    <<: &shorter-run {steps: 20000, batch_size: 256, learning_rate: 0.02}
     seeds: 0-7
-    steps: 20000
-    batch_size: 256
-    learning_rate: 0.02
     by_seed: {4-7: {layer_scales: [0.02, 0.01]}}
   paper: {seeds: 0-7}
   smoke: {<<: *sorting-smoke, by_seed: {"1": {layer_scales: [0.2, 0.1]}}}
+
+sorting/paper-size-unsteered:
+  laptop: {<<: *shorter-run, seeds: "0-3, 8-23"}
+  paper: {seeds: 0-19}
+  smoke: *sorting-smoke
 
 sorting/grid:
   laptop: {groups: [sorting/main]}
@@ -111,10 +114,13 @@ sorting/depth:
     <<: *sweep
     n_layers: 4
     d_model: 36
-    conditions: &depths
-      - {layer_scales: [0.01, 0.01, 0.01, 0.01]}
-      - {layer_scales: [0.01, 0.005, 0.005, 0.005]}
-  paper: {seeds: 0-49, n_layers: 4, vocab: 128, learning_rate: 0.02, steps: 20000, conditions: *depths}
+    conditions:
+      - &equal {layer_scales: [0.01, 0.01, 0.01, 0.01]}
+      - &lowered {layer_scales: [0.01, 0.005, 0.005, 0.005]}
+      - {layer_scales: [0.03, 0.03, 0.03, 0.03], seeds: 0-17}
+      - {layer_scales: [0.03, 0.005, 0.005, 0.005], seeds: 0-17}
+  paper:
+    {seeds: 0-49, n_layers: 4, vocab: 128, learning_rate: 0.02, steps: 20000, conditions: [*equal, *lowered]}
   smoke:
     <<: *sorting-smoke
     n_layers: 4
@@ -137,6 +143,10 @@ sorting/heads:
       - {n_layers: 2, n_heads: 4}
       - {n_layers: 2, n_heads: 8}
       - {n_layers: 1, n_heads: 2, d_model: 96, learning_rate: 0.01}
+      - {n_layers: 2, n_heads: 2, layer_scales: [0.01, 0.05]}
+      - {n_layers: 2, n_heads: 3, layer_scales: [0.01, 0.05]}
+      - {n_layers: 2, n_heads: 4, layer_scales: [0.01, 0.05]}
+      - {n_layers: 2, n_heads: 8, layer_scales: [0.01, 0.05]}
   paper:
     seeds: 0-19
     d_model: 48
@@ -196,7 +206,7 @@ minimum/search:
 
 coins/main:
   laptop:
-    {seeds: 0-23, vocab: 64, length: 8, d_model: 32, init_scale: 0.1, steps: 4000, batch_size: 256,
+    {seeds: 0-59, vocab: 64, length: 8, d_model: 32, init_scale: 0.1, steps: 4000, batch_size: 256,
      curve_points: 4, curve_ablations: false}
   paper: {seeds: 0-99, length: 8, init_scale: 0.1}
   smoke: {<<: *sorting-smoke, vocab: 8, length: 2, max_coins: 3, steps: 300}

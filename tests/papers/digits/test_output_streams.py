@@ -162,7 +162,7 @@ def test_erasure_from_d_ones_against_hooks_and_scikit_learn(held_out, monkeypatc
         digits.encode(digits.held_out(model, "test")),
         KFold(5, shuffle=True, random_state=SEED),
     )
-    exact = (model.generate(test.prompts, 2) == test.targets).all(1).double().mean()
+    exact = (model.generate(test.prompts, 2) == test.targets).all(1).double().mean().item()
     probe = make_pipeline(PCA(127), LinearRegression())  # one direction is gone
     r2 = max(
         cross_val_score(probe, states(probed, layer), quotient(probed), cv=folds).mean()

@@ -1,15 +1,16 @@
 """How a sorter's two layers share the work, by the gap from the current value to its successor."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import predict
-from circuitbook.interventions import ForceAttention, Freeze, RemoveAttention, attn
+from circuitbook.interventions import ForceAttention, Freeze, Intervention, RemoveAttention, attn
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting import cases
 from circuitbook.papers.sorting.attention import MIN_EVENTS, attention_summary
@@ -89,13 +90,23 @@ def by_value_and_gap(
     return pd.DataFrame(rows)
 
 
-def hijack(
-    model: TrainedModel, offsets: Mapping[int, Sequence[int]], n: int = MIN_EVENTS
-) -> pd.DataFrame:
-    """How often forcing an attention onto the value `offset` above makes the model write it.
+def _papers_hijacks(queries: range, keys: Tensor) -> Mapping[str, list[Intervention]]:
+    return {
+        "direct": [ForceAttention(0, queries, keys), Freeze(attn(1))],
+        "second": [ForceAttention(1, queries, keys)],
+    }
 
-    `direct` forces attention 1 while attention 2 keeps its clean output, `second` forces
-    attention 2, and `both` is the share of inputs on which each of the two succeeds.
+
+def hijack(
+    model: TrainedModel,
+    offsets: Mapping[int, Sequence[int]],
+    n: int = MIN_EVENTS,
+    hijacks: Callable[[range, Tensor], Mapping[str, list[Intervention]]] = _papers_hijacks,
+) -> pd.DataFrame:
+    """How often each of ``hijacks(queries, keys)`` makes the model write the value `offset` above.
+
+    By default, `direct` forces attention 1 while attention 2 keeps its clean output, and `second`
+    forces attention 2. `both` is the share of inputs on which each of those two succeeds.
     """
     task = sorting_task(model.task)
     cells = np.array([(gap, offset) for gap in offsets for offset in offsets[gap]])
@@ -107,20 +118,12 @@ def hijack(
     aim = examples.targets[scored] - gap + offset
     key = (examples.inputs[:, : task.length] == aim[:, None]).int().argmax(1)
     queries, keys = range(task.length, 2 * task.length), torch.where(scored, key[:, None], -1)
-    direct, second = (
-        (predict(model, examples, edits)[scored] == aim).numpy()
-        for edits in (
-            [ForceAttention(0, queries, keys), Freeze(attn(1))],
-            [ForceAttention(1, queries, keys)],
-        )
-    )
-    events = {
-        "gap": gap,
-        "offset": offset,
-        "direct": direct,
-        "second": second,
-        "both": direct & second,
-    }
+    events = {"gap": gap, "offset": offset}
+    for name, edits in hijacks(queries, keys).items():
+        events[name] = predict(model, examples, edits)[scored] == aim
+    if not {"direct", "second"} <= events.keys():
+        raise ValueError('Keep hijacks named "direct" and "second", which the claims are about')
+    events["both"] = events["direct"] & events["second"]
     return pd.DataFrame(events).groupby(["gap", "offset"], as_index=False).mean()
 
 

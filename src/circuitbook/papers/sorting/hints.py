@@ -111,8 +111,12 @@ def best_keys(
 
 
 def hint_summary(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
-    """One row: how much more x matters than y, and how the best key follows x."""
+    """One row: how much more x matters than y, and how the best key follows x.
+
+    The `spaced` columns take every second hint, as the paper's authors do.
+    """
     scores, best = Scores(model, z), best_keys(model, z)
+    inside, spaced = best["best_key"].between(scores.z + 1, best["x"]), best[1::2]
 
     def variance(table: pd.DataFrame) -> float:
         centred = table.sub(table.mean(axis=1), axis=0)  # a softmax ignores a row's mean
@@ -123,9 +127,11 @@ def hint_summary(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
 
     row = {
         "variance_ratio": variance(scores.over_x()) / variance(scores.over_y()),
-        "in_window": best["best_key"].between(scores.z + 1, best["x"]).mean(),
+        "in_window": inside.mean(),
         "near_slope": slope(best[: len(best) // 4]),
         "far_slope": slope(best[len(best) // 2 :]),
+        "spaced_in_window": inside[1::2].mean(),
+        "spaced_slope": slope(spaced[: max(2, len(spaced) // 4)]),
     }
     return pd.DataFrame([row])
 
@@ -133,14 +139,22 @@ def hint_summary(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
 def smoothness(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
     """For each attention and window (z, x], the share of neighbouring keys whose score `rises`.
 
-    To find the successor, scores should fall. `turns` is the share of changes in direction.
+    To find the successor, scores should fall. `turns` is the share of changes in direction, and
+    `off_peak` that of pairs which fall before the window's highest score, or rise after it.
     """
     scores, rows = Scores(model, z), []
     for x in sorted(set(map(scores.window, WINDOWS))):
         for layer, profile in enumerate([scores.first_attention(), scores.over_x().loc[x]]):
-            rises = np.diff(profile.loc[scores.z + 1 : x]) > 0
-            turns = rises[1:] != rises[:-1]
-            rows.append({"layer": layer, "x": x, "rises": rises.mean(), "turns": turns.mean()})
+            window = profile.loc[scores.z + 1 : x].to_numpy()
+            rises, before_peak = np.diff(window) > 0, np.arange(len(window) - 1) < window.argmax()
+            faults = {
+                "rises": rises,
+                "turns": rises[1:] != rises[:-1],
+                "off_peak": rises != before_peak,
+            }
+            rows.append(
+                {"layer": layer, "x": x} | {name: own.mean() for name, own in faults.items()}
+            )
     return pd.DataFrame(rows)
 
 

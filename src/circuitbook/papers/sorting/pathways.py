@@ -1,24 +1,33 @@
 """Which residual components a two-layer model's later parts really read."""
 
+from collections.abc import Mapping, Sequence
+
 import pandas as pd
 import torch
 
 from circuitbook.analysis.batches import predict, traces
-from circuitbook.interventions import EMBED, READOUT, Drop, attn, mlp
+from circuitbook.interventions import EMBED, READOUT, Drop, Intervention, attn, mlp
 from circuitbook.models.file import TrainedModel
 
 MLP1_ONLY = (Drop(EMBED, attn(1)), Drop(attn(0), attn(1)))
 A1_AFTER_MLP1 = Drop(attn(0), [attn(1), mlp(1), READOUT])
 M1_AT_READOUT = Drop(mlp(0), READOUT)
+REMOVALS = {
+    "no_a1": [A1_AFTER_MLP1],
+    "no_m1": [M1_AT_READOUT],
+    "neither": [A1_AFTER_MLP1, M1_AT_READOUT],
+}
 
 
-def mlp1_only(model: TrainedModel, n: int = 1000) -> pd.DataFrame:
-    """One row: what changes when attention 2 reads MLP1's output and nothing else.
+def mlp1_only(
+    model: TrainedModel, n: int = 1000, hidden: Sequence[Intervention] = MLP1_ONLY
+) -> pd.DataFrame:
+    """One row: what changes when attention 2 reads MLP1's output alone, or under `hidden`.
 
     `distance` is the mean ℓ1 distance between its two patterns, from 0 to 2.
     """
     examples, distances, answers = model.task.fresh(n), [], []
-    runs = (traces(model, examples, edits, ["pattern"]) for edits in ((), MLP1_ONLY))
+    runs = (traces(model, examples, edits, ["pattern"]) for edits in ((), hidden))
     for (_, clean), (_, restricted) in zip(*runs, strict=True):
         change = (clean["pattern", 1] - restricted["pattern", 1])[:, :, -examples.n_answers :]
         distances.append(change.abs().sum(-1))
@@ -30,14 +39,11 @@ def mlp1_only(model: TrainedModel, n: int = 1000) -> pd.DataFrame:
     )
 
 
-def clean_up(model: TrainedModel, n: int = 1000) -> pd.DataFrame:
-    """One row: the share of predictions that stay the same after each removal, and after both."""
+def clean_up(
+    model: TrainedModel, n: int = 1000, removals: Mapping[str, Sequence[Intervention]] = REMOVALS
+) -> pd.DataFrame:
+    """One row: the share of predictions that stay the same after each of the `removals`."""
     examples = model.task.fresh(n)
     clean = predict(model, examples)
-    removals = {
-        "no_a1": [A1_AFTER_MLP1],
-        "no_m1": [M1_AT_READOUT],
-        "neither": [A1_AFTER_MLP1, M1_AT_READOUT],
-    }
     agreement = {name: predict(model, examples, edits) == clean for name, edits in removals.items()}
     return pd.DataFrame([{name: same.double().mean().item() for name, same in agreement.items()}])

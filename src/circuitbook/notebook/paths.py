@@ -1,6 +1,10 @@
-"""Where the book's sources are, in a checkout or in an installed wheel."""
+"""Finding the book's chapters, in a checkout or in an installed wheel."""
 
+import ast
+import difflib
+import re
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -23,10 +27,26 @@ def published_chapters() -> list[str]:
     return [page for page in pages if (NOTEBOOKS / f"{page}.py").exists()]
 
 
+def _source(chapter: str) -> str:
+    return (NOTEBOOKS / f"{chapter}.py").read_text("utf-8")
+
+
+def title(chapter: str) -> str:
+    return str(re.findall(r"^# # (.*)", _source(chapter), re.MULTILINE)[0])
+
+
+def default_parameters(chapter: str) -> dict[str, Any]:
+    cell = _source(chapter).split('# %% tags=["parameters"]')[1].split("# %%")[0]
+    lines = (node for node in ast.parse(cell).body if isinstance(node, ast.Assign))
+    return {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in lines}
+
+
 def find_chapter(typed: str) -> str:
     """A chapter's name, also from the path of its source or its executed notebook."""
     name = "/".join(Path(typed.strip().replace("\\", "/")).parts[-2:])
     name = name.removesuffix(".py").removesuffix(".ipynb").lower()
-    if name not in chapter_names():
-        raise unknown("chapter", typed, chapter_names())
-    return name
+    if name in chapter_names():
+        return name
+    aliases = {alias: c for c in chapter_names() for alias in (c, Path(c).name, title(c).lower())}
+    nearest = aliases[difflib.get_close_matches(name, aliases, n=1, cutoff=0)[0]]
+    raise unknown("chapter", typed, chapter_names(), nearest)

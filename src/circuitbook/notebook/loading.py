@@ -1,0 +1,112 @@
+"""A chapter's models, as its parameters choose them, and whether they can support a verdict."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stderr
+from dataclasses import dataclass, replace
+from typing import Any
+
+from circuitbook.analysis.seeds import LEARNED, run_outcome
+from circuitbook.models.file import TrainedModel
+from circuitbook.models.recipe import Recipe
+from circuitbook.notebook.cell_outputs import note
+from circuitbook.notebook.departures import describe_models
+from circuitbook.notebook.state import running
+from circuitbook.parsing import format_ranges
+from circuitbook.training.groups import Condition, conditions
+from circuitbook.training.library import obtain
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Recipes to compare, checked but not yet trained."""
+
+    group: str
+    conditions: Sequence[Condition]
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [condition.recipe for condition in self.conditions]
+
+
+def chosen(group: str | None = None) -> Sequence[Condition]:
+    """A group's conditions, under the run's scale, seeds and recipe settings."""
+    run = running()
+    group = group or run.settings.group
+    if not group:
+        raise ValueError('Name a group of models, or set the parameter group = "sorting/main"')
+    return conditions(group, run.settings.scale, run.settings.seeds, **run.recipe_changes)
+
+
+def check(wanted: Sequence[Condition], task: str, min_layers: int) -> None:
+    for condition in wanted:
+        if condition.recipe.task.key != task:
+            raise ValueError(f"This chapter needs a {task} group, not {condition.name}")
+        if condition.recipe.model.n_layers < min_layers:
+            raise ValueError(f"This chapter needs n_layers to be at least {min_layers}")
+        if condition.recipe.settings.get("length") == 1:
+            raise ValueError("This chapter needs length to be at least 2")
+
+
+def recipe(task: str = "sorting", min_layers: int = 1) -> Recipe:
+    """The recipe of the `group` parameter, with which to check settings before anything trains."""
+    settings, wanted = running().settings, chosen()
+    if len(names := dict.fromkeys(condition.name for condition in wanted)) > 1:
+        raise ValueError(
+            f"This chapter studies one recipe. Set group to one of: {', '.join(names)}"
+        )
+    check(wanted, task, min_layers)
+    seeds = [seed for condition in wanted for seed in condition.seeds]
+    if settings.shown_seed not in (None, *seeds):
+        raise ValueError(f"shown_seed must be among {format_ranges(seeds)}")
+    if settings.compare:
+        second = conditions(settings.compare, settings.scale)
+        check(second, task, min_layers)
+        if len({condition.recipe.task for condition in second}) > 1:
+            raise ValueError("compare must name a group with one vocabulary and length")
+    return wanted[0].recipe
+
+
+def each(setting: str, values: Iterable[Any] | None) -> list[dict[str, Any]]:
+    """The changes that sweep one setting, for `plan`."""
+    return [{setting: value} for value in dict.fromkeys(values or ())]
+
+
+def plan(
+    group: str, changes: Iterable[dict[str, Any]] = (), task: str = "sorting", min_layers: int = 2
+) -> Sweep:
+    """A sweep, checked but not yet trained. Any `changes` replace its own conditions."""
+    wanted = chosen(group)
+    if "init_scale" in running().recipe_changes and wanted[0].recipe.model.layer_scales:
+        raise ValueError(f"{group} sets each layer's scale, so init_scale cannot be set")
+    usual = min(wanted, key=lambda condition: len(condition.seeds))
+    recipes = [usual.recipe.change(**own) for own in changes]
+    if len(recipes) == 1:
+        raise ValueError(f"{group} is a sweep, and needs at least two values to compare")
+    declared = {condition.recipe: condition for condition in wanted}
+    wanted = [declared.get(own, replace(usual, recipe=own)) for own in recipes] or wanted
+    check(wanted, task, min_layers)
+    return Sweep(group, wanted)
+
+
+def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
+    settings = running().settings
+    with redirect_stderr(sys.__stderr__):  # papermill would keep the progress from the terminal
+        found = obtain(wanted, settings.device)
+    note(describe_models(group, settings.scale, found))
+    return found
+
+
+def _has_learned(model: TrainedModel) -> bool:
+    curve = model.card.curve
+    validated = curve["sample_accuracy"][curve["step"].index(model.card.kept_step)]
+    return run_outcome(validated, model.card.diverged_at is not None) == LEARNED
+
+
+def models(group: str | None = None) -> list[TrainedModel]:
+    """A group's models, by default the `group` parameter's, with a note of their recipe."""
+    found = load(group or running().settings.group, chosen(group))
+    failed = sum(not _has_learned(model) for model in found)
+    obstacle = f"{failed} of {len(found)} models did not learn the task" if failed else ""
+    running().obstacles |= dict.fromkeys(found, obstacle)
+    return found

@@ -1,0 +1,93 @@
+"""The sorting paper's populations and sweeps, with each model's solution type."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+from circuitbook.models.file import TrainedModel
+from circuitbook.notebook.cell_outputs import note
+from circuitbook.notebook.loading import Sweep, check, chosen, each, load, plan
+from circuitbook.notebook.state import running
+from circuitbook.papers.sorting.solution_types import TWO_STAGE, TypedPopulation
+from circuitbook.parsing import format_ranges
+from circuitbook.training.groups import Condition, conditions
+
+MIN_SEEDS = 8
+"""Fewer models than this, or than this for each value of a sweep, support no verdict."""
+
+
+def _typed(group: str, wanted: Sequence[Condition], swept: bool = False) -> TypedPopulation:
+    run = running()
+    found = TypedPopulation(load(group, wanted), run.settings.n_sequences)
+    counts = found.table["type"].value_counts().sort_index(ascending=False)
+    note(f"Outcomes: {', '.join(f'{count} {kind}' for kind, count in counts.items())}.")
+    seeds = min(len(own.seeds) for own in wanted) if swept else len(found.learned)
+    obstacle = ""
+    if 2 * len(found.learned) <= len(found):
+        obstacle = (
+            f"{len(found) - len(found.learned)} of {len(found)} models did not learn the task"
+        )
+    elif seeds < MIN_SEEDS:
+        counted = "for each value" if swept else "that have learned the task"
+        obstacle = f"too few seeds: a verdict needs {MIN_SEEDS} {counted}, and this run has {seeds}"
+    run.obstacles |= dict.fromkeys(found.models, obstacle)
+    return found
+
+
+def population(group: str | None = None) -> TypedPopulation:
+    """A group's models and their solution types, by default the `group` parameter's."""
+    return _typed(group or running().settings.group, chosen(group))
+
+
+def sweep(plan: Sweep) -> TypedPopulation:
+    """The models of a `plan`."""
+    return _typed(plan.group, plan.conditions, swept=True)
+
+
+def reference(group: str) -> TypedPopulation:
+    """Another group as it is declared, whatever this run's seeds and recipe settings."""
+    found = _typed(group, conditions(group, running().settings.scale))
+    for model in found.models:  # it is background, and must not decide whether this run counts
+        del running().obstacles[model]
+    return found
+
+
+def grid() -> TypedPopulation:
+    """The sorters of `group`, or its first recipe at each of `vocabs` and `lengths`."""
+    settings, wanted = running().settings, chosen()
+    check(wanted, "sorting", min_layers=2)
+    if settings.lengths and "length" in running().recipe_changes:
+        raise ValueError("lengths and length set the same thing here. Give only one of them.")
+    if settings.vocabs or settings.lengths:
+        first, own = wanted[0], wanted[0].recipe.settings
+        shapes = product(settings.vocabs or [own["vocab"]], settings.lengths or [own["length"]])
+        wanted = [replace(first, recipe=first.recipe.change(vocab=n, length=k)) for n, k in shapes]
+    return _typed(settings.group, wanted)
+
+
+def steering_plan() -> Sweep:
+    """The sweep over Δ, or over `deltas` and 0. A positive Δ is added to the second layer."""
+    group, deltas = "sorting/relative-scale", running().settings.deltas
+    base = chosen(group)[0].recipe.model.init_scale
+    scales = [
+        (round(base + max(0, -delta), 12), round(base + max(0, delta), 12))
+        for delta in (sorted({0, *deltas}) if deltas else ())
+    ]
+    return plan(group, each("layer_scales", scales))
+
+
+def two_stage_example(population: TypedPopulation) -> TrainedModel | None:
+    seed, two_stage = running().settings.shown_seed, population.of_type(TWO_STAGE).table["seed"]
+    if seed not in (None, *two_stage):
+        listed = format_ranges(two_stage) or "there is none"
+        raise ValueError(f"shown_seed must be a two-stage seed: {listed}")
+    return population.example(TWO_STAGE, seed)
+
+
+def shown(population: TypedPopulation, kind: str = TWO_STAGE) -> TrainedModel:
+    """The model for one case by hand: `shown_seed`, else the lowest seed of that type, else any."""
+    model = two_stage_example(population) if kind == TWO_STAGE else None
+    model = model or population.example(kind, running().settings.shown_seed) or population.models[0]
+    found = population.table["type"].iloc[population.models.index(model)]
+    note(f"The example is seed {model.seed}, which is {found}.")
+    return model

@@ -1,0 +1,85 @@
+"""The chapter that is running in this kernel, and its parameters."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from circuitbook.devices import choose_device
+from circuitbook.notebook import style
+from circuitbook.notebook.claims import Result
+from circuitbook.notebook.environment import DECLARED_VARIABLE
+from circuitbook.notebook.paths import default_parameters, find_chapter
+from circuitbook.notebook.settings import KNOWN, RECIPE_SETTINGS, Settings, read_parameters
+from circuitbook.parsing import unknown
+
+
+@dataclass
+class Running:
+    namespace: Mapping[str, Any]
+    chapter: str | None
+    names: frozenset[str]
+    given: dict[str, Any]
+    settings: Settings
+    recipe_changes: dict[str, Any]
+    obstacles: dict[Any, str] = field(default_factory=dict)
+    """For each model loaded, why its group cannot support a verdict, or nothing."""
+    results: dict[str, Result] = field(default_factory=dict)
+
+
+_started: list[Running] = []
+
+
+def _parameters(namespace: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
+    return {name: value for name, value in namespace.items() if name in names}
+
+
+def _refuse_strangers(namespace: Mapping[str, Any], names: frozenset[str]) -> None:
+    """papermill only warns about a misspelt parameter, and the run would go on without it."""
+    allowed = {*names, *os.environ.get(DECLARED_VARIABLE, "").split()}
+    for name, value in namespace.items():
+        plain = isinstance(value, str | int | float | list | tuple | None)
+        if plain and name.islower() and name[0] != "_" and name not in allowed:
+            advice = "Put a variable of your own below the set-up cell, or name it in capitals."
+            raise ValueError(f"{unknown('parameter', name, names)} {advice}")
+
+
+def start(namespace: Mapping[str, Any], chapter: str | None = None) -> Settings:
+    """Begin a chapter, in the cell after its parameters: ``settings = start(globals())``.
+
+    Reads the parameters from the notebook's variables, and returns them checked and converted.
+    Given a `chapter` of the book, it refuses a variable that is not among that one's parameters.
+    """
+    chapter = chapter and find_chapter(chapter)
+    earlier = [run for run in _started if run.namespace is namespace]
+    if chapter:
+        own = [*default_parameters(chapter), *os.environ.get(DECLARED_VARIABLE, "").split()]
+        names = RECIPE_SETTINGS | KNOWN.intersection(own)
+        if not earlier:  # afterwards, the later cells' variables are there too
+            _refuse_strangers(namespace, names)
+    else:
+        names = earlier[0].names if earlier else RECIPE_SETTINGS | KNOWN.intersection(namespace)
+    given = _parameters(namespace, names)
+    settings, changes = read_parameters(given, names)
+    choose_device(settings.device)
+    style.use()
+    _started[:] = [Running(namespace, chapter, names, given, settings, changes)]
+    return settings
+
+
+def running() -> Running:
+    if not _started:
+        raise RuntimeError("Call start(globals()) first, in the cell after the parameters")
+    run = _started[0]
+    for name, value in _parameters(run.namespace, run.names).items():
+        if repr(value) != repr(run.given.get(name)):
+            raise ValueError(
+                f"The parameter {name} changed after the set-up cell read it. Set it above that "
+                "cell, and run from there again. For a variable of your own, choose another name."
+            )
+    return run
+
+
+def recipe_changes() -> dict[str, Any]:
+    """The recipe settings among the parameters, for `Recipe.change`."""
+    return dict(running().recipe_changes)

@@ -1,0 +1,61 @@
+"""The verdicts that executed chapters hold."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from circuitbook.notebook import paper_size
+from circuitbook.notebook.claims import MIME_TYPE, NOT_RUN, Result, all_claims, claim
+from circuitbook.notebook.environment import EDITED
+from circuitbook.publish.sources import is_edited, read_notebook
+
+
+def notebook_outputs(path: Path) -> Iterator[dict[str, Any]]:
+    return (output for cell in read_notebook(path).cells for output in cell.get("outputs", ()))
+
+
+def notebook_results(path: Path) -> list[Result]:
+    notebook, found = read_notebook(path), []
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        if (data := output.get("data", {}).get(MIME_TYPE)) is None:
+            continue
+        result = Result(**{**data, "chapter": f"{path.parent.name}/{path.stem}"})
+        if result.scale == "smoke":  # its numbers are not results
+            result = Result(**result.model_dump(include={"id", "scale", "chapter", "finding"}))
+        elif EDITED not in result.changes and is_edited(notebook):
+            result.changes = ", ".join(filter(None, [EDITED, result.changes]))
+        found.append(result)
+    return found
+
+
+def results(book: Path) -> list[Result]:
+    """Every claim's verdicts in a folder of executed chapters. An unmeasured claim is "not run"."""
+    notebooks = sorted(book.glob("*/*.ipynb"))
+    if not notebooks:
+        raise ValueError(f"{book} holds no executed chapters, such as sorting/setup.ipynb")
+    found = [result for path in notebooks for result in notebook_results(path)]
+    measured = {result.id for result in found}
+    found += [Result(id=id) for id in all_claims() if id not in measured]
+    order = list(all_claims())
+    return sorted(found, key=lambda result: order.index(result.id))
+
+
+def _row(result: Result) -> dict[str, Any]:
+    about, column = claim(result.id), paper_size.stored()
+    larger = column.results.get(result.id, Result(id=result.id))
+    miss = about.miss if result.on_shipped_models and not result else None
+    row = {
+        name: getattr(about, name)
+        for name in ["id", "section", "statement", "measure", "paper", "criterion"]
+    }
+    row |= result.model_dump(mode="json", exclude=set() if result.amended else {"amended"})
+    row["caveat"] = about.caveat * result.on_shipped_models
+    row |= {"reason": miss and miss.reason, "evidence": miss and miss.evidence}
+    row["paper_size"] = larger.model_dump(include={"verdict", "measured", "n_models"})
+    row["paper_size"]["recipe"] = None if larger.verdict == NOT_RUN else column.recipe
+    return row
+
+
+def as_rows(found: list[Result]) -> list[dict[str, Any]]:
+    """What ``circuitbook claims --json`` prints."""
+    return list(map(_row, found))
