@@ -211,8 +211,9 @@ class Transformer(nn.Module):
 
         first_layer, resid = resume or (0, resid)
         for layer in range(first_layer, self.config.n_layers):
-            final = layer == self.config.n_layers - 1
-            resid = self.blocks[layer](resid, layer, run, last if final else None)
+            # Only a later attention can read the rows before the `last`.
+            read_later = not all(map(run.skips_attention, range(layer + 1, self.config.n_layers)))
+            resid = self.blocks[layer](resid, layer, run, None if read_later else last)
 
         trace.logits = self.ln_final(run.read(READOUT, resid)) @ self.unembedding.T
         return trace

@@ -4,16 +4,33 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from circuitbook.hooks import Activation, Intervention, Trace
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
 
-ELEMENTS = {"cpu": 250_000, "cuda": 100_000_000}
+ELEMENTS = {"cpu": 500_000, "cuda": 100_000_000}
 """The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
 CLOSE_CALL = 0.05
 """A lead between the top two logits that float32 rounding is far too small to overturn."""
+
+
+class _OneDNNLinear(nn.Linear):
+    """On AMD processors, oneDNN multiplies wide matrices twice as fast as PyTorch's default."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.to_mkldnn()).to_dense()
+
+
+def in_float32(model: Transformer) -> Transformer:
+    """A quicker copy of a model, for measuring without gradients."""
+    copy = deepcopy(model).float().requires_grad_(False)
+    if copy.device.type == "cpu" and torch.backends.mkldnn.is_available():
+        for module in copy.modules():
+            if type(module) is nn.Linear and min(module.weight.shape) >= 64:
+                module.__class__ = _OneDNNLinear
+    return copy
 
 
 def batch_rows(model: Transformer, examples: Examples) -> Iterator[slice]:
@@ -58,7 +75,7 @@ def predict(
     A float32 copy decides the clear cases more quickly, and the model itself the close ones.
     """
     edits = tuple(interventions)
-    tops = [_top(trace.logits) for _, trace in traces(deepcopy(model).float(), examples, edits)]
+    tops = [_top(trace.logits) for _, trace in traces(in_float32(model), examples, edits)]
     answers, leads = (torch.cat(parts).cpu() for parts in zip(*tops, strict=True))
     close = ((leads < CLOSE_CALL) & (examples.targets != IGNORE)).any(1).nonzero()[:, 0]
     if len(close):

@@ -1,7 +1,6 @@
 """A greedy right-to-left search for a sparse circuit of attention edges."""
 
 from collections.abc import Callable, Iterable, Sequence
-from copy import deepcopy
 from functools import cache
 from itertools import repeat
 from math import nan
@@ -9,6 +8,7 @@ from math import nan
 import pandas as pd
 import torch
 
+from circuitbook.analysis.batches import in_float32
 from circuitbook.hooks import Residual
 from circuitbook.interventions import BlockEdge
 from circuitbook.model import Transformer
@@ -31,7 +31,7 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
     an edge into it changes no earlier position. Along one edge's curve it also starts at the
     newly blocked layer, because the layers below are as in the pass before.
     """
-    model = deepcopy(model).float().requires_grad_(False)
+    model = in_float32(model)
     size = max(1, BATCH_TOKENS[model.device.type] // examples.inputs.shape[1])
     batches, last = examples.inputs.to(model.device).split(size), examples.n_answers
     clean = [model.run(tokens, record=["k", "v"], last=last) for tokens in batches]

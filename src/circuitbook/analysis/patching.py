@@ -1,11 +1,11 @@
 """Cutting and patching an attention route, and choosing donors that differ in one factor."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import decode, predict
 from circuitbook.analysis.statistics import SEED
 from circuitbook.hooks import Intervention
@@ -20,13 +20,20 @@ def cumulative_ablation(
 ) -> pd.DataFrame:
     """Exact accuracy with a route blocked at the first few layers, and at the last few."""
     layers = range(model.config.n_layers)
-    rows = []
-    for count in range(len(layers) + 1):
-        for sweep, blocked in (("forward", layers[:count]), ("reverse", layers[::-1][:count])):
-            cut = [BlockEdge(source, targets, blocked)] if blocked else []
-            exact = accuracy(model, examples, cut)["sample_accuracy"].item()
-            rows.append({"sweep": sweep, "n_blocked": count, "accuracy": exact})
-    return pd.DataFrame(rows)
+
+    @cache  # the two sweeps share their ends
+    def exact(blocked: range) -> float:
+        cut = [BlockEdge(source, targets, blocked)] if blocked else []
+        return float(answered_correctly(model, examples, cut).mean())
+
+    return pd.DataFrame(
+        {"sweep": sweep, "n_blocked": count, "accuracy": exact(blocked)}
+        for count in range(len(layers) + 1)
+        for sweep, blocked in (
+            ("forward", layers[:count]),
+            ("reverse", layers[len(layers) - count :]),
+        )
+    )
 
 
 def _donors(examples: Examples, factors: pd.DataFrame, vary: str) -> Iterator[tuple[int, Array]]:

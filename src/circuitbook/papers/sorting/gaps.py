@@ -14,7 +14,7 @@ from circuitbook.interventions import ForceAttention, Freeze, Intervention, Remo
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting import cases
 from circuitbook.papers.sorting.attention import MIN_EVENTS, attention_summary
-from circuitbook.tasks import IGNORE, Examples, Sorting, Task
+from circuitbook.tasks import Examples, Sorting, Task
 
 PAPER_GAPS, PAPER_MEAN_GAP = (1, 5, 10, 20, 40, 60), 513 / 33
 N_OFFSETS = 4
@@ -58,39 +58,61 @@ def choose_offsets(
     return chosen
 
 
+Edits = Callable[[int, Tensor], Iterable[Intervention]]
+
+
+def _written(model: TrainedModel, examples: Examples, edits: Edits = lambda *_: ()) -> Tensor:
+    """The prediction at each example's one scored step, under ``edits(its position, the rows)``.
+
+    Examples with the same step run together, and stop there, which halves the work.
+    """
+    steps, written = examples.targets.argmax(1), torch.empty(len(examples), dtype=torch.long)
+    for step in steps.unique().tolist():
+        rows, position = steps == step, examples.n_answers + step
+        cut = Examples(examples.inputs[rows, : position + 1], examples.targets[rows, step, None])
+        written[rows] = predict(model, cut, edits(position, rows))[:, 0]
+    return written
+
+
+def _right(model: TrainedModel, cells: Sequence[Examples], *edits: Intervention) -> list[float]:
+    """Accuracy on each of some equal sets of lists with one scored step."""
+    examples = Examples.join(cells)
+    right = _written(model, examples, lambda *_: edits) == examples.targets.amax(1)
+    return right.view(len(cells), -1).double().mean(1).tolist()
+
+
 def by_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS) -> pd.DataFrame:
     """At each gap, attention 1's mass by region, and accuracy with and without attention 2."""
-    rows = []
-    for gap in gaps:
-        examples = cases.with_gap(sorting_task(model.task), n, gap)
-        first = attention_summary(model, examples).iloc[0]
-        ablated = accuracy(model, examples, [RemoveAttention(1)])["token_accuracy"].item()
-        masses = first[["input_mass", "sep_mass", "prefix_mass"]]
-        rows.append(
-            {"gap": gap, "accuracy": first["correct"], "without_attention_2": ablated, **masses}
-        )
-    return pd.DataFrame(rows)
+    cells = {gap: cases.with_gap(sorting_task(model.task), n, gap) for gap in gaps}
+    first = pd.DataFrame(attention_summary(model, examples).iloc[0] for examples in cells.values())
+    ablated = _right(model, list(cells.values()), RemoveAttention(1))
+    columns = {
+        "gap": list(cells),
+        "accuracy": list(first["correct"]),
+        "without_attention_2": ablated,
+    }
+    return pd.DataFrame(columns).join(
+        first[["input_mass", "sep_mass", "prefix_mass"]].reset_index(drop=True)
+    )
 
 
 def by_value_and_gap(
     model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS, bins: int = 8
 ) -> pd.DataFrame:
     """Accuracy without attention 2 in equal bins of the current value. An empty bin is missing."""
-    task, rows = sorting_task(model.task), []
+    task, rows, cells = sorting_task(model.task), [], {}
     edges = np.unique(np.linspace(0, task.vocab, bins + 1).round().astype(int))
     for gap in gaps:
         cases.check_gap(task, gap)
         for low, high in pairwise(edges):
-            row = {"gap": gap, "value": (low + high - 1) / 2, "without_attention_2": np.nan}
             if low + gap < task.vocab:
-                examples = cases.with_gap(task, n, gap, values=range(low, high))
-                scores = accuracy(model, examples, [RemoveAttention(1)])
-                row["without_attention_2"] = scores["token_accuracy"].item()
-            rows.append(row)
-    return pd.DataFrame(rows)
+                cells[len(rows)] = cases.with_gap(task, n, gap, values=range(low, high))
+            rows.append({"gap": gap, "value": (low + high - 1) / 2})
+    ablated = pd.Series(_right(model, list(cells.values()), RemoveAttention(1)), list(cells))
+    return pd.DataFrame(rows).assign(without_attention_2=ablated)
 
 
-def _papers_hijacks(queries: range, keys: Tensor) -> Mapping[str, list[Intervention]]:
+def _papers_hijacks(queries: list[int], keys: Tensor) -> Mapping[str, list[Intervention]]:
     return {
         "direct": [ForceAttention(0, queries, keys), Freeze(attn(1))],
         "second": [ForceAttention(1, queries, keys)],
@@ -101,7 +123,7 @@ def hijack(
     model: TrainedModel,
     offsets: Mapping[int, Sequence[int]],
     n: int = MIN_EVENTS,
-    hijacks: Callable[[range, Tensor], Mapping[str, list[Intervention]]] = _papers_hijacks,
+    hijacks: Callable[[list[int], Tensor], Mapping[str, list[Intervention]]] = _papers_hijacks,
 ) -> pd.DataFrame:
     """How often each of ``hijacks(queries, keys)`` makes the model write the value `offset` above.
 
@@ -114,13 +136,13 @@ def hijack(
     examples = Examples.join(built)
     gap, offset = torch.from_numpy(cells).repeat_interleave(n, 0).T
 
-    scored = examples.targets != IGNORE
-    aim = examples.targets[scored] - gap + offset
-    key = (examples.inputs[:, : task.length] == aim[:, None]).int().argmax(1)
-    queries, keys = range(task.length, 2 * task.length), torch.where(scored, key[:, None], -1)
-    events = {"gap": gap, "offset": offset}
-    for name, edits in hijacks(queries, keys).items():
-        events[name] = predict(model, examples, edits)[scored] == aim
+    aim = examples.targets.amax(1) - gap + offset
+    keys = (examples.inputs[:, : task.length] == aim[:, None]).int().argmax(1, keepdim=True)
+
+    def succeeds(name: str) -> Tensor:
+        return _written(model, examples, lambda at, rows: hijacks([at], keys[rows])[name]) == aim
+
+    events = {"gap": gap, "offset": offset} | {name: succeeds(name) for name in hijacks([0], keys)}
     if not {"direct", "second"} <= events.keys():
         raise ValueError('Keep hijacks named "direct" and "second", which the claims are about')
     events["both"] = events["direct"] & events["second"]
@@ -129,8 +151,9 @@ def hijack(
 
 def accuracy_by_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS) -> pd.DataFrame:
     """Accuracy at the one step that must jump each gap."""
-    task = sorting_task(model.task)
-    return pd.concat(accuracy(model, cases.with_gap(task, n, gap)).assign(gap=gap) for gap in gaps)
+    cells = {gap: cases.with_gap(sorting_task(model.task), n, gap) for gap in gaps}
+    right = _right(model, list(cells.values()))
+    return pd.DataFrame({"token_accuracy": right, "sample_accuracy": right, "gap": list(cells)})
 
 
 def accuracy_in_runs(model: TrainedModel, n: int = MIN_EVENTS) -> pd.DataFrame:
