@@ -24,5 +24,6 @@ sphinx:
     toc_object_entries: false
     myst_heading_anchors: 3
     suppress_warnings: [mystnb.unknown_mime_type]  # verdicts carry JSON beside their HTML
+    nb_render_markdown_format: myst
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code

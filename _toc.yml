@@ -52,6 +52,7 @@ parts:
   - caption: Guide
     chapters:
       - file: book/guide/rerunning
+      - file: book/guide/writing
       - file: book/guide/package
       - file: book/guide/own_task
       - file: book/guide/models

@@ -15,6 +15,10 @@ from circuitbook.notebook.settings import read_parameters
         ("run sorting/setup -p learning_rat 0.1", "Did you mean 'learning_rate'"),
         ("run sorting/setup -p show_seeds maybe", "show_seeds = 'maybe'"),
         ("run sorting/setup -p steps 1 -p steps 2", "given twice"),
+        ("run sorting/steering -p deltas 0,01", "ambiguous comma"),
+        ("run sorting/mlp1_only -p vocabs 96 -p vocab 30", "vocabs and vocab"),
+        ("run ./mine.py", "There is no file mine.py"),
+        ("train sorting/main -p steps 5.000", "ambiguous separator"),
         ("train sorting/mian", "Did you mean 'sorting/main'"),
         ("train sorting/main -p n_heads 5", "must divide"),
         ("train sorting/main -p learning_rate inf", "finite"),
@@ -74,3 +78,14 @@ def test_chapter_parameters_as_papermill_passes_them():
     settings, recipe = read_parameters(typed, ["lengths", "show_seeds", "seeds"])
     assert (settings.lengths, settings.show_seeds, settings.seeds) == ((3, 4), False, None)
     assert recipe == {"learning_rate": "1e-3"}
+
+
+def test_a_chapters_title_leads_to_its_name():
+    with pytest.raises(ValueError, match="Did you mean 'sorting/hijacks'"):
+        find_chapter("Hijacking each attention")
+
+
+def test_the_scorecard_prints_into_a_windows_pipe(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = subprocess.run([sys.executable, "-m", "circuitbook", "claims"], capture_output=True)
+    assert "≥ 0.99" in done.stdout.decode(), done.stderr

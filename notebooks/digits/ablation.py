@@ -60,6 +60,7 @@ for name, edits in {"nothing": [], **cuts}.items():
     print(f"with {name} cut:", digits.ask(models[0], "N 583 B 7 D 1", edits))
 
 # %% tags=["hide-input"]
+nb.is_papers_experiment(STREAM == "D_ones")
 nb.draw_routes(STREAMS, depth, cuts, f"**The two cuts** of the route from {STREAM} to the outputs.")
 
 # %% [markdown]

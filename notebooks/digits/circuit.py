@@ -72,6 +72,7 @@ print("fall in accuracy, by the last layer blocked:", *(f"{fall:z.3f}" for fall 
 print("the rule keeps this edge through layer", circuits.kept_through(falls, *RULE))
 
 # %% tags=["hide-input"]
+nb.is_papers_experiment(RULE == (0.02, 0.2))
 nb.draw_routes(STREAMS, depth, {"": cuts[:2][-1:]}, "**One step of the walk** along one edge.")
 
 # %% [markdown]

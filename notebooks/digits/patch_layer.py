@@ -125,7 +125,7 @@ nb.answer(
 #
 # - Set `layer = 0`, or a deep layer. Where does the swap stop mattering?
 # - In the pair by hand, patch several layers at once, with `layers=[1, 2]`.
-# - Use `vary="N"` in the run over every pair. Guess the result first.
+# - Give that donor another N instead. Guess the result first.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -12,9 +12,10 @@
 # *Represented Is Not Computed*, §2.5, Figure 3B
 #
 # **Do the outputs take only the place D from D_ones, and no quotient?** The model is asked for
-# [the digit at place D of a number N in base B](setup.ipynb). D_ones is its residual stream at D's
-# token, and a probe [reads the quotient](probes.ipynb) ⌊N / B<sup>D</sup>⌋ there. So it looks as
-# if the two output positions, which write the answer, collect the quotient from it.
+# [the digit at place D of a number N in base B](setup.ipynb). That digit is the quotient ⌊N /
+# B<sup>D</sup>⌋, modulo B. D_ones is the residual stream at D's one digit, and a probe [reads the
+# quotient](probes.ipynb) there. So it looks as if the two output positions, O[0] and O[1], which
+# write the answer's two digits, collect the quotient from it.
 #
 # This is the paper's deciding test. We answer one prompt, the *source*, but make the outputs read
 # D_ones from another, the *donor*. A quotient depends on N, B and D, so if the outputs read one, a
@@ -69,11 +70,15 @@ for donor in ("N 410 B 7 D 1", "N 583 B 11 D 1", "N 583 B 7 D 2"):
     print(f"the donor {donor:14} gives {own}; the source, patched from it, gives {patched}")
 
 # %% tags=["hide-input"]
+route = patch.source, patch.targets, patch.layers
+is_the_papers = route == (digits.D_ONES, digits.OUTPUTS, tuple(range(depth)))
+nb.is_papers_experiment(is_the_papers)
 nb.draw_routes(
     STREAMS,
     depth,
     {"": [patch]},
-    "**The patch.** Each column is one position's stream, and layers run upward. Along the orange "
+    "**The patch.** Each column is one position's stream, and layers run upward. A tag is the "
+    "letter that starts a field. Along the orange "
     f"arrows, the outputs read the donor's {STREAM}. Every other read is the source's own.",
 )
 
@@ -92,7 +97,7 @@ def patch_every_query(model):
     examples = digits.encode(queries)
     pairs = patching.matched_pairs(examples, digits.factors(queries))
     pairs = pairs[patching.answered_correctly(model, examples)[pairs.source]]
-    return patching.patch_route(model, examples, pairs, position, OUTPUTS, LAYERS)
+    return patching.patch_route(model, examples, pairs, position, OUTPUTS, LAYERS)  # as by hand
 
 
 pairs = over_models(models, patch_every_query)
@@ -105,7 +110,6 @@ rates = {
 nb.source(patching.matched_pairs, patching.patch_route)
 
 # %% tags=["hide-input"]
-is_the_papers = STREAM == "D_ones" and patch.layers == tuple(range(depth))
 PAPER = {"N": (1.0, 0.0), "B": (1.0, 0.0), "D": (0.0, 0.9984)} if is_the_papers else {}
 figure, ax = style.panels(height=3)
 data = plots.match_bars(ax, rates, PAPER)
@@ -116,8 +120,8 @@ nb.figure(
     figure,
     data,
     f"**Whose answer comes out when the outputs read the donor's {STREAM}** (after the paper's "
-    f"Figure 3B), over {len(pairs) // 3:,} sources. Bars are means with 95% intervals, and dots "
-    "are seeds. Answers that match neither make up the rest.",
+    f"Figure 3B), over {len(pairs) // 3:,} sources. Dots are seeds, and bars are their means. "
+    "Answers that match neither make up the rest.",
     alt="Bars of how often the patched answer is the source's and the donor's, for each donor.",
 )
 
@@ -139,7 +143,9 @@ nb.score("D17", follows=stats.mean(rates["D"].donor_match))
 nb.answer(
     nb.holds("D15", "D16", "D17"),
     f"Yes. The outputs take D from {STREAM}, and nothing that they use about N or B.",
-    f"No. Swapping {STREAM} in this way does not act like swapping D alone.",
+    f"Only in part. Nothing about N or B crosses from {STREAM}, but D does not always either."
+    if nb.holds("D15", "D16")
+    else f"No. The outputs also take something about N or B from {STREAM}.",
     *(
         f"With a donor that has another {factor}, {own.source_match.mean():.1%} of answers stay "
         f"and {own.donor_match.mean():.1%} become the donor's."
@@ -155,7 +161,7 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Set `STREAM = "B_ones"`. Which donor takes over now?
+# - Set `STREAM = "B_ones"`. Which donor changes the answer now? Note that B also has a tens digit.
 # - Set `LAYERS = [1]`, and then `range(2, depth)`. When does D cross over?
 # - Set `group = "digits/bottleneck"`, a model in which N and B [must pass through
 #   D_ones](../beyond/bottleneck.ipynb). Or choose your own source and donor in the [digit

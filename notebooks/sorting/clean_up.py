@@ -34,7 +34,7 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.interventions import READOUT, Drop, attn, mlp
 from circuitbook.notebook import plots, style
-from circuitbook.papers.sorting.pathways import clean_up
+from circuitbook.papers.sorting.pathways import REMOVALS, clean_up
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 settings = nb.start(globals(), "sorting/clean_up")
@@ -61,6 +61,7 @@ for name, edits in {"clean": [], **removals}.items():
     print(f"{name:>7}:", *model.task.token_names(predicted))
 
 # %% tags=["hide-input"]
+nb.is_papers_experiment(removals == removals | REMOVALS)
 nb.draw_paths(model.config.n_layers, removals, "**The removals.** A dashed arrow is a hidden read.")
 
 # %% [markdown]

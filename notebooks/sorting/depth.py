@@ -79,8 +79,9 @@ nb.draw_paths(depth, {"": later}, "**One subset:** the earlier attention layers 
 #
 # The recipes come in two pairs. Each has one recipe with equal scales, and one with smaller scales
 # after the first layer. The first pair is the paper's. We added the second, whose first layer
-# starts larger, because the first gave almost no single-stage models. Its seeds were fixed before
-# training, and the verdicts pool all the models.
+# starts larger, because the first gave almost no single-stage models. We trained 18 seeds of each,
+# and then 12 more because too few were single-stage. None was dropped, and the verdicts pool all
+# the models.
 
 # %%
 learned = population.learned
@@ -148,13 +149,15 @@ def more_single(needed):
     return stats.share_difference(stats.share(lowered), stats.share(equal))
 
 
-prefix = stats.share(ours.prefix)
+papers_pair = ours[recipes[ours.index].isin(recipes.unique()[:2])]
 nb.score(
     "S35",
     learned,
-    prefix=prefix,
+    prefix=stats.share(ours.prefix),
     types=ours.n_kept.nunique(),
+    papers_pair=stats.share(papers_pair.prefix),
     strict_prefix=stats.share(strict.prefix),
+    strict_models=len(strict),
 )
 lowered, equal = ours[ours.delta < 0].single, ours[ours.delta == 0].single
 nb.score(
@@ -163,7 +166,7 @@ nb.score(
     more=more_single(ours),
     lowered=int(lowered.sum()),
     equal=int(equal.sum()),
-    papers_pair=more_single(ours[recipes[ours.index].isin(recipes.unique()[:2])]),
+    papers_pair=more_single(papers_pair),
     strict_more=more_single(strict),
 )
 
@@ -267,7 +270,9 @@ nb.answer(
     nb.holds("S35"),
     "Yes. The layers that a model needs are nearly always its first few, and how many varies.",
     "Not as regularly as in the paper.",
-    f"They are the first few in {ours.prefix.sum()} of {len(ours)} models.",
+    f"The needed layers are the first few in {ours.prefix.sum()} of {len(ours)} models: in "
+    f"{papers_pair.prefix.sum()} of the {len(papers_pair)} with the paper's scales, and, by the "
+    f"paper's rule, in {strict.prefix.sum()} of the {len(strict)} that are accurate enough for it.",
     f"With smaller later layers, {lowered.sum()} of {len(lowered)} models need attention 1 alone, "
     f"against {equal.sum()} of {len(equal)} with equal scales.",
     f"On the whole vocabulary, needing more layers goes with a token accuracy that is "

@@ -136,6 +136,7 @@ nb.score(
     wide=stats.share(~roomy.removable),
     alone=stats.share(alone),
     fewer=stats.share_difference(stats.share(~few.removable), stats.share(~many.removable)),
+    unsteered=stats.share(~few[~few.steered].removable),
     first_layers=int(used[used.layer == 0].removable.sum()),
     second_layers=int(used[used.layer == 1].removable.sum()),
 )
@@ -197,7 +198,7 @@ nb.answer(
     "Yes with two or three heads, and less often with four or eight."
     if nb.holds("S38")
     else "Yes with two or three heads, though we do not see the rest of the paper's pattern.",
-    "No. Even with two or three heads, one can too often be spared.",
+    "No, not always, even with two or three heads.",
     f"A head is removable in {few.removable.sum()} of {len(few)} used layers with two or three "
     f"heads, and in {many.removable.sum()} of {len(many)} with four or eight.",
     f"Of those {len(spare)} layers, {spare.steered.sum()} are in steered models, and "

@@ -40,18 +40,21 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+from itertools import cycle
+
 import torch
 
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.interventions import ForceAttention, Freeze, attn, mlp  # noqa: F401
 from circuitbook.notebook import plots, style
-from circuitbook.papers.sorting.gaps import choose_gaps, choose_offsets, hijack
+from circuitbook.papers.sorting.gaps import choose_gaps, choose_offsets, hijack, papers_hijacks
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "sorting/hijacks")
 task = nb.recipe(min_layers=2).task
-aims = choose_offsets(task, choose_gaps(task, settings.gaps), settings.offsets)
+grid = choose_gaps(task, settings.gaps)
+aims = choose_offsets(task, grid, settings.offsets)
 
 # %% [markdown]
 # ## The two hijacks
@@ -59,7 +62,7 @@ aims = choose_offsets(task, choose_gaps(task, settings.gaps), settings.offsets)
 # `ForceAttention` puts all of a layer's weight, at the positions `queries`, on the positions
 # `keys`. Code counts layers from 0, so attention 1 is layer 0. A change to attention 1 would also
 # reach the answer through attention 2. To test its *direct* path, `Freeze` holds attention 2's
-# output at what it was in the clean run.
+# output at what it was in the clean run. That path still passes through both MLPs.
 
 
 # %%
@@ -81,7 +84,7 @@ def hijacks(queries, keys):
 population = nb.population()
 model = nb.shown(population)
 
-values = task.fresh(1).prompts[0, :-1].tolist()  # or a list of your own
+values = task.fresh(1).prompts[0, :-1].tolist()  # a random list, without its separator
 tokens, in_order = task.encode(values).inputs, sorted(values)
 print("the list:", *values)
 
@@ -95,6 +98,8 @@ for current, successor, decoy in zip(in_order[:6], in_order[1:], in_order[2:], s
     print(f"after {current:2}, successor {successor:2}, decoy {decoy:2}: writes {written}")
 
 # %% tags=["hide-input"]
+papers = papers_hijacks([step], torch.tensor([[0]]))
+nb.is_papers_experiment(all(repr(experiments.get(name)) == repr(papers[name]) for name in papers))
 nb.draw_paths(
     model.config.n_layers,
     experiments,
@@ -106,23 +111,27 @@ nb.draw_paths(
 # ## Every gap and seed
 #
 # We build lists that hold a current value i, its successor i + *gap*, and a decoy i + *offset*,
-# and hijack that one step. A hijack succeeds if the model writes the decoy. "Both" is the share of
-# lists on which `direct` and `second` each succeed, in separate runs. Single-stage models are the
-# control.
+# and hijack that one step. A hijack succeeds if the model writes the decoy. We also count the
+# lists on which `direct` and `second` *each* succeed, in separate runs. Single-stage models serve
+# as a baseline: there, only attention 1 should matter.
 
 # %%
+print("for each gap, the decoys' offsets:", aims)
+# `measure` calls hijack(model, …) on each model that learned to sort, and stacks the tables.
 rates = population.learned.measure(hijack, aims, settings.n_events, hijacks)
 two_stage = rates[rates.type == TWO_STAGE]
 nb.source(hijack)
 
 # %% tags=["hide-input"]
-LOOKS = {"direct": (style.GREEN, "^"), "second": (style.PURPLE, "o"), "both": (style.BLACK, "x")}
+COLOURS = {"direct": style.COLOURS["attention 1"], "second": style.COLOURS["attention 2"]}
 
 
 def draw(ax, frame, x):
-    for name, extra in zip([*experiments, "both"], style.seed_looks(), strict=False):
-        look = dict(zip(("color", "marker"), LOOKS[name], strict=True)) if name in LOOKS else extra
-        plots.curves(ax, frame, x, name, name, settings.show_seeds, **look)
+    plots.curves(ax, frame, x, "both", "each succeeds", False, color=style.BLACK, linewidth=1)
+    spare = cycle([style.ORANGE, style.SKY, style.VERMILION, style.BLUE])
+    for name, marker in zip(experiments, cycle("^osD")):
+        colour = COLOURS.get(name) or next(spare)
+        plots.curves(ax, frame, x, name, name, settings.show_seeds, color=colour, marker=marker)
 
 
 figure, axes = style.grid(len(aims), columns=3, height=2.3, sharey=True)
@@ -135,8 +144,8 @@ nb.figure(
     "hijacks",
     figure,
     two_stage,
-    f"**Hijack success in two-stage models** (the paper's Figure 4), on {settings.n_events} lists "
-    "a point. Thin lines are seeds, and thick lines are means.",
+    f"**Hijack success in two-stage models** (after the paper's Figure 4), on "
+    f"{settings.n_events} lists a point. Thin lines are seeds, and thick lines are means.",
     alt="For each gap, the success of each hijack against the decoy's offset.",
 )
 
@@ -149,8 +158,8 @@ plots.legend(figure)
 nb.figure(
     "control",
     figure,
-    rates,
-    "**The same rates, averaged over the offsets**, beside the control.",
+    rates.groupby(["type", "seed", "gap"])[[*experiments, "both"]].mean(),
+    "**The same rates, averaged over the offsets**, beside those of single-stage models.",
     alt="The success of each hijack against the gap, in two-stage and in single-stage models.",
 )
 
@@ -159,9 +168,9 @@ nb.figure(
 #
 # The paper's text puts the attention-2 hijack near 100% at every gap. The data in its authors'
 # repository (†) has it at 72% at gap 1 for the nearest decoy, falling to 18% for the farthest.
-# Their plotting script also draws "both" as the smaller of the two rates, where the text describes
-# a joint rate on the same inputs. We score the text's version of each, and show the other beside
-# it.
+# Their plotting script also draws the joint rate as the smaller of the two rates, where the text
+# describes both succeeding on the same inputs. We score the text's version of each, and show the
+# other beside it.
 
 
 # %%
@@ -169,7 +178,8 @@ def by_seed(name, gap):
     return two_stage[two_stage.gap == gap].groupby("model")[name].mean()
 
 
-on, largest, at_one = population.of_type(TWO_STAGE), max(aims), two_stage[two_stage.gap == 1]
+on = population.of_type(TWO_STAGE)  # the models that these verdicts rest on
+largest, at_one = max(aims), two_stage[two_stage.gap == 1]
 nb.score("S09", on, fades=stats.mean(by_seed("direct", 1) - by_seed("direct", largest)))
 nb.score(
     "S10",
@@ -206,8 +216,8 @@ nb.answer(
 #
 # - Add `"whole": [ForceAttention(0, queries, keys)]` to `hijacks`, which leaves attention 2 free
 #   to react. Does it undo the hijack, or follow it?
-# - Add `Freeze(mlp(0))` to the direct hijack. Does attention 1 reach the answer by itself, or
-#   through the first MLP?
+# - Add `"no_mlp"`, a copy of the direct hijack with `Freeze(mlp(0))` in it too. Does attention 1
+#   reach the answer by itself, or through the first MLP?
 # - Try both hijacks on a list of your own in the [sorting lab](../../book/lab/sorting.md).
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

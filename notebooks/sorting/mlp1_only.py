@@ -36,7 +36,7 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.interventions import EMBED, Drop, attn
 from circuitbook.notebook import plots, style
-from circuitbook.papers.sorting.pathways import mlp1_only
+from circuitbook.papers.sorting.pathways import MLP1_ONLY, mlp1_only
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 settings = nb.start(globals(), "sorting/mlp1_only")
@@ -63,6 +63,7 @@ distances = (clean - changed).abs().sum(-1)[0, :, -one.n_answers :].mean(0)
 print("distance at each step:", *(f"{distance:.2f}" for distance in distances))
 
 # %% tags=["hide-input"]
+nb.is_papers_experiment(set(hidden) == set(MLP1_ONLY))
 nb.draw_paths(model.config.n_layers, {"": hidden}, "**What attention 2 may no longer read.**")
 
 # %% [markdown]

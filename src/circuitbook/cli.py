@@ -51,7 +51,7 @@ def _run(args: argparse.Namespace) -> None:
         _print_table(
             [
                 {"claim": own.id, "this run": verdict_word(own), "measured": own.ours}
-                | {"the book": verdict_word(books[own.id]), "its figure": books[own.id].ours}
+                | {"the book": verdict_word(books[own.id]), "the book's value": books[own.id].ours}
                 for own in found
             ]
         )

@@ -1,8 +1,8 @@
 """The stored book agrees with its sources and with the scorecard."""
 
-import ast
 import json
 import re
+from collections import Counter
 
 import nbformat
 import pytest
@@ -11,6 +11,8 @@ from circuitbook.cli import main
 from circuitbook.notebook import claims
 from circuitbook.notebook.paths import BOOK, NOTEBOOKS, chapter_names, published_chapters
 from circuitbook.notebook.settings import RECIPE_SETTINGS, Settings
+from circuitbook.parsing import parse_seeds
+from circuitbook.publish import scorecard
 from circuitbook.publish.execute import declared_parameters, read_source
 
 
@@ -37,15 +39,32 @@ def test_a_source_keeps_the_books_conventions(chapter):
     assert (
         {"scale", "device", "seeds"} <= set(declared) <= {*Settings.model_fields, *RECIPE_SETTINGS}
     )
-    # A parameter that a later cell overwrote would change when Jupyter runs the cells again.
-    scopes = ast.FunctionDef, ast.ClassDef
-    top_level = [node for node in ast.parse(source).body if not isinstance(node, scopes)]
-    names = [name for node in top_level for name in ast.walk(node) if isinstance(name, ast.Name)]
-    assert sorted(name.id for name in names if name.id in declared) == sorted(declared)
-
-    drawn = re.findall(r'chapter\.figure\(\s*"([\w-]+)"', source)
-    assert drawn == re.findall(r"\{glue:figure\} ([\w-]+)\n# ---\n# alt: ", source)
     assert not re.search("nbval[-_]|raises-exception", source, re.IGNORECASE)  # no cell opts out
+    prose = "".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    assert not re.search(r"\{[\w:-]+\}`|```\{|:::", prose)  # what only the site could render
+    assert f"circuitbook run {chapter}" in prose
+    for target in re.findall(r"\]\(([^)#]+)", prose):
+        assert (BOOK / chapter).parent.joinpath(target).exists()
+
+
+@pytest.mark.parametrize("chapter", published_chapters())
+def test_a_chapter_shows_half_as_much_code_as_it_folds_and_answers_without_codes(chapter):
+    lines = Counter()
+    for cell in read_source(chapter).cells:
+        if cell.cell_type == "code" and (tags := cell.metadata.get("tags")) != ["parameters"]:
+            lines[bool(tags)] += sum(map(bool, cell.source.splitlines()))
+    assert lines[False] >= 0.4 * lines[True]
+    outputs = scorecard.notebook_outputs(BOOK / f"{chapter}.ipynb")
+    (answer,) = (
+        o["data"]["text/markdown"] for o in outputs if o.get("metadata") == {"name": "answer"}
+    )
+    assert re.match(r"\*\*(Yes|No|Only in part)", answer)
+    assert not re.search(r"\b[DSMCX]\d\d\b", answer)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return {row["id"]: row for row in scorecard.as_rows(scorecard.results(BOOK))}
 
 
 def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
@@ -56,9 +75,42 @@ def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
         f"{k}{i + 1:02}" for k, n in counts.items() for i in range(n)
     ]
     for row in rows:
-        assert {"scale", "paper", "measured"} <= row.keys()
-        assert (row["verdict"] == claims.NOT_RUN) == (row["chapter"] is None)
+        assert row["n_models"] > 0
         assert not row["changes"]
+        met = all(condition["met"] for condition in row["conditions"])
+        assert row["verdict"] == (claims.REPRODUCED if met else claims.NOT_REPRODUCED)
+        assert row["paper_size"].keys() == {"verdict", "measured", "n_models", "recipe"}
+
+
+def test_each_miss_of_a_papers_claim_has_a_reason_that_fits_its_figures(rows):
+    for id, row in rows.items():
+        missed = row["verdict"] == claims.NOT_REPRODUCED and id[0] != claims.OWN_STUDIES
+        assert missed == (claims.claim(id).miss is not None), id
+        if row["reason"] == "the measure was ill-posed":
+            assert row["amended"]["met"], id
+        if missed and row["paper_size"]["verdict"] == claims.REPRODUCED:
+            assert row["reason"] in ("our models differ", "the measure was ill-posed"), id
+
+
+def test_the_amended_measures_agree_with_an_independent_calculation(rows):
+    expected = {"S06": 0.989 - 0.454, "S14": 0.548, "S17": 0.154}
+    expected |= {"D18": (0.876 + 0.909 + 0.949) / 3, "D20": (0.988 + 0.994 + 0.997) / 3}
+    found = {id: row["amended"]["measured"] for id, row in rows.items() if "amended" in row}
+    assert found == pytest.approx(expected, abs=0.001)
+
+
+def test_the_papers_size_covers_the_claims_that_its_models_support(rows):
+    run = [id for id, row in rows.items() if row["paper_size"]["verdict"] != claims.NOT_RUN]
+    assert run == [f"S{n:02}" for n in (*range(1, 24), 40, 41)]
+
+
+def test_every_figure_of_both_papers_is_in_the_table():
+    page = (BOOK / "scorecard.md").read_text("utf-8")
+    for paper, count in (("digits", 4), ("sorting", 30)):
+        lines = re.findall(rf"^\| {paper} \| ([^|]+) \|", page, re.MULTILINE)
+        assert {n for line in lines for n in parse_seeds(line.replace(" to ", "-"))} == {
+            *range(1, count + 1)
+        }
 
 
 def test_the_guide_lists_every_parameter():

@@ -3,18 +3,24 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 
+import jupytext
+import nbformat
+import pandas as pd
 import papermill
 import pytest
 
 import circuitbook
-from circuitbook.cli import main
+from circuitbook.cli import STOPPED, main
 from circuitbook.models.store import SHIPPED
 from circuitbook.notebook import claims
-from circuitbook.notebook.paths import BOOK, chapter_names
-from circuitbook.publish.execute import declared_parameters, read_source
+from circuitbook.notebook.environment import EDITED
+from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, chapter_names
+from circuitbook.publish import pairing, scorecard
 
 pytestmark = pytest.mark.slow
 HEADLINE = BOOK / "sorting" / "two_algorithms.ipynb"
@@ -28,17 +34,120 @@ def elsewhere(tmp_path, tmp_path_factory, monkeypatch, private_store):
 
 
 def verdicts(book):
-    return {result.id: result for result in claims.results(book) if result.chapter}
+    return {result.id: result for result in scorecard.results(book) if result.chapter}
 
 
 @pytest.mark.parametrize("chapter", chapter_names())
 def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
-    compares = "compare" in declared_parameters(read_source(chapter))
     assert main(["run", chapter, "-p", "scale", "smoke", "--out", "my runs"]) == 0
-    outputs = list(claims.notebook_outputs(tmp_path / "my runs" / f"{chapter}.ipynb"))
-    assert ("claim,measure,sorting/paper-size" in str(outputs)) == compares
-    assert any("image/png" in output.get("data", ()) for output in outputs)
-    assert {result.verdict for result in claims.results(tmp_path / "my runs")} == {claims.NOT_RUN}
+    run = tmp_path / "my runs" / chapter
+    outputs = list(scorecard.notebook_outputs(run.with_suffix(".ipynb")))
+    drawn = [
+        output["metadata"]["name"] for output in outputs if "image/png" in output.get("data", ())
+    ]
+    files = {path.name for path in run.with_name(f"{run.name}-figures").iterdir()}
+    assert drawn
+    assert files == {f"{name}.{kind}" for name in drawn for kind in ("svg", "pdf", "csv")}
+    page = run.with_suffix(".html").read_text("utf-8")
+    assert page.count('src="data:image/png') == page.count("src=") == len(drawn)
+    assert {result.verdict for result in scorecard.results(run.parents[1])} == {claims.NOT_RUN}
+
+
+def test_a_copy_of_a_chapter_with_another_experiment_runs_and_is_marked(tmp_path, capsys):
+    source = (NOTEBOOKS / "digits" / "patch_route.py").read_text("utf-8")
+    edited = source.replace('STREAM = "D_ones"', 'STREAM = "B_ones"').replace("\n", "\r\n")
+    (tmp_path / "my chapter.py").write_bytes(edited.encode("utf-8-sig"))
+    assert main(["run", "./my chapter.py", "-p", "seeds", "0"]) == 0
+
+    line = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("D16"))
+    assert line.split()[1:3] == ["not", "reproduced"]
+    assert line.endswith("1.000 [1.000, 1.000]")  # the book's
+    assert EDITED in verdicts(tmp_path / "runs")["D16"].changes
+    drawn = pd.read_csv(tmp_path / "runs" / "my chapter" / "my chapter-figures" / "matches.csv")
+    assert drawn.set_index("patch").donor_match.idxmax() == "B"
+
+
+def test_a_notebook_that_is_no_chapter_takes_its_own_parameters(tmp_path):
+    source = '# %% tags=["parameters"]\nrate = 0.1\nloud = True\n# %%\nprint(rate * 2, loud)'
+    jupytext.write(jupytext.reads(source, "py:percent"), "plain.ipynb")
+    assert main(["run", "plain.ipynb", "-p", "rate", "3E-2", "-p", "loud", "false"]) == 0
+    (output,) = scorecard.notebook_outputs(tmp_path / "runs" / "plain" / "plain.ipynb")
+    assert output["text"] == "0.06 False\n"
+
+
+def test_a_chapter_of_the_first_release_still_runs(tmp_path):
+    assert main(["run", str(ROOT / "tests" / "released" / "chapter.py"), "-p", "seeds", "0-7"]) == 0
+    assert main(["run", "sorting/value_and_gap", "-p", "seeds", "0-7", "--out", "new"]) == 0
+    old, new = (
+        {id: (r.verdict, r.ours) for id, r in verdicts(tmp_path / n).items()}
+        for n in ("runs", "new")
+    )
+    assert old == new
+    assert new["S23"][0] == claims.REPRODUCED
+
+
+def test_a_chapter_is_also_a_script():
+    done = subprocess.run([sys.executable, NOTEBOOKS / "sorting" / "setup.py"], capture_output=True)
+    assert b"48 learned to sort" in done.stdout, done.stderr
+
+
+def test_compare_shows_a_second_groups_verdicts(tmp_path):
+    options = [
+        "-p",
+        "seeds",
+        "0-7",
+        "-p",
+        "compare",
+        "sorting/width-24",
+        "-p",
+        "n_sequences",
+        "100",
+    ]
+    assert main(["run", "sorting/smoothness", *options]) == 0
+    last = list(scorecard.notebook_outputs(tmp_path / "runs" / "sorting" / "smoothness.ipynb"))[-1]
+    assert last["data"]["text/plain"].startswith("claim,measure,sorting/width-24,this run\nS17,")
+
+
+def test_negative_values_and_another_python3_kernel(tmp_path, monkeypatch):
+    kernel = tmp_path / "jupyter" / "kernels" / "python3"
+    kernel.mkdir(parents=True)
+    (kernel / "kernel.json").write_text(
+        '{"argv": ["false"], "display_name": "", "language": "python"}'
+    )
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    assert main(["run", "sorting/steering", "-p", "deltas", "-0.02,0.01", "-p", "seeds", "0"]) == 0
+    drawn = pd.read_csv(tmp_path / "runs" / "sorting" / "steering-figures" / "shares.csv")
+    assert list(drawn.delta) == [-0.02, 0, 0.01]
+
+
+def test_ctrl_c_during_training_prints_one_line(tmp_path):
+    words = ["run", "sorting/two_algorithms", "-p", "seeds", "100", "--store", "store"]
+    command = [sys.executable, "-m", "circuitbook", *words]
+    run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    while run.poll() is None and not any(tmp_path.glob("store/**/*.lock")):
+        time.sleep(0.2)
+    os.killpg(run.pid, signal.SIGINT)
+    errors = run.communicate(timeout=60)[1]
+    assert run.returncode == 130
+    assert errors.splitlines()[-1].endswith(STOPPED)
+    assert "Traceback" not in errors
+
+
+def test_an_edit_to_a_paired_notebook_reaches_its_source_and_changes_nothing_else(
+    tmp_path, monkeypatch
+):
+    copy = shutil.copytree(
+        NOTEBOOKS, tmp_path / "notebooks", ignore=shutil.ignore_patterns("*.ipynb")
+    )
+    monkeypatch.setattr(pairing, "NOTEBOOKS", copy)
+    pairing.pair_chapters()
+    pair, source = (copy / "digits" / f"patch_route.{kind}" for kind in ("ipynb", "py"))
+    before, notebook = source.read_text("utf-8"), nbformat.read(pair, as_version=4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('STREAM = "D_ones"', 'STREAM = "B_ones"')
+    nbformat.write(notebook, pair)
+    subprocess.run([sys.executable, "-m", "jupytext", "--sync", pair], check=True)
+    assert source.read_text("utf-8") == before.replace('STREAM = "D_ones"', 'STREAM = "B_ones"')
 
 
 def test_plain_papermill_takes_typed_parameters_and_the_prose_follows_the_numbers(tmp_path):
@@ -52,15 +161,27 @@ def test_plain_papermill_takes_typed_parameters_and_the_prose_follows_the_number
     }
     options = [word for name, value in typed.items() for word in ("-p", name, value)]
     subprocess.run(
-        [sys.executable, "-m", "papermill", HEADLINE, "sorting/own.ipynb", *options], check=True
+        [
+            sys.executable,
+            "-m",
+            "papermill",
+            HEADLINE,
+            "sorting/own.ipynb",
+            "--cwd",
+            ".",
+            "--report-mode",
+            "--log-output",
+            *options,
+        ],
+        check=True,
     )
 
     found = verdicts(tmp_path)
-    assert found["S01"].verdict == found["S03"].verdict == claims.NOT_REPRODUCED
+    assert found["S01"].verdict == found["S03"].verdict == claims.NOT_RUN
     assert "seeds = 0-1" in found["S01"].changes
     text = (tmp_path / "sorting" / "own.ipynb").read_text("utf-8")
     assert "Outcomes: 2 not learned" in text
-    assert "could not measure S03" in text
+    assert "This run cannot say" in text
 
 
 def test_plain_papermill_stops_at_a_misspelt_parameter():
@@ -78,19 +199,24 @@ def test_a_failed_run_leaves_the_last_good_output(tmp_path, capsys):
 
 
 def nbval(notebook, **environment):
-    command = [sys.executable, "-m", "pytest", "--nbval", "-q", "-x", notebook]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--nbval",
+        "--nbval-current-env",
+        "-q",
+        "-x",
+        notebook,
+    ]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
 def test_nbval_fails_on_a_changed_result(tmp_path):
     notebook = json.loads((BOOK / "sorting" / "setup.ipynb").read_bytes())
     outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
-    forms = next(
-        o["data"]
-        for o in outputs
-        if o.get("metadata", {}).get("scrapbook", {}).get("name") == "mean_gap"
-    )
-    forms.update(dict.fromkeys(forms, "'0.1'"))
+    answer = next(o["data"] for o in outputs if o.get("metadata") == {"name": "answer"})
+    answer.update({kind: "".join(text).replace("48", "47") for kind, text in answer.items()})
     (tmp_path / "changed.ipynb").write_text(json.dumps(notebook))
     done = nbval("changed.ipynb")
     assert done.returncode == 1
@@ -102,8 +228,17 @@ def test_nbval_fails_on_a_changed_weight(tmp_path):
     shutil.copytree(SHIPPED.parent, package)
     path = package / "pretrained" / "sorting" / "main" / "seed-5.safetensors"
     model = circuitbook.read_model(path)
-    model.embed.weight[40, 0] += 8
+    model.embed.weight[40, 0] += 0.01
     circuitbook.write_model(model, path)
     done = nbval(BOOK / "sorting" / "setup.ipynb", PYTHONPATH=str(package.parent))
     assert done.returncode == 1
     assert "Cell outputs differ" in done.stdout
+
+
+def test_nbval_passes_over_a_librarys_warning(tmp_path):
+    cell = nbformat.v4.new_code_cell(
+        "import circuitbook, warnings; warnings.warn('old')", execution_count=1
+    )
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "warns.ipynb")
+    done = nbval("warns.ipynb")
+    assert done.returncode == 0, done.stdout

@@ -87,7 +87,7 @@ def test_the_site_has_working_links_alt_text_and_nothing_remote(site):
 def test_the_reference_has_every_public_name(site):
     text = (site / "book" / "guide" / "api.html").read_text("utf-8")
     entries = set(re.findall(r'id="circuitbook[\w.]*\.(\w+)"', text))
-    for module in (circuitbook, circuitbook.interventions, circuitbook.tasks):
+    for module in (circuitbook, circuitbook.interventions, circuitbook.notebook, circuitbook.tasks):
         assert {name for name in module.__all__ if not name.isupper()} <= entries
 
 

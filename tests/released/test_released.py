@@ -67,4 +67,5 @@ def test_a_program_gets_the_same_results_from_the_store_that_it_wrote(tmp_path):
         for text in (done.stdout, (HERE / "program.json").read_bytes())
     )
     for name, value in expected.items():
-        assert found[name] == pytest.approx(value, rel=1e-6, nan_ok=True), name
+        close = value if isinstance(value, str) else pytest.approx(value, rel=1e-6, nan_ok=True)
+        assert found[name] == close, name

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
         sweep,
     )
     from circuitbook.notebook.scoring import answer, holds, meets, score
-    from circuitbook.notebook.state import recipe_changes, start
+    from circuitbook.notebook.state import is_papers_experiment, recipe_changes, start
 
 __all__ = [
-    "answer", "claim", "draw_paths", "draw_routes", "each", "figure", "grid", "holds", "meets",
-    "models", "plan", "population", "recipe", "recipe_changes", "reference", "say", "score",
-    "shown", "source", "start", "steering_plan", "sweep", "table",
+    "answer", "claim", "draw_paths", "draw_routes", "each", "figure", "grid", "holds",
+    "is_papers_experiment", "meets", "models", "plan", "population", "recipe", "recipe_changes",
+    "reference", "say", "score", "shown", "source", "start", "steering_plan", "sweep", "table",
 ]  # fmt: skip
 
 _MODULES = ("state", "cell_outputs", "loading", "populations", "scoring", "path_diagrams")

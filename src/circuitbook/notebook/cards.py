@@ -12,6 +12,7 @@ from circuitbook.notebook.claims import (
     claim,
     verdict_word,
 )
+from circuitbook.notebook.environment import EDITED
 
 _COLOURS = {REPRODUCED: "#00664b", NOT_REPRODUCED: "#9c3f00", NOT_RUN: "#5c5c5c"}
 _MET = {True: "met", False: "<b>not met</b>", None: ""}
@@ -81,4 +82,6 @@ def card_body(result: Result) -> str:
 def card(result: Result, link_html: str = "") -> str:
     statement = escape(claim(result.id).statement)
     heading = f"<p><b>{result.id}</b> {badge(result)} <b>{statement}</b> {link_html}</p>"
+    if EDITED in result.changes:
+        heading += _note("From an edited chapter.", "What ran may no longer test this claim.")
     return f"<div class='verdict' id='{result.id}'>{heading}{card_body(result)}</div>"

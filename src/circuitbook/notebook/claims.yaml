@@ -32,6 +32,12 @@ D03:
   values:
     r2: ["R² of B^D from D_ones, best layer", "≥ 0.90"]
     layer: [that layer]
+  miss:
+    reason: too few models to tell
+    evidence: >-
+      The interval over our three seeds includes the criterion. Our streams are also a third as wide
+      as the paper's, and our weight decay is 30 times as strong, but we have not tested whether
+      either matters.
 
 D04:
   chapter: digits/probes
@@ -52,6 +58,12 @@ D05:
     in_output: [that stream is an output, "yes"]
     depth: [that layer's number over the number of layers, "≥ 0.5"]
     given: ["R² from O[1]'s input alone, which holds the first digit"]
+  miss:
+    reason: we do not know why
+    evidence: >-
+      The answer can be read well, from an output stream, but best in an early layer. O[1]'s input
+      already holds the first digit, which earns most of that score. Our models are shallower and
+      narrower than the paper's, and we have no model of its size to tell whether that is the cause.
 
 D06:
   chapter: digits/probes
@@ -93,6 +105,12 @@ D09:
     quotient: [gap closed for the quotient in D_ones]
     signed_power: ["for B^D at the same layer, with losses not floored at 0"]
     signed_quotient: ["for the quotient, likewise"]
+  miss:
+    reason: we do not know why
+    evidence: >-
+      Training adds more for the quotient than in the paper, and less for B^D. Narrower streams give
+      an untrained network's probe fewer features, which could leave more to gain, but we have not
+      tested that.
 
 D10:
   chapter: digits/ablation
@@ -177,6 +195,12 @@ D18:
     values:
       deeper: [kept-only accuracy with one more layer on the kept edges into the outputs, *accurate]
       deeper_edges: [share of layer-edges kept then, *sparse]
+  miss:
+    reason: our models differ
+    evidence: >-
+      The authors' own search gives the same drops on our weights. Our outputs lose far more at the
+      first layer that matters than theirs do (0.10 to 0.19†), and the rule judges each later layer
+      against that first loss, so it stops one layer early. The amended measure restores that layer.
 
 D19:
   chapter: digits/circuit
@@ -200,6 +224,12 @@ D20:
     why: The registered measure inherits the miss of the sparse circuit's accuracy.
     values:
       apart: [accuracy with only the cross-field prompt edges masked, *accurate]
+  miss:
+    reason: the measure was ill-posed
+    evidence: >-
+      No shared relation joins two fields, as the paper says. The criterion also asks for the sparse
+      circuit's accuracy, which misses for a reason of its own. With only the edges between fields
+      blocked, the models are almost unharmed.
 
 D21:
   chapter: digits/circuit
@@ -221,6 +251,8 @@ D22:
     lead: ["donor match less source match, layer 1 patched", *moves]
     cost: [accuracy lost by masking layers 0-1, *early]
     exact: [its held-out exact accuracy]
+  caveat: >-
+    It rests on one model, as in the paper.
 
 S01:
   chapter: sorting/two_algorithms
@@ -257,6 +289,9 @@ S04:
   values:
     median: [median token accuracy of two-stage seeds at K=N, "≥ 0.99"]
     half: [the same at K=N/2, "≥ 0.99"]
+  caveat: >-
+    Our main recipe was chosen so that this could hold. It does not hold in our models of the
+    paper's size, which train far less than the paper's.
 
 S05:
   chapter: sorting/two_algorithms
@@ -280,6 +315,12 @@ S06:
       inside_lead: ["the same difference, on the steps inside the run", "clearly > 0"]
       inside_two_stage: [two-stage sample accuracy on those steps, *sorts]
       inside_single_stage: [single-stage sample accuracy on those steps]
+  miss:
+    reason: the measure was ill-posed
+    evidence: >-
+      Two-stage models fail mostly at the first output, the smallest value of a run that may lie
+      high in the vocabulary. That step has no gap. On the steps inside the run, the criterion is
+      met.
 
 S07:
   chapter: sorting/gaps
@@ -296,6 +337,8 @@ S08:
   paper: about 1
   values:
     median: ["median two-stage token accuracy without attention 2, gap 1", "≥ 0.9"]
+  caveat: >-
+    It does not hold in our models of the paper's size.
 
 S09:
   chapter: sorting/hijacks
@@ -314,6 +357,11 @@ S10:
     worst: [attention-2 hijack success at its worst gap, "≥ 0.9"]
     nearest: ["at gap 1, for the nearest decoy (the authors' data: 0.72†)"]
     farthest: ["at gap 1, for the farthest decoy (the authors' data: 0.18†)"]
+  miss:
+    reason: the authors' own data disagree with their text
+    evidence: >-
+      The text says that the hijack works almost always. The data in the authors' repository have it
+      at 0.18 to 0.72 at gap 1, and our rates are much nearer to those.
 
 S11:
   chapter: sorting/hijacks
@@ -353,6 +401,12 @@ S14:
     values:
       spaced_slope: ["that slope, on the authors' spacing of the hints", *slope]
       spaced_inside: ["that share, on their spacing", *inside]
+  miss:
+    reason: the measure was ill-posed
+    evidence: >-
+      The best key does stay between the current value and the hint. The slope misses narrowly,
+      because of one point that the authors never sample. The criterion is met on their spacing, and
+      at the paper's size.
 
 S15:
   chapter: sorting/hints
@@ -371,6 +425,8 @@ S16:
   values:
     ratio: ["attention-1 candidate set at training length, two-stage over single-stage"]
     highest: ["the highest such ratio, at any length from there on", "< 1"]
+  caveat: >-
+    It does not hold in our models of the paper's size.
 
 S17:
   chapter: sorting/smoothness
@@ -384,6 +440,12 @@ S17:
     why: "Attention 2's profile is a smooth hump, as in the authors' model, and the registered measure counts its rising side as breaks."
     values:
       off_peak: ["departures from a single peak, attention 1 minus attention 2", "clearly > 0"]
+  miss:
+    reason: the measure was ill-posed
+    evidence: >-
+      We took smooth to mean steadily falling, which the paper does not say. Attention 2's scores
+      rise to one peak and then fall, as in the authors' picture, and they are clearly closer to
+      that shape than attention 1's.
 
 S18:
   chapter: sorting/split_hints
@@ -393,6 +455,12 @@ S18:
   values:
     nearer: [share of splits whose argmax is nearer the single-token argmax at x_min than at the mean (ties left out), "clearly > 0.5"]
     naive: ["the paper's own measure: the argmax is nearer x_min than the mean"]
+  miss:
+    reason: we find otherwise
+    evidence: >-
+      The paper's own measure is high for us too, but any best key below the smallest hint passes it
+      by arithmetic. Compared with single hints, a split is no nearer to its minimum than to its
+      mean.
 
 S19:
   chapter: sorting/mlp1_only
@@ -403,6 +471,11 @@ S19:
   values:
     close: ["share of two-stage seeds with MLP1-only ℓ1 distance < {close}", "> 0.5"]
     median: [the median distance]
+  miss:
+    reason: we do not know why
+    evidence: >-
+      The distances are small, but mostly above the limit, at the paper's size too. The paper's
+      models train far longer, and its smallest distances come from a larger task than any of ours.
 
 S20:
   chapter: sorting/mlp1_only
@@ -413,6 +486,9 @@ S20:
   values:
     unharmed: ["share of those that lose < {harmless} sample accuracy", "≥ 0.9"]
     of_all: [the same share among all two-stage seeds]
+  caveat: >-
+    It rests on only the few models whose pattern stays close. Over all two-stage models, the share
+    is lower.
 
 S21:
   chapter: sorting/clean_up
@@ -431,6 +507,10 @@ S22:
   values:
     agrees: ["share of seeds with agreement ≥ {agrees}, m1 removed at readout", "> 0.5"]
     both: ["the same with a1 removed too, which the paper does not test"]
+  miss:
+    reason: our models differ
+    evidence: >-
+      It holds in models of the paper's size, which are twice as wide as our main ones.
 
 S23:
   chapter: sorting/value_and_gap
@@ -449,6 +529,8 @@ S24:
     share: ["two-stage share with the second layer the larger, at the best Δ of the grid", "≥ 0.9"]
     delta: [that Δ]
     slight: [the share at the grid's smallest positive Δ]
+  caveat: >-
+    It takes a far larger tilt than the paper's.
 
 S25:
   chapter: sorting/steering
@@ -459,6 +541,8 @@ S25:
     share: ["two-stage share with the first layer the larger, at the best Δ", "≤ 0.1"]
     delta: [that Δ]
     slight: [the share at the grid's smallest negative Δ]
+  caveat: >-
+    It takes a far larger tilt than the paper's.
 
 S26:
   chapter: sorting/initial_scale
@@ -468,6 +552,9 @@ S26:
   values:
     cost: ["gap-1 accuracy without attention 2, Δ=0 minus largest Δ", "clearly > 0"]
     beyond_gentle: [the same fall from the gentlest steering to the hardest]
+  caveat: >-
+    The fall is against no steering. From the gentlest steering to the hardest there is no clear
+    fall, so we have not shown a cost of going too far.
 
 S27:
   chapter: sorting/initial_scale
@@ -488,6 +575,9 @@ S28:
     learned: [seeds that learned the largest vocabulary (count)]
     tried: [seeds trained on it (count)]
     of_all: ["the same difference over all seeds, failures included"]
+  caveat: >-
+    It rests on the minority of seeds that learned the largest vocabulary, and those may not be
+    typical.
 
 S29:
   chapter: sorting/capacity
@@ -505,6 +595,11 @@ S30:
   values:
     depth: [depth of the largest interior peak or dip in share against training length]
     p: [p in a permutation test of that depth, "< 0.05"]
+  miss:
+    reason: too few models to tell
+    evidence: >-
+      We have five training lengths, most with 12 seeds. A turn in the share would have to be very
+      deep to stand out from noise.
 
 S31:
   chapter: sorting/training_length
@@ -515,6 +610,11 @@ S31:
     correlation: ["correlation of gap-1 input mass with accuracy at K=N, over two-stage seeds of the shortest training length", "clearly > 0"]
     half: [the same at K=N/2, "clearly > 0"]
     seeds: [such seeds (count), &twelve "≥ 12"]
+  miss:
+    reason: too few models to tell
+    evidence: >-
+      The intervals include both no correlation and a sizeable one. At K=N, though, the interval
+      does exclude one as strong as the paper's.
 
 S32:
   chapter: sorting/training_length
@@ -525,6 +625,10 @@ S32:
     correlation: ["correlation of candidate-set size with accuracy at K=N, over the same seeds", "clearly < 0"]
     half: [the same at K=N/2, "clearly < 0"]
     seeds: [such seeds (count), *twelve]
+  miss:
+    reason: too few models to tell
+    evidence: >-
+      The intervals include both no correlation and a sizeable negative one.
 
 S33:
   chapter: sorting/training_length
@@ -551,7 +655,15 @@ S35:
   values:
     prefix: [share of four-layer seeds whose needed layers are a prefix, "≥ 0.9"]
     types: [solution types (count), "≥ 2"]
-    strict_prefix: [the same share under the paper's fixed threshold of 0.999]
+    papers_pair: [the share for the paper's own pair of recipes alone]
+    strict_prefix: [the pooled share under the paper's fixed threshold of 0.999]
+    strict_models: [models that reach that threshold (count)]
+  miss:
+    reason: our models differ
+    evidence: >-
+      The models that skip a layer come almost all from the two recipes that we added, with a larger
+      first layer than the paper's. The claim holds for the paper's own pair of recipes, and among
+      the models that are accurate enough for the paper's threshold.
 
 S36:
   chapter: sorting/depth
@@ -564,6 +676,9 @@ S36:
     equal: [single-stage models with equal scales (count)]
     papers_pair: [the difference for the paper's own pair of recipes alone]
     strict_more: [the pooled difference under the paper's threshold]
+  caveat: >-
+    The criterion asks only for the sign. Nearly all of the difference comes from the pair of
+    recipes that we added.
 
 S37:
   chapter: sorting/depth
@@ -586,8 +701,16 @@ S38:
     wide: [the same in the wide models, *all_heads]
     alone: ["share of one-layer, one-head models of half that width that sort", "> 0.5"]
     fewer: ["the first share, less the same with 4 or 8 heads", "> 0"]
+    unsteered: [the first share in the unsteered models alone]
     first_layers: [first layers with a removable head (count)]
     second_layers: [used second layers with a removable head (count)]
+  miss:
+    reason: we find otherwise
+    evidence: >-
+      Unsteered models need every head, even of eight, but hardly ever use a second layer. Models
+      that are steered to use it can often spare a head of their first layer, even one of two or
+      three, and never one of their second, which is where the paper finds them. The paper's models
+      are not steered.
 
 S39:
   chapter: sorting/heads
@@ -606,6 +729,11 @@ S40:
   values:
     rises: [share of two-stage seeds whose gap-1 accuracy without attention 2 rises with the current value, "> 0.5"]
     ceiling: ["share of two-stage seeds that reach 0.9 in every bin, and have little room to rise"]
+  miss:
+    reason: our models differ
+    evidence: >-
+      It holds in models of the paper's size. In our main models, the first layer is often nearly
+      perfect at gap 1 for every value, which leaves no room to rise.
 
 S41:
   chapter: sorting/two_algorithms
@@ -615,6 +743,9 @@ S41:
   values:
     rate: [how often a single-stage model's attention 2 attends most to the token that it predicts, "≤ 0.2"]
     even: [the rate if attention were spread evenly]
+  caveat: >-
+    It passes narrowly, and at several times the rate that even attention would give, so these
+    models' attention 2 does favour the answer. At the paper's size the rate is close to even.
 
 M01:
   chapter: sorting/minimum

@@ -32,7 +32,10 @@ def _arrow(
 
 def _mark(ax: Axes, x: float, y: float, how: str) -> None:
     look: dict[str, Any] = {"color": _COLOURS.get(how, style.BLUE), "linestyle": "", "zorder": 6}
-    shape = {CUT: {"marker": "x", "mew": 2}, PROBED: {"marker": "o", "mfc": "none", "mew": 1.5}}
+    shape: dict[str, dict[str, Any]] = {
+        CUT: {"marker": "x", "mew": 2},
+        PROBED: {"marker": "o", "mfc": "none", "mew": 1.5},
+    }
     ax.plot(x, y, markersize=8, label=how, **look | shape.get(how, {"marker": "o"}))
 
 
@@ -100,7 +103,7 @@ def _show(name: str, axes: Any, experiments: Experiments, caption: str, alt: str
     for ax, title in zip(axes, experiments, strict=True):
         ax.set_title(title, fontsize=10, pad=0)
     plots.legend(axes[0].figure)
-    rows = [(title, repr(edit)) for title, own in experiments.items() for edit in own or ["none"]]
+    rows = [(title, repr(edit)) for title, own in experiments.items() for edit in own]
     data = pd.DataFrame(rows, columns=["experiment", "intervention"])
     cell_outputs.figure(name, axes[0].figure, data, caption, alt)
 

@@ -42,7 +42,7 @@ def obstacle(models: Iterable[TrainedModel] = ()) -> str:
 def record(result: Result, reason: str = "") -> Result:
     """Keep and show a result, as "not run" if there is a `reason`."""
     run, usual = running(), default_parameters(claim(result.id).chapter)
-    edited = EDITED if os.environ.get(EDITED_VARIABLE) else ""
+    edited = EDITED if run.other_experiment or os.environ.get(EDITED_VARIABLE) else ""
     changes = filter(None, [edited, describe_changes(run.settings, run.recipe_changes, usual)])
     about = {"scale": run.settings.scale, "changes": ", ".join(changes)}
     if reason:
@@ -96,6 +96,8 @@ def answer(verdict: bool | None, yes: str, no: str, *why: str) -> None:
         verdict is None
     )
     lead = f"This run cannot say: {reason}." if reason else yes if verdict else no
+    if running().other_experiment and not reason:
+        lead = "This is another experiment than the paper's, so here are its figures alone."
     sentences = [text for text in why if text and not _UNMEASURED.search(text)]
     paragraphs = [" ".join([f"**{lead}**", *sentences * (reason != SMOKE)]), _at_the_papers_size()]
     say("\n\n".join(filter(None, paragraphs)), name="answer")

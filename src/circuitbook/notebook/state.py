@@ -25,6 +25,7 @@ class Running:
     obstacles: dict[Any, str] = field(default_factory=dict)
     """For each model loaded, why its group cannot support a verdict, or nothing."""
     results: dict[str, Result] = field(default_factory=dict)
+    other_experiment: bool = False
 
 
 _started: list[Running] = []
@@ -83,3 +84,8 @@ def running() -> Running:
 def recipe_changes() -> dict[str, Any]:
     """The recipe settings among the parameters, for `Recipe.change`."""
     return dict(running().recipe_changes)
+
+
+def is_papers_experiment(same: bool) -> None:
+    """Say whether the interventions are still the paper's. If not, cards and the answer say so."""
+    running().other_experiment = not same

@@ -108,7 +108,7 @@ class Caveats(_FromChapters):
 
 
 class PaperSize(_FromChapters):
-    """Our verdicts beside those at the paper's size: all of them, or those that `differ`."""
+    """Our verdicts beside those at the paper's size: all, or a named one and any that differ."""
 
     optional_arguments = 1
 
@@ -116,7 +116,8 @@ class PaperSize(_FromChapters):
         column, rows = paper_size.stored(), []
         for ours in self.results():
             larger = column.results.get(ours.id)
-            if larger is not None and (len(self.arguments) == 1 or bool(larger) != bool(ours)):
+            named = self.arguments[1:] in ([], [ours.id])
+            if larger is not None and (named or bool(larger) != bool(ours)):
                 cells = [
                     f"{cards.badge(each)}<br>{each.ours}, on {cards.count_models(each.n_models)}"
                     for each in (ours, larger)

@@ -117,8 +117,8 @@ sorting/depth:
     conditions:
       - &equal {layer_scales: [0.01, 0.01, 0.01, 0.01]}
       - &lowered {layer_scales: [0.01, 0.005, 0.005, 0.005]}
-      - {layer_scales: [0.03, 0.03, 0.03, 0.03], seeds: 0-17}
-      - {layer_scales: [0.03, 0.005, 0.005, 0.005], seeds: 0-17}
+      - {layer_scales: [0.03, 0.03, 0.03, 0.03], seeds: 0-29}
+      - {layer_scales: [0.03, 0.005, 0.005, 0.005], seeds: 0-29}
   paper:
     {seeds: 0-49, n_layers: 4, vocab: 128, learning_rate: 0.02, steps: 20000, conditions: [*equal, *lowered]}
   smoke:

@@ -100,7 +100,7 @@ def by_value_and_gap(
     model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS, bins: int = 8
 ) -> pd.DataFrame:
     """Accuracy without attention 2 in equal bins of the current value. An empty bin is missing."""
-    task, rows, cells = sorting_task(model.task), [], {}
+    task, rows, cells = sorting_task(model.task), list[dict[str, float]](), {}
     edges = np.unique(np.linspace(0, task.vocab, bins + 1).round().astype(int))
     for gap in gaps:
         cases.check_gap(task, gap)
@@ -112,7 +112,8 @@ def by_value_and_gap(
     return pd.DataFrame(rows).assign(without_attention_2=ablated)
 
 
-def _papers_hijacks(queries: list[int], keys: Tensor) -> Mapping[str, list[Intervention]]:
+def papers_hijacks(queries: list[int], keys: Tensor) -> Mapping[str, list[Intervention]]:
+    """The interventions that `hijack` runs by default."""
     return {
         "direct": [ForceAttention(0, queries, keys), Freeze(attn(1))],
         "second": [ForceAttention(1, queries, keys)],
@@ -123,7 +124,7 @@ def hijack(
     model: TrainedModel,
     offsets: Mapping[int, Sequence[int]],
     n: int = MIN_EVENTS,
-    hijacks: Callable[[list[int], Tensor], Mapping[str, list[Intervention]]] = _papers_hijacks,
+    hijacks: Callable[[list[int], Tensor], Mapping[str, list[Intervention]]] = papers_hijacks,
 ) -> pd.DataFrame:
     """How often each of ``hijacks(queries, keys)`` makes the model write the value `offset` above.
 
@@ -140,7 +141,7 @@ def hijack(
     keys = (examples.inputs[:, : task.length] == aim[:, None]).int().argmax(1, keepdim=True)
 
     def succeeds(name: str) -> Tensor:
-        return _written(model, examples, lambda at, rows: hijacks([at], keys[rows])[name]) == aim
+        return _written(model, examples, lambda at, rows: hijacks([at], keys[rows])[name]).eq(aim)
 
     events = {"gap": gap, "offset": offset} | {name: succeeds(name) for name in hijacks([0], keys)}
     if not {"direct", "second"} <= events.keys():
