@@ -2,7 +2,7 @@ title: circuitbook
 author: the circuitbook project
 copyright: ""
 only_build_toc_files: true
-exclude_patterns: [".*", "_build", "dist", "notebooks", "runs", "src", "tests", "**.ipynb_checkpoints"]
+exclude_patterns: [".*", "_build", "dist", "notebooks", "reproduced", "runs", "src", "tests", "**.ipynb_checkpoints"]
 
 execute:
   execute_notebooks: "off"  # papermill runs the chapters; the site only renders them

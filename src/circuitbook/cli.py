@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shlex
 import signal
 import sys
 import time
@@ -35,7 +36,8 @@ def _print_table(rows: Sequence[dict[str, Any]]) -> None:
 def _build(args: argparse.Namespace) -> None:
     from circuitbook.publish.site import build
 
-    print(f"The site is at {build(args.out, args.scale, not args.no_execute).resolve()}")
+    front_page = build(args.out, args.scale, not args.no_execute, args.device)
+    print(f"The site is at {front_page.resolve()}")
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -65,7 +67,22 @@ def _run(args: argparse.Namespace) -> None:
 def _paper_size(args: argparse.Namespace) -> None:
     from circuitbook.publish import paper_column
 
-    paper_column.check() if args.check else paper_column.refresh()
+    paper_column.check() if args.check else paper_column.refresh(args.book)
+
+
+def _reproduce(args: argparse.Namespace) -> None:
+    from circuitbook.publish.reproduce import price, reproduce
+
+    if args.hours is not None and not 0 < args.hours < 10_000:
+        raise ValueError(f"--hours must be above 0 and below 10,000, not {args.hours:g}")
+    if args.dry_run:
+        return _print_table(price(args.scale, args.device, args.hours))
+    if args.hours is None:
+        raise ValueError("Say how long it may take with --hours, or price it with --dry-run")
+    done = reproduce(args.hours, args.out, args.scale, args.device)
+    print("Every stage is done." if done else "The time is up. Repeat the command to go on.")
+    if any(args.out.glob("*/*.ipynb")):
+        print(f"For the verdicts, run: circuitbook claims --book {shlex.quote(str(args.out))}")
 
 
 def _refresh(args: argparse.Namespace) -> None:
@@ -170,7 +187,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     shared: dict[str, dict[str, Any]] = {
         "--scale": {"default": "laptop", "type": _word, "choices": ["laptop", "paper", "smoke"]},
-        "--device": {"default": "auto", "type": _word, "help": "auto, cpu or cuda"},
+        "--device": {"default": "auto", "type": _word, "help": "auto, cpu, cuda or such as cuda:1"},
         "--store": {"type": _folder, "metavar": "DIR", "help": "where your own models are kept"},
         "--json": {"action": "store_true", "help": "print JSON"},
         "-p": {
@@ -188,7 +205,9 @@ def _parser() -> argparse.ArgumentParser:
             own.add_argument(option, **shared[option])
         return own
 
-    build = command(_build, "execute every chapter and build the site", "--scale", "--store")
+    build = command(
+        _build, "execute every chapter and build the site", "--scale", "--device", "--store"
+    )
     build.add_argument(
         "--out", type=_folder, default="_build", metavar="DIR", help="default: _build"
     )
@@ -241,7 +260,19 @@ def _parser() -> argparse.ArgumentParser:
     refresh.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: every chapter")
 
     larger = command(_paper_size, "rewrite the scorecard's column for models of the paper's size")
-    larger.add_argument("--check", action="store_true", help="only fail if it has drifted")
+    source = larger.add_mutually_exclusive_group()
+    source.add_argument("--check", action="store_true", help="only fail if it has drifted")
+    source.add_argument(
+        "--book", type=_folder, metavar="DIR", help="take a `reproduce` run's verdicts"
+    )
+
+    again = command(_reproduce, "train and score the papers' own recipes", "--device", "--store")
+    again.add_argument("--hours", type=float, metavar="H", help="stop within this time")
+    again.add_argument(
+        "--out", type=_folder, default="reproduced", metavar="DIR", help="default: reproduced"
+    )
+    again.add_argument("--scale", default="paper", type=_word, choices=["paper", "smoke"])
+    again.add_argument("--dry-run", action="store_true", help="price each stage on this device")
     return parser
 
 
@@ -266,7 +297,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe's own encoding has no ≥
         sys.stdout.reconfigure(encoding="utf-8")
     on_interrupt = signal.getsignal(signal.SIGINT)
-    if args.handler in (_run, _build, _refresh, _paper_size):
+    if args.handler in (_run, _build, _refresh, _paper_size, _reproduce):
         signal.signal(signal.SIGINT, _stop_kernels)
     if getattr(args, "store", None):  # through the environment, it also reaches notebook kernels
         os.environ["CIRCUITBOOK_STORE"] = str(args.store.resolve())

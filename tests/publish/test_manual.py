@@ -43,7 +43,7 @@ def test_the_commands_run(page, tmp_path):
         elif program not in ("source", "pip"):  # tests/installed installs
             if program == "papermill" or words[0] in ("run", "train"):
                 words += ["-p", "steps", "20"]
-            if {"--slurm", "--bfloat16", "--until-two-stage"} & set(words):
+            if {"--slurm", "--bfloat16", "--until-two-stage", "reproduce"} & set(words):
                 words.append("--dry-run")
             command = [Path(sys.executable).with_name(program), *words]
             done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

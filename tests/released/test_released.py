@@ -10,6 +10,7 @@ from functools import reduce
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -67,5 +68,7 @@ def test_a_program_gets_the_same_results_from_the_store_that_it_wrote(tmp_path):
         for text in (done.stdout, (HERE / "program.json").read_bytes())
     )
     for name, value in expected.items():
-        close = value if isinstance(value, str) else pytest.approx(value, rel=1e-6, nan_ok=True)
-        assert found[name] == close, name
+        numeric = np.asarray(value).dtype.kind in "if"
+        assert found[name] == (pytest.approx(value, rel=1e-6, nan_ok=True) if numeric else value), (
+            name
+        )

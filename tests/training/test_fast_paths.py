@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from circuitbook.bench import benchmarks
 from circuitbook.bench.baseline import plain_loss, plain_trainer, sorting_batch
 from circuitbook.model import Transformer
 from circuitbook.models.recipe import Training
@@ -9,6 +10,7 @@ from circuitbook.tasks import IGNORE, Coins, Digits, Examples, Minimum, Sorting
 from circuitbook.tasks.base import Layout
 from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX
 from circuitbook.training.fast.folded import can_fold
+from circuitbook.training.fast.scored_rows import scored_loss
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import Run
 from circuitbook.training.muon import Muon
@@ -75,14 +77,25 @@ def test_a_pack_trains_like_its_examples_alone(bottleneck):
     torch.testing.assert_close(ours, plain(model, alone), atol=1e-10, rtol=1e-9)
 
 
+@pytest.mark.parametrize("n", [8, 7])
+def test_the_gpus_form_of_the_step_matches_the_plain_forward_pass(n):
+    task = Digits()
+    model, examples = random_model(task.n_tokens, n_heads=2, n_positions=13), task.fresh(n)
+    loss, losses = scored_loss(model, examples.inputs, examples.targets, Layout.causal(11), True)
+    loss.backward()
+    ours = losses, gradients(model)
+    torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
+
+
 @pytest.mark.parametrize("group", ["digits/main", "sorting/main"])
 def test_the_bfloat16_step_follows_the_float32_one(group):
     recipe = conditions(group, "smoke")[0].recipe  # small, since most processors emulate it
     runs = [Run(recipe, 0, CPU, bfloat16=flag) for flag in (False, True)]
     batch = runs[0].feed.draw(0, 1)
     exact, rounded = (
-        torch.cat([grad.flatten() for grad in grads.values()])
-        for grads, _ in (run.stepper.gradients(batch.inputs, batch.targets) for run in runs)
+        torch.cat([grads[weight].flatten() for weight in run.model.parameters()])
+        for run in runs
+        for grads in run.stepper.gradients(batch.inputs, batch.targets)[:1]
     )
     assert 1e-4 < (rounded - exact).norm() / exact.norm() < 0.05
 
@@ -125,3 +138,13 @@ def test_a_benchmarks_two_sides_take_the_same_steps():
     run.stepper.run(batches, 0)
     ours, theirs = run.model(batches.inputs), plain(batches.inputs)
     assert (ours - theirs).norm() < 0.001 * (theirs - start).norm()
+
+
+def test_the_benchmark_of_a_papers_recipe_times_real_steps(monkeypatch):
+    taken, run = [], Stepper.run
+    monkeypatch.setattr(benchmarks, "SECONDS_EACH", 0)
+    monkeypatch.setattr(
+        Stepper, "run", lambda self, *args: taken.append(args[1]) or run(self, *args)
+    )
+    benchmarks.papers_step(CPU, "sorting/main", "smoke")
+    assert taken == [0, 20, 40, 60]

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -51,6 +53,33 @@ def test_a_resumed_run_ends_with_the_same_weights(recipe, tmp_path, monkeypatch)
     assert same_weights(resumed.model, unbroken.model)
     assert same_weights(first, second)
     assert first.card.curve == second.card.curve
+
+
+def test_drawing_ahead_keeps_the_batches_and_their_order(monkeypatch):
+    recipe, seen = TINY.change(steps=50), []
+    run = Run(recipe, 0, CPU)
+    step = run.stepper.run
+    monkeypatch.setattr(
+        run.stepper, "run", lambda data, at: seen.append(data.inputs) or step(data, at)
+    )
+    finish(run)
+    drawn = [run.feed.draw(first, n).inputs for first, n in ((0, 20), (20, 20), (40, 10))]
+    assert torch.cat(seen).equal(torch.cat(drawn))
+
+
+def test_a_slow_checkpoint_is_written_less_often(tmp_path, monkeypatch):
+    clock, saves = [0.0], []
+    run = Run(TINY.change(steps=400), 0, CPU, tmp_path / "checkpoint")
+
+    def save(path):  # which takes two seconds
+        saves.append(clock[0])
+        clock[0] += 2
+
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(run, "_save", save)
+    for _ in run.chunks():
+        clock[0] += 10
+    assert saves == [20, 122]
 
 
 def test_the_two_seeds_are_separate():

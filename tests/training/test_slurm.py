@@ -90,7 +90,7 @@ def test_a_preempted_job_is_requeued_and_resumes(cluster, tmp_path, monkeypatch)
         "import os\n"
         "if 'SLURM_JOB_ID' in os.environ:\n"
         "    from circuitbook.training import loop\n"
-        "    loop.CHECKPOINT_SECONDS, chunks = 0, loop.Run.chunks\n"
+        "    loop.CHECKPOINT_SECONDS, loop.CHECKPOINT_SHARE, chunks = 0, 1e9, loop.Run.chunks\n"
         "    loop.Run.chunks = lambda run: print('starts at', run.step) or chunks(run)\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
@@ -104,6 +104,33 @@ def test_a_preempted_job_is_requeued_and_resumes(cluster, tmp_path, monkeypatch)
     starts = [int(line.split()[-1]) for line in log.read_text().splitlines() if "starts at" in line]
     assert starts[0] == 0
     assert starts[1] >= 100
+
+
+@pytest.mark.slow
+def test_a_repeated_command_waits_for_queued_jobs_through_a_failing_squeue(
+    cluster, tmp_path, monkeypatch
+):
+    flaky = tmp_path / "squeue"  # fails on its first call
+    flaky.write_text(
+        f'#!/bin/sh\nmkdir "$0.called" 2>/dev/null && exit 1\nexec {shutil.which("squeue")} "$@"'
+    )
+    flaky.chmod(0o755)
+    store = Store()
+    slurm("scontrol", "update", "PartitionName=cpu", "State=DOWN")  # so that the jobs wait
+    first = start("--seeds", "0-1")
+    assert "0 were already queued" in first.stderr.readline()
+    first.kill()
+    first.communicate()
+    assert not any("wckey" in script.read_text() for script in store.root.rglob("*.sh"))
+
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    second = start("--seeds", "0-2")
+    assert "Models to train: 3, of which 2 were already queued" in second.stderr.readline()
+    assert len(slurm("squeue", "--array", "--noheader").splitlines()) == 3
+    slurm("scontrol", "update", "PartitionName=cpu", "State=UP")
+    second.communicate(timeout=600)
+    assert second.returncode == 0
+    assert all(store.find(job.recipe, job.seed) for job in jobs(3))
 
 
 def test_without_slurm_the_flag_is_an_error(monkeypatch, capsys):

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import circuitbook
-from circuitbook.devices import choose_device
 from circuitbook.models.store import Store
+from circuitbook.training.groups import conditions
+from circuitbook.training.library import jobs_for
 from circuitbook.training.sweep import TrainingError, cohorts, train_missing, worker_pool
 from circuitbook.training.worker import Job, train_cohort
 from helpers import CPU, TINY, same_weights, tiny_model
@@ -15,7 +16,7 @@ TRAIN = """
 import os, sys, torch
 from circuitbook import Recipe
 from circuitbook.training import loop, store, worker
-loop.CHECKPOINT_SECONDS = 0
+loop.CHECKPOINT_SECONDS, loop.CHECKPOINT_SHARE = 0, 1e9
 job = worker.Job(Recipe.model_validate_json(sys.argv[1]), 0)
 step = loop.Stepper.run
 loop.Stepper.run = lambda self, data, first: print(first, flush=True) or step(self, data, first)
@@ -75,10 +76,18 @@ def test_only_runs_of_one_shape_share_a_gpu():
     assert len(cohorts(jobs, CPU)) == 8
 
 
-@pytest.mark.parametrize(("present", "expected"), [(True, "cuda"), (False, "cpu")])
-def test_the_device_is_chosen_automatically(monkeypatch, present, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: present)
-    assert choose_device("auto").type == expected
+def test_a_cohort_fits_in_a_small_gpus_memory(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    jobs = jobs_for(conditions("sorting/main", "paper", "0-15"))
+    assert list(map(len, cohorts(jobs, torch.device("cuda")))) == [4] * 4
+
+
+def test_a_progress_file_that_a_crash_left_full_of_nuls_does_not_stop_training():
+    store, job = Store(), Job(TINY, 0)
+    job.file(store, "").parent.mkdir(parents=True)
+    job.file(store, ".progress").write_bytes(bytes(4))
+    train_missing([job], store, CPU)
+    assert store.find(TINY, 0)
 
 
 def test_bfloat16_on_a_processor_without_it_is_an_error(monkeypatch):
@@ -88,6 +97,6 @@ def test_bfloat16_on_a_processor_without_it_is_an_error(monkeypatch):
 
 
 def test_cuda_without_a_gpu_is_an_error(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     with pytest.raises(ValueError, match="no GPU"):
         circuitbook.load("sorting/main", device="CUDA")

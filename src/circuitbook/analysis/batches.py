@@ -39,7 +39,7 @@ def batch_rows(model: Transformer, examples: Examples) -> Iterator[slice]:
     config, length = model.config, examples.inputs.shape[1]
     widest = max(config.d_mlp, 3 * config.d_model, config.n_heads * length)
     largest = max(length * widest, examples.n_answers * model.n_tokens)
-    size = max(1, ELEMENTS[model.device.type] // largest)
+    size = max(1, ELEMENTS.get(model.device.type, ELEMENTS["cpu"]) // largest)
     return (slice(start, start + size) for start in range(0, len(examples), size))
 
 

@@ -32,7 +32,9 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
     newly blocked layer, because the layers below are as in the pass before.
     """
     model = in_float32(model)
-    size = max(1, BATCH_TOKENS[model.device.type] // examples.inputs.shape[1])
+    size = max(
+        1, BATCH_TOKENS.get(model.device.type, BATCH_TOKENS["cpu"]) // examples.inputs.shape[1]
+    )
     batches, last = examples.inputs.to(model.device).split(size), examples.n_answers
     clean = [model.run(tokens, record=["k", "v"], last=last) for tokens in batches]
     for trace in clean:  # every pass copies these, which is quicker if they are contiguous

@@ -15,11 +15,14 @@ from circuitbook.bench.baseline import Batch, plain_drops, plain_trainer, sortin
 from circuitbook.model import Transformer
 from circuitbook.models.recipe import Recipe
 from circuitbook.papers.digits import OUTPUTS, PAPER_RELATIONS, STREAMS
-from circuitbook.tasks import IGNORE
+from circuitbook.tasks import IGNORE, Task
 from circuitbook.training.cost import matmul_rate
 from circuitbook.training.fast import require_bfloat16
+from circuitbook.training.fast.cuda import MAX_TOGETHER
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import CHUNK, Run
+from circuitbook.training.sweep import cohorts
+from circuitbook.training.worker import Job, on_stream
 
 Row = dict[str, Any]
 SECONDS_EACH = 5.0
@@ -35,7 +38,7 @@ def race(
         start = time.perf_counter()
         work()
         if device.type == "cuda":
-            torch.cuda.synchronize()
+            torch.cuda.synchronize(device)
         return time.perf_counter() - start
 
     timed(baseline), timed(ours)
@@ -91,20 +94,47 @@ def folded_flops(recipe: Recipe) -> float:
     return 6.0 * recipe.training.batch_size * length * (first + second / 2)
 
 
+def _from_pool(task: Task, size: int, device: torch.device) -> Callable[[], Batch]:
+    """Batches for the plain trainer, from examples that are already on the device."""
+    pool = task.fresh(10_000)
+    inputs = pool.inputs.to(device)
+    targets = F.pad(pool.targets, (pool.prompts.shape[1] - 1, 0), value=IGNORE).to(device)
+
+    def draw() -> Batch:
+        rows = torch.randint(len(pool), (size,), device=device)
+        return inputs[rows], targets[rows]
+
+    return draw
+
+
 def digits_step(device: torch.device) -> Row:
     """The plain trainer gets as many examples a step as our packs hold, one to a row."""
     recipe = conditions("digits/main")[0].recipe
     task, plan = recipe.task, recipe.training
     packs = task.feed(task.split(0), plan.batch_size, plan.data_seed).draw(0, CHUNK)
     size = round(int((packs.targets != IGNORE).sum()) / 2 / CHUNK)
-    pool = task.fresh(10_000)
-    inputs, targets = pool.inputs.to(device), F.pad(pool.targets, (9, 0), value=IGNORE).to(device)
+    return _steps(recipe, _from_pool(task, size, device), 1, device)
 
-    def draw() -> Batch:
-        rows = torch.randint(len(pool), (size,), device=device)
-        return inputs[rows], targets[rows]
 
-    return _steps(recipe, draw, 1, device)
+def papers_step(device: torch.device, group: str, scale: str = "paper") -> Row:
+    """Seconds for one model's step of a paper's own recipe, in a cohort as `train` forms it."""
+    recipe = conditions(group, scale, None, steps=100_000_000, curve_points=1)[0].recipe
+    cohort, turns = cohorts([Job(recipe, seed) for seed in range(MAX_TOGETHER)], device)[0], []
+    for job in cohort:
+        with on_stream(device, job.seed):
+            turns.append(Run(recipe, job.seed, device).chunks())
+    draw = _from_pool(recipe.task, recipe.training.batch_size, device)
+
+    def ours() -> None:
+        for slot, chunks in enumerate(turns):
+            with on_stream(device, slot):
+                next(chunks)
+
+    plain = plain_trainer(
+        Transformer(recipe.model, recipe.task.n_tokens).to(device), recipe.training, draw
+    )
+    plain_s, ours_s = race(lambda: [plain() for _ in range(CHUNK)], ours, device)
+    return {"baseline_s": plain_s / CHUNK, "ours_s": ours_s / CHUNK / len(cohort)}
 
 
 def circuit_search(device: torch.device) -> Row:
@@ -148,3 +178,8 @@ ON_REQUEST = {
     for name in ("sorter-step", "sorter-step-paper-size")
 }
 """Run only by name, because most processors cannot."""
+ON_GPU = {
+    "sorter-step-paper": partial(papers_step, group="sorting/main"),
+    "digits-step-paper": partial(papers_step, group="digits/main"),
+}
+"""What runs by default on a GPU. On a CPU, each would take many minutes."""

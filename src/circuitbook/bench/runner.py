@@ -1,20 +1,23 @@
 """Running benchmarks in the kind of process that training uses."""
 
+import sys
 from collections.abc import Sequence
 
 import torch
 
-from circuitbook.bench.benchmarks import BENCHMARKS, ON_REQUEST, Row
+from circuitbook.bench.benchmarks import BENCHMARKS, ON_GPU, ON_REQUEST, Row
 from circuitbook.devices import choose_device, hardware_name
 from circuitbook.parsing import unknown
 from circuitbook.training.sweep import worker_pool
 from circuitbook.training.worker import on_stream, prepare_process
 
-KNOWN = BENCHMARKS | ON_REQUEST
+KNOWN = BENCHMARKS | ON_REQUEST | ON_GPU
 
 
 def measure(name: str, device: torch.device) -> Row:
     prepare_process()
+    if device.type == "cuda":
+        print(f"Timing {name}, after compiling it for a minute or so.", file=sys.stderr, flush=True)
     with on_stream(device, 0):
         row = KNOWN[name](device)
     return {
@@ -29,8 +32,9 @@ def run_benchmarks(names: Sequence[str], device: str) -> list[Row]:
     where = choose_device(device)
     for name in set(names) - KNOWN.keys():
         raise unknown("benchmark", name, KNOWN)
+    usual = ON_GPU if where.type == "cuda" else BENCHMARKS
     with worker_pool(1) as pool:
-        return [pool.submit(measure, name, where).result() for name in names or BENCHMARKS]
+        return [pool.submit(measure, name, where).result() for name in names or usual]
 
 
 def describe(row: Row) -> dict[str, str]:

@@ -86,15 +86,20 @@ class Recipe(Checked):
         parameters = model.n_parameters(self.task.n_tokens)
         if parameters > MAX_PARAMETERS:
             raise ValueError(f"{parameters:,} parameters is past the limit of {MAX_PARAMETERS:,}")
-        per_layer = 8 * model.d_model + 2 * model.d_mlp + model.n_heads * length
-        per_token = model.n_layers * per_layer + self.task.n_tokens
-        activations = self.training.batch_size * length * per_token
+        activations = self.activations
         if activations > MAX_ACTIVATIONS:
             raise ValueError(
                 f"A batch needs {activations:,} activations, past the limit of "
                 f"{MAX_ACTIVATIONS:,}. Lower batch_size, or shrink the task or the model."
             )
         return self
+
+    @property
+    def activations(self) -> int:
+        """Roughly how many values a training step keeps for its backward pass."""
+        model, length = self.model, self.task.n_positions
+        per_layer = 8 * model.d_model + 2 * model.d_mlp + model.n_heads * length
+        return self.training.batch_size * length * (model.n_layers * per_layer + self.task.n_tokens)
 
     def _parts(self) -> list[tuple[str, Checked]]:
         return [("task", self.task), ("model", self.model), ("training", self.training)]

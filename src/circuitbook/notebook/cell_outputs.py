@@ -40,10 +40,10 @@ def as_text(value: object, digits: int = 3, missing: str = "–") -> str:
     return str(value)
 
 
-def note(text: str) -> None:
+def note(text: str, name: str = "") -> None:
     """Show plain text in small print."""
     page = f"<p class='run-note'><small>{escape(text)}</small></p>"
-    display(Output({"text/html": page, "text/plain": text}))
+    display(Output({"text/html": page, "text/plain": text}, {"name": name} if name else {}))
 
 
 def say(markdown: str, name: str = "") -> None:

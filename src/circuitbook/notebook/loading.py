@@ -93,7 +93,7 @@ def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
     settings = running().settings
     with redirect_stderr(sys.__stderr__):  # papermill would keep the progress from the terminal
         found = obtain(wanted, settings.device)
-    note(describe_models(group, settings.scale, found))
+    note(describe_models(group, settings.scale, found), name="models")
     return found
 
 

@@ -8,26 +8,17 @@ from circuitbook.notebook.claims import Result
 from circuitbook.notebook.paths import BOOK
 
 GROUP = "sorting/paper-size-unsteered"
-CHAPTERS = tuple(
-    f"sorting/{name}"
-    for name in [
-        "two_algorithms",
-        "gaps",
-        "hijacks",
-        "hints",
-        "mlp1_only",
-        "smoothness",
-        "split_hints",
-        "clean_up",
-        "value_and_gap",
-    ]
-)
+CHAPTERS = (
+    "sorting/two_algorithms", "sorting/gaps", "sorting/hijacks", "sorting/hints",
+    "sorting/mlp1_only", "sorting/smoothness", "sorting/split_hints", "sorting/clean_up",
+    "sorting/value_and_gap",
+)  # fmt: skip
 FILE = BOOK / "paper-size.json"
 
 
 class Column(BaseModel):
-    recipe: str = ""
-    """The models that were really used, and how their training differs from the paper's."""
+    recipes: dict[str | None, str] = {}
+    """For each chapter, its models, and how their training differs from the paper's."""
     results: dict[str, Result] = {}
 
 

@@ -126,7 +126,8 @@ class PaperSize(_FromChapters):
                     "<tr><td>" + "</td><td>".join([self.in_words(ours.id), *cells]) + "</td></tr>"
                 )
         head = "<tr><th>Claim</th><th>Our main models</th><th>At the paper's size</th></tr>"
-        recipe = f"<p class='run-note'>At the paper's size: {escape(column.recipe)}</p>"
+        recipes = " ".join(dict.fromkeys(column.recipes.values()))
+        recipe = f"<p class='run-note'>At the paper's size: {escape(recipes)}</p>"
         return _html(f"<table class='table sizes'>{head}{''.join(rows)}</table>{recipe}")
 
 

@@ -5,30 +5,56 @@ from tempfile import TemporaryDirectory
 
 from circuitbook.files import write_atomically
 from circuitbook.notebook import paper_size
-from circuitbook.notebook.departures import describe_models
-from circuitbook.publish.scorecard import results
+from circuitbook.notebook.claims import NOT_RUN
+from circuitbook.publish.scorecard import notebook_outputs, results
 from circuitbook.publish.site import execute_all
-from circuitbook.training.library import load_all
 
 
-def measure() -> paper_size.Column:
-    """The book's own chapters, run on the larger models."""
-    with TemporaryDirectory() as scratch:
-        execute_all(paper_size.CHAPTERS, {"group": paper_size.GROUP}, Path(scratch))
-        found = {result.id: result for result in results(Path(scratch)) if result.chapter}
-    models = load_all(paper_size.GROUP, device="cpu")
+def read(folder: Path) -> paper_size.Column:
+    """The verdicts in a folder of executed chapters, and the models that each chapter studied."""
+    found = {result.id: result for result in results(folder) if result.verdict != NOT_RUN}
+
+    def recipe(chapter: str | None) -> str:
+        outputs = notebook_outputs(folder / f"{chapter}.ipynb")
+        return " ".join(
+            o["data"]["text/plain"] for o in outputs if o.get("metadata") == {"name": "models"}
+        )
+
     return paper_size.Column(
-        recipe=describe_models(paper_size.GROUP, "laptop", models), results=found
+        recipes={r.chapter: recipe(r.chapter) for r in found.values()}, results=found
     )
 
 
-def refresh() -> None:
-    write_atomically(paper_size.FILE, (measure().model_dump_json(indent=1) + "\n").encode())
+def measure() -> paper_size.Column:
+    """The book's own chapters, run on the shipped models of the paper's size."""
+    with TemporaryDirectory() as scratch:
+        execute_all(paper_size.CHAPTERS, {"group": paper_size.GROUP}, Path(scratch))
+        return read(Path(scratch))
+
+
+def refresh(folder: Path | None = None) -> None:
+    """Measure the column again, or let a paper-scale run's verdicts replace its own."""
+    if folder is None:
+        column = measure()
+    else:
+        run, old = read(folder), paper_size.stored()
+        if {result.scale for result in run.results.values()} != {"paper"}:
+            raise ValueError(f"{folder} must hold verdicts at paper scale, and no others")
+        column = paper_size.Column(
+            recipes=old.recipes | run.recipes, results=old.results | run.results
+        )
+    write_atomically(paper_size.FILE, (column.model_dump_json(indent=1) + "\n").encode())
 
 
 def check() -> None:
+    """Verdicts from a paper-scale run are left out, because their models are not shipped."""
     now, stored = measure(), paper_size.stored()
-    ids = sorted(now.results.keys() | stored.results.keys())
-    drifted = [id for id in ids if now.results.get(id) != stored.results.get(id)]
-    if drifted := drifted + ["the models"] * (now.recipe != stored.recipe):
+    drifted = [
+        id
+        for id, result in stored.results.items()
+        if result.scale != "paper"
+        and (now.results.get(id), now.recipes.get(result.chapter))
+        != (result, stored.recipes[result.chapter])
+    ]
+    if drifted := drifted + sorted(now.results.keys() - stored.results.keys()):
         raise RuntimeError(f"These differ from {paper_size.FILE.name}: {', '.join(drifted)}")

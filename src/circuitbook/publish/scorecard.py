@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from circuitbook.notebook import paper_size
-from circuitbook.notebook.claims import MIME_TYPE, NOT_RUN, Result, all_claims, claim
+from circuitbook.notebook.claims import MIME_TYPE, Result, all_claims, claim
 from circuitbook.notebook.environment import EDITED
 from circuitbook.publish.sources import is_edited, read_notebook
 
@@ -52,7 +52,7 @@ def _row(result: Result) -> dict[str, Any]:
     row["caveat"] = about.caveat * result.on_shipped_models
     row |= {"reason": miss and miss.reason, "evidence": miss and miss.evidence}
     row["paper_size"] = larger.model_dump(include={"verdict", "measured", "n_models"})
-    row["paper_size"]["recipe"] = None if larger.verdict == NOT_RUN else column.recipe
+    row["paper_size"]["recipe"] = column.recipes.get(larger.chapter)
     return row
 
 

@@ -13,18 +13,23 @@ from circuitbook.notebook.paths import BOOK, ROOT, published_chapters
 
 MARKER = ".circuitbook"
 """Marks a folder as an earlier build, which a new one may replace."""
+GPU_WORKERS = 3
+"""Each has a CUDA context of its own, which takes memory."""
 
 
 def execute_all(chapters: Sequence[str], parameters: Mapping[str, Any], out: Path) -> None:
     """Run chapters side by side, one to a core, and report each as it ends."""
     import torch  # only here, so that rendering alone starts quickly
 
+    from circuitbook.devices import choose_device
     from circuitbook.publish.execute import execute
     from circuitbook.training.sweep import count_workers, worker_pool
 
+    workers = count_workers(None, len(chapters), torch.device("cpu"))
+    if choose_device(parameters.get("device", "auto")).type != "cpu":
+        workers = min(workers, GPU_WORKERS)
     # At paper scale each chapter trains, and already fills the machine.
-    requested = 1 if parameters.get("scale") == "paper" else None
-    pool = worker_pool(count_workers(requested, len(chapters), torch.device("cpu")))
+    pool = worker_pool(1 if parameters.get("scale") == "paper" else workers)
     try:
         futures = {pool.submit(execute, name, parameters, out): name for name in chapters}
         for count, future in enumerate(as_completed(futures), 1):
@@ -42,7 +47,7 @@ def _render(source: Path) -> None:
         raise RuntimeError(f"The site did not build:\n{done.stderr}")
 
 
-def build(out: Path, scale: str = "laptop", execute: bool = True) -> Path:
+def build(out: Path, scale: str = "laptop", execute: bool = True, device: str = "auto") -> Path:
     """Write the site to ``out/html`` and its notebooks to ``out/book``. Returns the front page."""
     if scale != "laptop" and not execute:
         raise ValueError("The stored notebooks are at laptop scale; other scales must be executed")
@@ -57,9 +62,11 @@ def build(out: Path, scale: str = "laptop", execute: bool = True) -> Path:
         for name in ("_config.yml", "_toc.yml"):
             shutil.copyfile(ROOT / name, source / name)
         if execute:
-            execute_all(
-                published_chapters(), {} if scale == "laptop" else {"scale": scale}, source / "book"
-            )
+            changed = {"scale": scale, "device": device}.items() - {
+                ("scale", "laptop"),
+                ("device", "auto"),
+            }
+            execute_all(published_chapters(), dict(sorted(changed)), source / "book")
         print("Rendering the site", flush=True)
         _render(source)
         for built in (source / "_build" / "html", source / "book"):

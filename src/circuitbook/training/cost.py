@@ -1,29 +1,48 @@
-"""A rough price for training on this machine's CPU."""
+"""A rough price for training on this machine."""
 
 import time
+from collections.abc import Callable
 from functools import cache
 
 import torch
 
+from circuitbook.devices import gpu_plan
 from circuitbook.models.recipe import Recipe
 
 EFFICIENCY = 0.6
 """The share of the matmul rate that a large step reaches."""
 STEP_OVERHEAD_SECONDS = 0.002
+GPU_EFFICIENCY, GPU_BYTES_PER_ACTIVATION = 0.25, 15
+"""Fitted to a step of each paper's recipe on an H100, at that card's nominal rates."""
+
+
+def _best_seconds(work: Callable[[], torch.Tensor]) -> float:
+    times = []
+    for _ in range(10):
+        start = time.perf_counter()
+        work()[0, 0].item()  # which waits for a GPU
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 @cache
 def matmul_rate() -> float:
     """Floating-point operations a second on one core, in float32."""
     threads, size = torch.get_num_threads(), 512
-    matrix, times = torch.ones(size, size), []
+    matrix = torch.ones(size, size)
     torch.set_num_threads(1)
-    for _ in range(10):
-        start = time.perf_counter()
-        matrix @ matrix
-        times.append(time.perf_counter() - start)
+    seconds = _best_seconds(lambda: matrix @ matrix)
     torch.set_num_threads(threads)
-    return 2 * size**3 / min(times)
+    return 2 * size**3 / seconds
+
+
+@cache
+def _gpu_rates(device: torch.device, size: int = 8192) -> tuple[float, float]:
+    """Floating-point operations a second, and bytes moved a second."""
+    precision = torch.bfloat16 if gpu_plan(device).bfloat16 else torch.float32
+    matrix = torch.ones(size, size, dtype=precision, device=device)
+    products = 2 * size**3 / _best_seconds(lambda: matrix @ matrix)
+    return products, 2 * matrix.nbytes / _best_seconds(matrix.clone)
 
 
 def step_flops(recipe: Recipe) -> float:
@@ -37,6 +56,12 @@ def step_flops(recipe: Recipe) -> float:
 def core_seconds(recipe: Recipe) -> float:
     step = step_flops(recipe) / (EFFICIENCY * matmul_rate()) + STEP_OVERHEAD_SECONDS
     return recipe.training.steps * step
+
+
+def gpu_seconds(recipe: Recipe, device: torch.device) -> float:
+    products, traffic = _gpu_rates(device)
+    step = step_flops(recipe) / (GPU_EFFICIENCY * products)
+    return recipe.training.steps * (step + GPU_BYTES_PER_ACTIVATION * recipe.activations / traffic)
 
 
 def format_duration(seconds: float) -> str:

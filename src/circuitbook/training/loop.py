@@ -18,13 +18,14 @@ from circuitbook.files import write_atomically
 from circuitbook.model import Transformer
 from circuitbook.models.file import METADATA_KEY, Card, Provenance, TrainedModel, name_in_errors
 from circuitbook.models.recipe import Recipe
-from circuitbook.tasks.base import TRAINING, stream
+from circuitbook.tasks.base import TRAINING, Examples, Feed, stream
 from circuitbook.training.curve import curve_steps, signals
 from circuitbook.training.step import Stepper
 
 CHUNK = 20
 """Steps between draws of data. Randomness is keyed by a chunk's first step, so none is saved."""
-CHECKPOINT_SECONDS = 15.0
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 15.0, 0.02
+"""The shortest time between checkpoints, and the most of a run's time that they may take."""
 
 
 class Run:
@@ -57,15 +58,18 @@ class Run:
     def chunks(self) -> Iterator[None]:
         """Train to the end, pausing after each chunk is launched, so that runs can take turns."""
         marks = curve_steps(self.plan, CHUNK)
-        saved = tick = time.monotonic()
+        tick, ahead = time.monotonic(), None
+        due = tick + CHECKPOINT_SECONDS
+        fixed_order = type(self.feed).observe is Feed.observe and not self.feed.state
         while self.step < self.plan.steps and self.diverged_at is None:
-            n_steps = min(CHUNK, self.plan.steps - self.step)
             if self.recipe.model.dropout:
                 torch.manual_seed(stream(TRAINING, self.seed, self.step, 0).integers(2**63))
-            pending = self.stepper.run(self.feed.draw(self.step, n_steps), self.step)
+            pending = self.stepper.run(ahead or self._draw(self.step), self.step)
             yield
-            losses = pending.cpu()
-            self.step += n_steps
+            end = min(self.step + CHUNK, self.plan.steps)
+            # A GPU is still working on this chunk, so drawing the next costs it nothing.
+            ahead = self._draw(end) if fixed_order and end < self.plan.steps else None
+            losses, self.step = pending.cpu(), end
             if not losses.isfinite().all():
                 self.diverged_at = self.step
                 return
@@ -74,9 +78,12 @@ class Run:
                 self._record()
             now = time.monotonic()
             self.seconds, tick = self.seconds + now - tick, now
-            if self.checkpoint and now - saved >= CHECKPOINT_SECONDS:
+            if self.checkpoint and now >= due:
                 self._save(self.checkpoint)
-                saved = now
+                due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
+
+    def _draw(self, step: int) -> Examples:
+        return self.feed.draw(step, min(CHUNK, self.plan.steps - step))
 
     def result(self) -> TrainedModel:
         device = self.model.device

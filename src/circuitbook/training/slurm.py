@@ -13,6 +13,7 @@ import torch
 from pydantic import BeforeValidator, Field
 from tqdm import tqdm
 
+from circuitbook.files import write_atomically
 from circuitbook.models.store import Store
 from circuitbook.parsing import Checked, Int
 from circuitbook.training.sweep import TrainingError, cohorts, missing
@@ -22,6 +23,9 @@ ARRAY_SIZE = 1000
 """Slurm's default limit."""
 POLL_SECONDS = 5
 MAX_TIMEOUTS = 100
+SQUEUE_TRIES = 24
+"""A busy controller fails a call now and then."""
+LOGS = "slurm-logs"
 
 
 def _minutes(value: Any) -> int:
@@ -66,43 +70,54 @@ class _Resumable:
         return DelayedSubmission(self, *args)
 
 
-def _submit(groups: Sequence[Sequence[Job]], store: Store, request: Request) -> list[Any]:
+def _submit(groups: Sequence[Sequence[Job]], store: Store, request: Request) -> None:
     import submitit
 
-    executor = submitit.SlurmExecutor(store.root / "slurm-logs", max_num_timeout=MAX_TIMEOUTS)
+    executor = submitit.SlurmExecutor(store.root / LOGS, max_num_timeout=MAX_TIMEOUTS)
     executor.update_parameters(
         job_name="circuitbook",
         partition=request.partition,
         time=request.time,
         gres=None if request.gpus == "0" else f"gpu:{request.gpus}",
         cpus_per_task=1,
+        wckey=None,  # submitit's default is one that some clusters reject
         array_parallelism=request.jobs,
         stderr_to_stdout=True,
         setup=[f"export {name}={value}" for name, value in ENVIRONMENT.items()],
         additional_parameters={"requeue": True},
     )
-    submitted = []
     for start in range(0, len(groups), ARRAY_SIZE):
+        array = groups[start : start + ARRAY_SIZE]
         with executor.batch():
-            for cohort in groups[start : start + ARRAY_SIZE]:
-                submitted.append(executor.submit(_Resumable(), cohort, store, request.device))
-    return submitted
+            submitted = [
+                executor.submit(_Resumable(), each, store, request.device) for each in array
+            ]
+        for cohort, own in zip(array, submitted, strict=True):
+            for job in cohort:  # so that a repeated command can wait for it
+                write_atomically(job.file(store, ".slurm"), own.job_id.encode())
 
 
-def _in_queue(arrays: set[str]) -> bool:
+def _slurm_id(job: Job, store: Store) -> str:
+    record = job.file(store, ".slurm")
+    return record.read_text() if record.exists() else ""
+
+
+def _queue() -> set[str]:
     """submitit asks sacct, which some clusters lack, and would then wait for ever."""
-    command = ["squeue", "--me", "--all", "--noheader", "--format=%F"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"squeue failed, though the jobs go on: {done.stderr.strip()}")
-    return not arrays.isdisjoint(done.stdout.split())
+    command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
+    for _ in range(SQUEUE_TRIES):
+        done = subprocess.run(command, capture_output=True, text=True)
+        if not done.returncode:
+            return set(done.stdout.split())
+        time.sleep(POLL_SECONDS)
+    raise RuntimeError(f"squeue keeps failing, though any jobs go on: {done.stderr.strip()}")
 
 
-def _cause(submitted: Any) -> str:
-    log = submitted.paths.stdout
+def _cause(id: str, store: Store) -> str:
+    log = store.root / LOGS / f"{id}_0_log.out"
     lines = log.read_text(errors="replace").splitlines() if log.exists() else []
     causes = [line for line in lines if re.match(r"[\w.]+Error: |slurmstepd.*error: ", line)]
-    where = f"Slurm job {submitted.job_id}, log {log}"
+    where = f"Slurm job {id}, log {log}"
     return f"{causes[-1] if causes else 'the job was cancelled or killed'} ({where})"
 
 
@@ -115,23 +130,22 @@ def train_on_slurm(jobs: Iterable[Job], store: Store, request: Request) -> None:
     todo = missing(jobs, store)
     if not todo:
         return
-    groups = cohorts(todo, request.device)
-    submitted = _submit(groups, store, request)
-    arrays = {each.job_id.split("_")[0] for each in submitted}
+    queued = _queue()
+    new = [job for job in todo if _slurm_id(job, store) not in queued]
+    _submit(cohorts(new, request.device), store, request)
+    ids = {job: _slurm_id(job, store) for job in todo}
+    arrays = " ".join(sorted({id.split("_")[0] for id in ids.values()}))
     print(
-        f"Models to train: {len(todo)}, in {len(groups)} Slurm jobs. They go on if you stop "
-        f"this command; to cancel them, run: scancel {' '.join(sorted(arrays))}",
+        f"Models to train: {len(todo)}, of which {len(todo) - len(new)} were already queued. "
+        f"The jobs go on if you stop this command; to cancel them, run: scancel {arrays}",
         file=sys.stderr,
         flush=True,
     )
     with tqdm(total=len(todo), unit="model") as bar:
-        while _in_queue(arrays):
+        while not _queue().isdisjoint(ids.values()):
             time.sleep(POLL_SECONDS)
             bar.update(len(todo) - len(missing(todo, store)) - bar.n)
-    failures = {
-        job: _cause(own)
-        for own, cohort in zip(submitted, groups, strict=True)
-        for job in missing(cohort, store)
-    }
-    if failures:
+    for job in todo:
+        job.file(store, ".slurm").unlink(missing_ok=True)
+    if failures := {job: _cause(ids[job], store) for job in missing(todo, store)}:
         raise TrainingError(failures)

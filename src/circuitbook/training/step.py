@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from circuitbook.devices import gpu_plan
 from circuitbook.hooks import Tokens
 from circuitbook.model import Transformer
 from circuitbook.models.recipe import Training
@@ -25,13 +26,13 @@ def _bundle(weights: list[Tensor]) -> Tensor:
 
 
 class Stepper:
-    """Trains a model on batches, wherever the model is. A GPU always multiplies in bfloat16."""
+    """Trains a model on batches, wherever the model is. A GPU multiplies in bfloat16 if it can."""
 
     def __init__(
         self, model: Transformer, plan: Training, layout: Layout, bfloat16: bool = False
     ) -> None:
         self.model, self.plan, device = model, plan, model.device
-        self.in_bfloat16 = bfloat16 or device.type == "cuda"
+        self.in_bfloat16 = bfloat16 or (device.type == "cuda" and gpu_plan(device).bfloat16)
         allowed = layout.allowed & ~model.config.cut_off(layout.positions)
         self.layout = Layout(layout.positions.to(device), allowed.to(device))
         self.rate = torch.zeros((), device=device if device.type == "cuda" else "cpu")

@@ -12,13 +12,15 @@ from tqdm import tqdm
 
 from circuitbook.models.store import Store
 from circuitbook.parsing import explain, format_ranges
-from circuitbook.training.cost import core_seconds, format_duration, step_flops
+from circuitbook.training.cost import core_seconds, format_duration, gpu_seconds
 from circuitbook.training.fast import require_bfloat16
 from circuitbook.training.fast.cuda import MAX_TOGETHER
 from circuitbook.training.worker import ENVIRONMENT, Job, train_cohort
 
-GPU_FILLING_FLOPS = 3e11
-"""Runs share a GPU until their steps add up to this much arithmetic."""
+BYTES_PER_ACTIVATION = 12
+"""A run's memory on a GPU: float32, with its gradient, and room for the graph's scratch space."""
+SMALL_GPU_BYTES = 15e9
+"""Assumed where the GPU is on another machine, as under Slurm."""
 
 
 class TrainingError(RuntimeError):
@@ -44,11 +46,13 @@ def cohorts(jobs: Sequence[Job], device: torch.device) -> list[list[Job]]:
         model = job.recipe.model.replace(init_scale=1, layer_scales=())
         return repr((job.recipe.task, model, job.recipe.training.batch_size))
 
+    here = torch.cuda.is_available()
+    memory = torch.cuda.get_device_properties(device).total_memory if here else SMALL_GPU_BYTES
     result = []
     for _, group in groupby(sorted(jobs, key=shape), shape):
         alike = list(group)
         recipe = alike[0].recipe
-        size = min(MAX_TOGETHER, max(1, int(GPU_FILLING_FLOPS / step_flops(recipe))))
+        size = min(MAX_TOGETHER, max(1, int(memory / BYTES_PER_ACTIVATION / recipe.activations)))
         if recipe.model.dropout:  # graphs that replay at once would race for the generator
             size = 1
         result += [alike[start : start + size] for start in range(0, len(alike), size)]
@@ -62,8 +66,17 @@ def count_workers(requested: int | None, n_cohorts: int, device: torch.device) -
     return min(requested or default, n_cohorts)
 
 
+def seconds_for(jobs: Sequence[Job], device: torch.device, workers: int | None = None) -> float:
+    """A rough time in which the device would train these jobs."""
+    if device.type == "cuda":
+        return sum(gpu_seconds(job.recipe, device) for job in jobs)
+    return sum(core_seconds(job.recipe) for job in jobs) / max(
+        1, count_workers(workers, len(jobs), device)
+    )
+
+
 def describe_cost(jobs: Sequence[Job], workers: int) -> str:
-    seconds = sum(core_seconds(job.recipe) for job in jobs) / workers
+    seconds = seconds_for(jobs, torch.device("cpu"), workers)
     return f"roughly {format_duration(seconds)} on {workers} of this machine's cores"
 
 

@@ -43,8 +43,8 @@ class Job:
 
     def steps_done(self, store: Store) -> int:
         try:
-            return int(self.file(store, ".progress").read_text() or 0)
-        except FileNotFoundError:
+            return int(self.file(store, ".progress").read_bytes())
+        except (FileNotFoundError, ValueError):  # a crash can leave it empty, or full of NULs
             return self.recipe.training.steps if store.find(self.recipe, self.seed) else 0
 
 
@@ -55,7 +55,7 @@ def prepare_process() -> None:
 
 
 def on_stream(device: torch.device, slot: int) -> AbstractContextManager[object]:
-    return torch.cuda.stream(stream_for(slot)) if device.type == "cuda" else nullcontext()
+    return torch.cuda.stream(stream_for(device, slot)) if device.type == "cuda" else nullcontext()
 
 
 def _turns(job: Job, store: Store, device: torch.device) -> Iterator[None]:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from circuitbook.devices import gpu_plan
 from circuitbook.hooks import Tokens
 from circuitbook.model import Transformer
 from circuitbook.tasks.base import Layout
@@ -21,6 +22,8 @@ from circuitbook.training.fast.scored_rows import Losses, scored_loss
 def require_bfloat16(device: torch.device) -> None:
     if device.type == "cpu" and not torch.cpu._is_avx512_bf16_supported():
         raise ValueError("bfloat16 needs a CPU with AVX512-BF16. This one would only emulate it.")
+    if device.type == "cuda" and not gpu_plan(device).bfloat16:
+        raise ValueError("This GPU would only emulate bfloat16, so it trains in float32.")
 
 
 @contextmanager
@@ -42,12 +45,13 @@ def gradient_function(
     """From a batch to the mean loss's gradient in each weight, and each target's loss."""
     if model.device.type == "cpu" and not bfloat16 and can_fold(model.config, model.n_tokens):
         return partial(folded_gradients, model, layout=layout)
-    loss_of = _compiled_loss() if model.device.type == "cuda" else scored_loss
+    on_gpu = model.device.type == "cuda"
+    loss_of = _compiled_loss() if on_gpu and gpu_plan(model.device).compiled else scored_loss
     weights = list(model.parameters())
 
     def gradients(inputs: Tokens, targets: Tokens) -> tuple[Gradients, Losses]:
         with _in_bfloat16(model.device) if bfloat16 else nullcontext():
-            loss, losses = loss_of(model, inputs, targets, layout)
+            loss, losses = loss_of(model, inputs, targets, layout, on_gpu)
         return dict(zip(weights, torch.autograd.grad(loss, weights), strict=True)), losses
 
     return gradients

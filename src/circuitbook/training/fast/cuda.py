@@ -19,8 +19,8 @@ EAGER_STEPS = 3
 
 
 @cache
-def stream_for(slot: int) -> torch.cuda.Stream:
-    return torch.cuda.Stream()
+def stream_for(device: torch.device, slot: int) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
 
 
 class Replayed:

@@ -1,0 +1,96 @@
+"""`circuitbook reproduce`: its plan at paper scale, and the whole loop at smoke scale."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from circuitbook.cli import main
+from circuitbook.models.store import Store
+from circuitbook.notebook import paper_size
+from circuitbook.notebook.claims import OWN_STUDIES, all_claims
+from circuitbook.notebook.paths import BOOK, default_parameters
+from circuitbook.notebook.settings import read_parameters
+from circuitbook.publish import paper_column, reproduce, scorecard
+
+
+def test_the_stages_reach_every_claim_of_the_papers_with_parameters_that_their_chapters_take():
+    stages = reproduce.stages("paper")
+    assert [len(stage.jobs("paper")) for stage in stages[:3]] == [16, 16, 3]
+    for stage in stages:
+        for chapter in stage.chapters:
+            read_parameters(stage.settings | stage.parameters, default_parameters(chapter))
+    wanted = {claim.chapter for id, claim in all_claims().items() if id[0] != OWN_STUDIES}
+    assert {chapter for stage in stages for chapter in stage.chapters} == wanted
+
+
+def test_a_dry_run_counts_each_model_once_and_writes_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["reproduce", "--dry-run", "--hours", "0.01", "--device", "cpu"]) == 0
+    rows = [
+        line.split()
+        for line in capsys.readouterr().out.splitlines()
+        if line.startswith("sorting/main")
+    ]
+    assert [(row[1], row[-1]) for row in rows] == [("16", "no"), ("84", "no")]
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_stage_that_is_cut_short_is_scored_on_the_models_that_ended(tmp_path, monkeypatch):
+    store, runs = Store(), []
+
+    def one_more_model(words, parameters, deadline):
+        if words[0] == "run":
+            runs.append((words[1], parameters["seeds"]))
+            return 0
+        path = next(
+            p
+            for job in reproduce.stages("paper")[0].jobs("paper")
+            if not (p := store.path(job.recipe, job.seed)).exists()
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+    monkeypatch.setattr(reproduce, "_command", one_more_model)
+    assert not reproduce.reproduce(1, tmp_path)
+    assert not reproduce.reproduce(1, tmp_path)
+    assert [seeds for chapter, seeds in runs if chapter == "sorting/gaps"] == ["0", "0-1"]
+
+
+@pytest.mark.slow
+def test_a_smoke_run_stops_in_time_then_resumes_and_then_has_nothing_to_do(tmp_path, capfd):
+    out = tmp_path / "my run"
+    command = ["reproduce", "--scale", "smoke", "--out", str(out), "--hours"]
+    assert main([*command, "1e-4"]) == 0
+    assert "The time is up" in capfd.readouterr().out
+
+    assert main([*command, "1"]) == 0
+    assert "Every stage is done" in capfd.readouterr().out
+    assert {result.id for result in scorecard.results(out) if result.chapter} >= {"S01", "D15"}
+    assert "2 models" in (out / "sorting" / "two_algorithms.ipynb").read_text("utf-8")
+
+    assert main([*command, "1"]) == 0
+    assert "Wrote" not in capfd.readouterr().out
+    assert main(["paper-size", "--book", str(out)]) == 1  # smoke results are no results
+
+
+def test_a_paper_scale_run_replaces_its_own_claims_in_the_column(tmp_path, monkeypatch):
+    chapter = Path("sorting", "smoothness.ipynb")
+    (tmp_path / "sorting").mkdir()
+    text = (BOOK / chapter).read_text("utf-8").replace('"scale": "laptop"', '"scale": "paper"')
+    (tmp_path / chapter).write_text(text, "utf-8")
+    before = paper_size.stored()
+    monkeypatch.setattr(paper_size, "FILE", tmp_path / "column.json")
+    paper_column.refresh(tmp_path)
+    after = paper_size.Column(**json.loads(paper_size.FILE.read_bytes()))
+    assert [id for id in before.results if before.results[id] != after.results[id]] == ["S17"]
+    assert after.recipes["sorting/smoothness"].startswith("sorting/main")
+
+
+def test_the_drift_check_names_what_moved(monkeypatch):
+    now = paper_size.stored().model_copy(deep=True)
+    monkeypatch.setattr(paper_column, "measure", lambda: now)
+    paper_column.check()
+    now.results["S09"].measured += 0.001
+    with pytest.raises(RuntimeError, match=r": S09$"):
+        paper_column.check()
