@@ -54,7 +54,9 @@ parts:
       - file: book/guide/rerunning
       - file: book/guide/writing
       - file: book/guide/package
+      - file: book/guide/own_models
       - file: book/guide/own_task
+      - file: book/guide/language_model
       - file: book/guide/models
       - file: book/guide/gpus
       - file: book/guide/speed

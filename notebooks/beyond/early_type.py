@@ -21,6 +21,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
+models = None  # a file, folder or glob of your own, in place of the group
 n_sequences = 1000  # the lists that decide a model's type
 show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
@@ -44,6 +45,8 @@ from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 settings = nb.start(globals(), "beyond/early_type")
 plan = nb.recipe(min_layers=2).training
 early = judged_step(plan)
+if settings.models and not all(model.card.curve for model in nb.models()):
+    raise ValueError("This chapter needs learning curves, which imported models do not have")
 
 # %% [markdown]
 # ## Two runs by hand

@@ -22,6 +22,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
+models = None  # a file, folder or glob of your own, in place of the group
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
 d_model = None
@@ -59,10 +60,10 @@ N_SOURCES, N_PAIRS, N_STEPS = (20, 100, 5) if settings.scale == "smoke" else (25
 source, donor = "N 583 B 7 D 1", "N 410 B 7 D 1"
 donor_tokens = digits.encode(digits.parse_prompt(donor)).inputs
 
-models = nb.models()
+loaded = nb.models()
 for after in range(depth):
     patch = PatchStream(after, OUTPUTS, donor_tokens)
-    print(f"patched after layer {after}:", digits.ask(models[0], source, [patch]))
+    print(f"patched after layer {after}:", digits.ask(loaded[0], source, [patch]))
 
 # %% tags=["hide-input"]
 late = 2 * depth // 3 - 1
@@ -79,10 +80,14 @@ nb.draw_routes(
 # The sources are test queries that the model answers correctly. For comparison, we patch D_ones in
 # the same way.
 
+
 # %%
-tests = {model.seed: HeldOut(model, "test") for model in models}
-patches = over_models(models, lambda model: tests[model.seed].patch_streams(N_SOURCES))
-exits = over_models(models, lambda model: tests[model.seed].early_exit())
+def patch_and_exit(model):
+    test = HeldOut(model, "test")  # large, so only one is kept at a time
+    return test.patch_streams(N_SOURCES).merge(test.early_exit(), on="layer")
+
+
+patches = over_models(loaded, patch_and_exit)
 nb.source(HeldOut.patch_streams)
 
 # %% tags=["hide-input"]
@@ -96,12 +101,12 @@ for ax, site in zip(axes.flat, SITES, strict=True):
     ax.set_xticks(range(depth))
     ax.label_outer()
 early = {"seeds": False, "color": style.GREY, "linestyle": "--"}
-plots.curves(axes[1, 0], exits, "layer", "accuracy", "accuracy if the model stops here", **early)
+plots.curves(axes[1, 0], patches, "layer", "accuracy", "accuracy if the model stops here", **early)
 plots.legend(figure)
 nb.figure(
     "patches",
     figure,
-    {"patches": patches, "exits": exits},
+    patches,
     f"**When each field has arrived**, for up to {N_SOURCES} sources a model. Thin lines are "
     "seeds. A single output stream is scored on the digit that it writes, where the donor's "
     "differs. After the last layer, a patch of the outputs succeeds whenever the model answers the "
@@ -147,9 +152,9 @@ searches = [
     for rank in tried
     for after in range(1, depth - 1)
 ]
-learned = {model.seed: subspaces(model, searches) for model in models}
+learned = {model.seed: subspaces(model, searches) for model in loaded}
 validation = over_models(
-    models, lambda model: HeldOut(model, "val").swap_subspaces(learned[model.seed], N_PAIRS)
+    loaded, lambda model: HeldOut(model, "val").swap_subspaces(learned[model.seed], N_PAIRS)
 )
 nb.source(Aligner.learn, HeldOut.swap_subspaces)
 
@@ -183,18 +188,15 @@ def test_best(model):
     rows = own.sort_values("match", kind="stable").groupby("variable").tail(1).itertuples()
     best = [Search(variable=r.variable, layer=r.layer, rank=r.rank, steps=N_STEPS) for r in rows]
     blank, for_quotient = model.untrained(), [each for each in best if each.variable == "quotient"]
-    trials = {
-        "learned": (tests[model.seed], {each: learned[model.seed][each] for each in best}),
-        "random": (tests[model.seed], {each: each.start(width) for each in best}),
-        "untrained": (HeldOut(blank, "test"), subspaces(blank, for_quotient)),
-    }
-    return pd.concat(
-        part.swap_subspaces(bases, N_PAIRS).assign(trial=trial)
-        for trial, (part, bases) in trials.items()
-    )
+    untrained = subspaces(blank, for_quotient)
+    trials = {"untrained": HeldOut(blank, "test").swap_subspaces(untrained, N_PAIRS)}
+    test = HeldOut(model, "test")
+    trials["learned"] = test.swap_subspaces({s: learned[model.seed][s] for s in best}, N_PAIRS)
+    trials["random"] = test.swap_subspaces({s: s.start(width) for s in best}, N_PAIRS)
+    return pd.concat(own.assign(trial=trial) for trial, own in trials.items())
 
 
-swapped = over_models(models, test_best)
+swapped = over_models(loaded, test_best)
 nb.table(swapped.set_index(["variable", "trial", "seed"]).sort_index().drop(columns="model"))
 
 quotient = swapped[swapped.variable == "quotient"].pivot(index="seed", columns="trial")
@@ -225,7 +227,7 @@ nb.score(
 # best layer.
 
 # %%
-erased = over_models(models, erase_from_d_ones)
+erased = over_models(loaded, erase_from_d_ones)
 erased["lost"] = erased.groupby("seed").accuracy.transform("first") - erased.accuracy
 summary = erased.groupby("erased", sort=False)[["lost", "r2"]].agg(stats.mean)
 nb.table(summary.set_axis(["accuracy lost", "a new probe's R² for the quotient"], axis=1))

@@ -22,6 +22,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
+models = None  # a file, folder or glob of your own, in place of the group
 n_sequences = 200  # the lists behind each probe
 n_events = 200  # the pairs of lists behind each swap
 # Recipe settings. None keeps the group's own, and any other value trains new models.

@@ -21,6 +21,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
+models = None  # a file, folder or glob of your own, in place of the group
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
 d_model = None
@@ -55,9 +56,9 @@ cuts = {
     "the first two layers": [BlockEdge(position, OUTPUTS, layers=[0, 1])],
     "the deeper half": [BlockEdge(position, OUTPUTS, layers=range(depth // 2, depth))],
 }
-models = nb.models()
+loaded = nb.models()
 for name, edits in {"nothing": [], **cuts}.items():
-    print(f"with {name} cut:", digits.ask(models[0], "N 583 B 7 D 1", edits))
+    print(f"with {name} cut:", digits.ask(loaded[0], "N 583 B 7 D 1", edits))
 
 # %% tags=["hide-input"]
 nb.is_papers_experiment(STREAM == "D_ones")
@@ -76,7 +77,7 @@ def sweep_both_ways(model):
     return cumulative_ablation(model, examples, position, OUTPUTS)
 
 
-sweeps = over_models(models, sweep_both_ways)
+sweeps = over_models(loaded, sweep_both_ways)
 forward, reverse = sweeps[sweeps.sweep == "forward"], sweeps[sweeps.sweep == "reverse"]
 nb.source(cumulative_ablation)
 

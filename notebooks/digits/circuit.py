@@ -22,6 +22,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
+models = None  # a file, folder or glob of your own, in place of the group
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
 d_model = None
@@ -64,10 +65,10 @@ def accuracy(model, edits=(), part="test"):
     return answered_correctly(model, digits.encode(digits.held_out(model, part)), edits).mean()
 
 
-models = nb.models()
-clean = accuracy(models[0], part="val")
+loaded = nb.models()
+clean = accuracy(loaded[0], part="val")
 cuts = [BlockEdge(source, [target], range(through + 1)) for through in range(depth)]
-falls = [clean - accuracy(models[0], [cut], "val") for cut in cuts]
+falls = [clean - accuracy(loaded[0], [cut], "val") for cut in cuts]
 print("fall in accuracy, by the last layer blocked:", *(f"{fall:z.3f}" for fall in falls))
 print("the rule keeps this edge through layer", circuits.kept_through(falls, *RULE))
 
@@ -93,7 +94,7 @@ def search_all(model):
     }
 
 
-searches = {model.seed: search_all(model) for model in models}
+searches = {model.seed: search_all(model) for model in loaded}
 found = {seed: circuits.relations(own[RULE]) for seed, own in searches.items()}
 shared = set.intersection(*map(set, found.values()))
 nb.source(circuits.search, circuits.kept_through, circuits.edge_drops)
@@ -137,7 +138,7 @@ def evaluate(model):
     }
 
 
-results = pd.DataFrame(map(evaluate, models))
+results = pd.DataFrame(map(evaluate, loaded))
 nb.table(results)
 
 # %% [markdown]
@@ -171,7 +172,7 @@ def keep_apart(model):
     }
 
 
-apart = pd.DataFrame(map(keep_apart, models))
+apart = pd.DataFrame(map(keep_apart, loaded))
 nb.table(apart, digits=4)
 
 # %% [markdown]

@@ -21,6 +21,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/companion"
+models = None  # a file, folder or glob of your own, in place of the group
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
 d_model = None
@@ -54,9 +55,9 @@ tests = {
     "every layer patched": [PatchKeyValue(D_ONES, OUTPUTS, range(depth), donor_tokens)],
 }
 
-models = nb.models()
+loaded = nb.models()
 for name, edits in {"untouched": [], **tests}.items():
-    print(f"{name:>22}:", digits.ask(models[0], source, edits))
+    print(f"{name:>22}:", digits.ask(loaded[0], source, edits))
 
 # %% tags=["hide-input"]
 nb.draw_routes(STREAMS, depth, tests, "**The three tests** of the route from D_ones.")
@@ -70,9 +71,9 @@ def rates(pairs):
     return pairs.groupby("seed")[["source_match", "donor_match"]].mean()
 
 
-forward = over_models(models, digits.route_ablation).query("sweep == 'forward'")
-one_layer = rates(over_models(models, digits.patch_layer))
-pairs = over_models(models, digits.patch_full_route)
+forward = over_models(loaded, digits.route_ablation).query("sweep == 'forward'")
+one_layer = rates(over_models(loaded, digits.patch_layer))
+pairs = over_models(loaded, digits.patch_full_route)
 every_layer = {factor: rates(pairs[pairs.differs_in == factor]) for factor in "NBD"}
 nb.source(digits.route_ablation, digits.patch_layer, digits.patch_full_route)
 

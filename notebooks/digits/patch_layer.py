@@ -22,6 +22,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
+models = None  # a file, folder or glob of your own, in place of the group
 layer = 1  # the layer that is patched
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
@@ -54,10 +55,10 @@ source, donor = "N 583 B 7 D 1", "N 583 B 7 D 2"  # 583 is 1462 in base 7
 donor_tokens = digits.encode(digits.parse_prompt(donor)).inputs
 patch = PatchKeyValue(D_ONES, OUTPUTS, layers=[settings.layer], donor=donor_tokens)
 
-models = nb.models()
-print("the source:         ", digits.ask(models[0], source))
-print("the donor:          ", digits.ask(models[0], donor))
-print("the source, patched:", digits.ask(models[0], source, [patch]))
+loaded = nb.models()
+print("the source:         ", digits.ask(loaded[0], source))
+print("the donor:          ", digits.ask(loaded[0], donor))
+print("the source, patched:", digits.ask(loaded[0], source, [patch]))
 
 # %% tags=["hide-input"]
 nb.draw_routes(STREAMS, depth, {"": [patch]}, "**The patch.** Only the orange reads see the donor.")
@@ -78,7 +79,7 @@ def patch_every_pair(model, patched):
 
 rates = {}
 for patched in sorted({1, settings.layer}):  # the paper's claim is about layer 1
-    pairs = over_models(models, patch_every_pair, patched)
+    pairs = over_models(loaded, patch_every_pair, patched)
     rates[f"layer {patched}"] = pairs.groupby("seed")[["source_match", "donor_match"]].mean()
 nb.source(patching.all_pairs, patching.patch_route)
 

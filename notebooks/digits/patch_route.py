@@ -27,6 +27,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
+models = None  # a file, folder or glob of your own, in place of the group
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
 d_model = None
@@ -58,8 +59,8 @@ STREAM = "D_ones"  # the stream that is swapped, here and below; the drawing nam
 LAYERS = range(depth)  # the layers at which it is swapped, from 0
 position = STREAMS.index(STREAM)
 
-models = nb.models()
-model = models[0]
+loaded = nb.models()
+model = loaded[0]
 source = "N 583 B 7 D 1"  # 583 is 1462 in base 7, and places count from the right, from 0
 print(f"the source {source} gives {digits.ask(model, source)}")
 
@@ -100,7 +101,7 @@ def patch_every_query(model):
     return patching.patch_route(model, examples, pairs, position, OUTPUTS, LAYERS)  # as by hand
 
 
-pairs = over_models(models, patch_every_query)
+pairs = over_models(loaded, patch_every_query)
 rates = {
     factor: pairs[pairs.differs_in == factor]
     .groupby("seed")[["source_match", "donor_match"]]

@@ -22,6 +22,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
+models = None  # a file, folder or glob of your own, in place of the group
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
 d_model = None
@@ -29,6 +30,7 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+import torch
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_score
 
@@ -59,13 +61,18 @@ nb.draw_routes(
 # mean. Layer 0 is the stream after the first block.
 
 # %%
-models = nb.models()
-model = models[0]
+loaded = nb.models()
+model = loaded[0]
 queries = digits.held_out(model, "test")
 number, base, place = queries.T
 
-trace = model.run(digits.encode(queries).inputs, record=["resid_post"])
-states = trace["resid_post", depth // 2][:, STREAMS.index("D_ones")].cpu()  # one row a query
+
+def read_stream(tokens):
+    trace = model.run(tokens, record="resid_post")
+    return trace["resid_post", depth // 2][:, STREAMS.index("D_ones")].cpu().clone()
+
+
+states = torch.cat([read_stream(batch) for batch in digits.encode(queries).inputs.split(100)])
 wanted = number // base**place
 
 folds = KFold(5, shuffle=True, random_state=0)
@@ -94,9 +101,9 @@ def probe_raw_inputs(model):
     return probe_features(queries, digits.quantities(queries), fold_seed=model.seed)
 
 
-raw = over_models(models, probe_raw_inputs)
-scores = over_models(models, probe)
-scores["before"] = over_models([model.untrained() for model in models], probe).r2
+raw = over_models(loaded, probe_raw_inputs)
+scores = over_models(loaded, probe)
+scores["before"] = over_models([model.untrained() for model in loaded], probe).r2
 scores["signed_gain"] = (scores.r2 - scores.before) / (1 - scores.before)
 scores["gain"] = scores.signed_gain.clip(lower=0)
 nb.source(digits.quantities, probe_streams)

@@ -20,6 +20,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0, 42"; None is the whole group
 group = "digits/main"
+models = None  # a file, folder or glob of your own, in place of the group
 prompt = "N 255 B 16 D 0"
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 n_layers = None
@@ -33,7 +34,7 @@ import pandas as pd
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.seeds import over_models
-from circuitbook.notebook import plots, style
+from circuitbook.notebook import model_plots, style
 from circuitbook.notebook.diagrams import stream_diagram
 from circuitbook.papers import digits
 from circuitbook.tasks.digit_prompts import TOKENS, domain
@@ -74,8 +75,8 @@ nb.figure(
 # `encode` turns a query into tokens, and the model writes two more. Tokens 0 to 9 are the digits.
 
 # %%
-models = nb.models()
-model, example = models[0], digits.encode(query)
+loaded = nb.models()
+model, example = loaded[0], digits.encode(query)
 
 print("the prompt's tokens:", example.prompts[0].tolist())
 print("the right answer:   ", example.targets[0].tolist())
@@ -97,26 +98,20 @@ splits = pd.DataFrame(
     {"seed": model.seed}
     | {part: len(digits.held_out(model, part)) for part in ("train", "val", "test")}
     | {"test bases": model.card.split["test_bases"], "step kept": model.card.kept_step}
-    for model in models
+    for model in loaded
 )
 nb.table(splits)
 
 # %% tags=["hide-input"]
-curves = over_models(models, lambda model: pd.DataFrame(model.card.curve))
-figure, (left, right) = style.panels(1, 2)
-for (seed, own), look in zip(curves.groupby("seed"), style.seed_looks(), strict=False):
-    left.plot(own.step, own.loss, label=f"seed {seed}", **look)
-    right.plot(own.step, own.sample_accuracy, **look)
-left.set(xlabel="training step", ylabel="validation loss", yscale="log")
-plots.fraction_axis(right, "training step", "validation exact accuracy")
-plots.legend(figure)
+curves = over_models(loaded, lambda model: pd.DataFrame(model.card.curve))
+figure = model_plots.learning_curves(loaded)
 nb.figure(
     "learning",
     figure,
     curves,
     f"**Learning curves** of models with {model.config.n_parameters(model.n_tokens):,} parameters, "
     f"on a task of {len(domain()):,} queries. The weights that are kept are those with the best "
-    "validation accuracy per digit.",
+    "validation accuracy per digit. Each line is a seed, and imported models have none.",
     alt="Validation loss and exact accuracy against the training step, with a line for each seed.",
 )
 
@@ -126,7 +121,7 @@ nb.figure(
 # An answer is *exact* if both of its digits are right.
 
 # %%
-answers = over_models(models, lambda model: digits.responses(model, digits.held_out(model, "test")))
+answers = over_models(loaded, lambda model: digits.responses(model, digits.held_out(model, "test")))
 scores = answers.groupby("seed")[["first_digit", "second_digit", "exact"]].mean()
 nb.table(scores, digits=4)
 nb.source(digits.responses)
@@ -167,8 +162,8 @@ nb.figure(
 
 # %%
 exact = stats.mean(scores.exact)
-kept = curves.merge(splits, left_on=["seed", "step"], right_on=["seed", "step kept"])
-nb.score("D01", exact=exact, validation=stats.mean(kept.sample_accuracy))
+validation = [digits.accuracy(m, digits.held_out(m, "val")).exact.item() for m in loaded]
+nb.score("D01", exact=exact, validation=stats.mean(validation))
 
 by_digit = [stats.mean(scores.first_digit), stats.mean(scores.second_digit)]
 nb.score("D02", weaker=min(by_digit, key=lambda each: each.value))
@@ -181,7 +176,7 @@ nb.answer(
     nb.holds("D01"),
     "Yes. The models have learned a rule that carries over to new pairs of number and base.",
     "Not as reliably as the paper's models.",
-    f"Our {config.n_layers}-layer models, {len(models)} in all, answer {exact.value:.1%} of "
+    f"Our {config.n_layers}-layer models, {len(loaded)} in all, answer {exact.value:.1%} of "
     "held-out queries exactly.",
 )
 

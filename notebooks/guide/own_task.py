@@ -9,9 +9,10 @@
 # %% [markdown]
 # # Adding a task
 #
-# **Can these tools open up a model of your own?** This tutorial defines a task that neither paper
-# has, trains it in seconds, and puts every general analysis to it. Nothing in the package changes,
-# and the same code works in a script or a module.
+# **Does a small transformer learn addition modulo 31, or only memorise it?** There are only 961
+# such sums, so a model that is scored on its training data can look perfect and know nothing. This
+# tutorial defines the task, holds some sums out, trains in seconds, and opens the models up.
+# Nothing in the package changes, and the same code works in a script or a module.
 #
 # Training drifts between processors, so the numbers here are in the figures, and the text states
 # only conclusions. Those are what nbval compares.
@@ -31,7 +32,7 @@ learning_rate = None
 from tempfile import TemporaryDirectory
 
 from circuitbook import notebook as nb
-from circuitbook.notebook import plots, style
+from circuitbook.notebook import model_plots, style
 
 settings = nb.start(globals(), "guide/own_task")
 scratch = TemporaryDirectory()
@@ -41,139 +42,143 @@ my_changes = ({"steps": 40} if settings.scale == "smoke" else {}) | nb.recipe_ch
 # %% [markdown]
 # ## Define it
 #
-# In *lookup*, a prompt holds some values, then a pointer to one of them, then `=`. The answer is
-# the value pointed at. A task needs a `key`, the size of its vocabulary, and a way to draw
-# examples. Its fields become recipe settings, and are stored with each model.
+# A `FiniteTask` needs a `key`, the size of its vocabulary, and its whole `domain`. Its fields
+# become recipe settings, and are stored with each model. Each seed then holds out a fifth of the
+# domain: half to validate, and half to test.
 
 # %%
+from itertools import product
+
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
 import circuitbook
-from circuitbook.analysis import circuits, patching, probes
+from circuitbook.analysis import circuits, sweeps
+from circuitbook.analysis.ablations import mean_ablation
+from circuitbook.analysis.metrics import logit_lens, metrics
 from circuitbook.analysis.seeds import Population
-from circuitbook.tasks import Examples, Task
+from circuitbook.interventions import mlp
+from circuitbook.tasks import Examples, FiniteTask
 
 
-class Lookup(Task):
-    """`5 2 7 @1 =` has the answer 2."""
+class Addition(FiniteTask):
+    """`20 15 =` has the answer 4."""
 
-    key = "lookup"
-    vocab: int = Field(default=8, ge=2)
-    length: int = Field(default=3, ge=2)
+    key = "addition"
+    vocab: int = 31
+    length: int = 2
 
     @property
     def n_tokens(self):
-        return self.vocab + self.length + 1  # the values, the pointers, and =
+        return self.vocab + 1  # the numbers, and =
 
-    @property
-    def streams(self):
-        return [*(f"value {i}" for i in range(self.length)), "pointer", "="]
-
-    def sample(self, n, rng):
-        values = rng.integers(self.vocab, size=(n, self.length))
-        pointer = rng.integers(self.length, size=n)
-        equals = np.full(n, self.n_tokens - 1)
-        prompts = np.column_stack([values, self.vocab + pointer, equals])
-        return Examples.from_parts(prompts, answers=values[np.arange(n), pointer])
+    def domain(self):
+        terms = np.array(list(product(range(self.vocab), repeat=self.length)))
+        prompts = np.column_stack([terms, np.full(len(terms), self.vocab)])
+        return Examples.from_parts(prompts, answers=terms.sum(1) % self.vocab)
 
 
 # %% [markdown]
-# Answers may have several tokens, and a target of `IGNORE` is not scored. Draw everything from
-# `rng`, so that a run can be repeated. To hold data out, also define `split`, `feed` and
-# `validation`, as the [digit task](../../book/guide/api.md#tasks) does.
-#
 # ## Train it
 #
 # A recipe's defaults are the sorting paper's, which are large and have no position embeddings, so
-# set what you need. Seeds train side by side.
+# set what you need. We settled these on other seeds. For comparison, we also train on only a fifth
+# of the sums.
 #
 # Four names below come from this page's parameters. In a script, set `my_changes = {}`,
 # `chosen_seeds = "0-3"`, `where = "auto"` and `folder = "models"`.
 
 # %%
-recipe = circuitbook.Recipe(task=Lookup()).change(
-    d_model=32, n_positions=16, init_scale=0.1, steps=600, batch_size=64, learning_rate=0.005
-)
-recipe = recipe.change(**{"warmup_steps": 50, "curve_points": 4} | my_changes)
-models = circuitbook.train(recipe, chosen_seeds, device=where, store=folder, progress=False)
-
-population = Population(models)
-print(f"{len(population.learned)} of {len(population)} seeds learned the task")
-
-# %% [markdown]
-# ## Probe and patch
-#
-# There are two natural algorithms. The pointer's position could fetch the value and hand it to
-# `=`. Or `=` could read only the pointer, and fetch the value itself. A probe shows where the
-# answer is *represented*.
-#
-# Patching shows what is *used*. We let `=` read the pointer's stream from a donor that differs
-# only in its values, or only in its pointer. Under the second algorithm, a donor with other values
-# would change nothing.
-
-# %%
-task = recipe.task
-examples = task.fresh(1000)
-answers = pd.DataFrame({"answer": examples.targets[:, 0]})
-scores = population.measure(probes.probe_streams, examples, task.streams, answers)
-
-POINTER, EQUALS, LAYERS = task.length, task.length + 1, range(recipe.model.n_layers)
-tokens = examples.inputs.numpy()
-factors = pd.DataFrame(
-    {"values": list(map(str, tokens[:, :POINTER])), "pointer": tokens[:, POINTER]}
-)
-pairs = patching.matched_pairs(examples, factors)
-patched = population.measure(patching.patch_route, examples, pairs, POINTER, [EQUALS], LAYERS)
-rates = {
-    factor: own.groupby("seed")[["source_match", "donor_match"]].mean()
-    for factor, own in patched.groupby("differs_in")
+shape = {
+    "n_layers": 1,
+    "d_model": 32,
+    "n_heads": 4,
+    "n_positions": 8,
+    "tied": False,
+    "init_scale": 0.1,
 }
+training = {"steps": 1500, "batch_size": 128, "learning_rate": 0.01, "weight_decay": 1}
+recipe = circuitbook.Recipe(task=Addition()).change(**shape | training | my_changes)
+
+
+def train(recipe):
+    return Population(
+        circuitbook.train(recipe, chosen_seeds, device=where, store=folder, progress=False)
+    )
+
+
+population, starved = train(recipe), train(recipe.change(held_out=0.8))
+for name, own in (("four fifths", population), ("a fifth", starved)):
+    print(
+        f"trained on {name} of the sums: {'some' if len(own.learned) else 'no'} seeds pass the test"
+    )
 
 # %% tags=["hide-input"]
-figure, (left, right) = style.panels(1, 2, height=3.1)
-for stream, colour in zip(task.streams[-3:], (style.GREY, style.BLUE, style.BLACK), strict=True):
-    plots.curves(left, scores[scores.stream == stream], "layer", "r2", stream, color=colour)
-left.set_xticks([-1, *LAYERS], ["input", *LAYERS])
-left.set(title="Probing for the answer", xlabel="layer", ylabel="R²")
-data = plots.match_bars(right, rates, {})
-right.set(title="Patching pointer→=", xlabel="the donor differs in")
-plots.legend(figure, columns=3)
+for name, own in (("most", population), ("few", starved)):
+    figure, tested = model_plots.learning_curves(own.models), own.table.own_accuracy
+    figure.axes[1].set(
+        title=f"on the test sums: {tested.min():.0%} to {tested.max():.0%}", ylim=(0, 1.04)
+    )
+    nb.figure(
+        f"curves-{name}",
+        figure,
+        own.measure(lambda model: pd.DataFrame(model.card.curve)),
+        f"**Trained on {name} of the sums.** Each line is a seed. The held-out lines are for the "
+        "validation sums.",
+        alt="Loss and accuracy through training, on training sums and on held-out sums.",
+    )
+
+# %% [markdown]
+# ## Open it up
+#
+# `model.held_out()` gives a model's own test sums. A patching sweep copies one site at a time from
+# a *donor*, here another test sum, and measures how far the logits move towards the donor's
+# answer. The logit lens applies the readout early.
+
+
+# %%
+def with_donors(model, sweep):
+    examples = model.held_out()
+    return sweep(model, examples, donors=examples[np.roll(range(len(examples)), 1)])
+
+
+by_position = population.measure(with_donors, sweeps.patch_positions)
+by_head = population.measure(with_donors, sweeps.patch_heads)
+lens = population.measure(lambda model: logit_lens(model, model.held_out()))
+
+model = population.models[0]
+examples, streams = model.held_out(), [*(f"term {i + 1}" for i in range(model.task.length)), "="]
+without_mlp = metrics(model, examples, mean_ablation(model, examples, mlp(0)))
+pattern = model.run(examples.inputs[:1], record="pattern")["pattern", 0][0]
+
+# %% tags=["hide-input"]
+figure, axes = style.panels(1, 2, height=2.5)
+model_plots.heatmap(axes[0], by_position, "position", names=streams)
+model_plots.heatmap(axes[1], by_head[by_head.seed == model.seed], "head")
 nb.figure(
-    "tests",
+    "sweeps",
     figure,
-    {"probes": scores, "patches": data},
-    "**What is represented, and what is used.** Thin lines and dots are seeds.",
-    alt="A probe's R² by layer from three streams, and source and donor matches under a patch.",
+    {"positions": by_position, "heads": by_head, "lens": lens},
+    "**The donor's answer's logit, less the right one's**, with one site patched. Left: the "
+    "residual stream, averaged over seeds. Right: each head of the first model.",
+    alt="Two heat maps of the logit difference, by layer and position, and by layer and head.",
+)
+nb.figure(
+    "attention",
+    model_plots.attention(pattern, [*model.task.token_names(examples.inputs[0, :-1]), "="]),
+    pd.DataFrame(pattern.flatten(0, 1).cpu()),
+    "**The first model's attention** on one test sum.",
+    alt="A heat map of attention weights for each head, labelled with the tokens.",
 )
 
 # %% [markdown]
-# ## Search for a circuit
-#
-# The search blocks one attention edge at a time, and keeps those that matter. `relations` gives
-# each kept edge with its last kept layer.
+# The circuit search blocks one attention edge at a time, and keeps those that matter. It warns if
+# what it keeps does not explain the model.
 
 # %%
-found = [circuits.relations(circuits.find(model, examples, task.streams)) for model in models]
-
-# %% tags=["hide-input"]
-shares = pd.DataFrame(0.0, pd.Index(task.streams[1:], name="to"), task.streams[:-1])
-for source, destination in (edge for circuit in found for edge in circuit):
-    shares.loc[destination, source] += 1 / len(found)
-figure, ax = style.panels(height=2.5)
-image = ax.imshow(shares.where(np.tri(len(shares), dtype=bool)), vmin=0, vmax=1, aspect="auto")
-ax.set_xticks(range(len(shares)), shares.columns)
-ax.set_yticks(range(len(shares)), shares.index)
-ax.set(xlabel="from", ylabel="to")
-figure.colorbar(image, label="share of seeds")
-nb.figure(
-    "circuit",
-    figure,
-    shares,
-    "**The edges that the search keeps.** Blank cells would read from the future.",
-    alt="A grid of sources and destinations, shaded by the share of seeds that keep each edge.",
-)
+circuit = circuits.find(model, model.task.validation(model.card.split), streams)
+reads = [source for source, target in circuits.relations(circuit) if target == "="]
+print("= reads from:", *reads)
 
 # %% [markdown]
 # ## Load the models later
@@ -182,42 +187,44 @@ nb.figure(
 # a new process, import or define the task's class before opening one.
 
 # %%
-again = circuitbook.train(recipe, chosen_seeds, device=where, store=folder)
-circuitbook.write_model(again[0], f"{folder}/lookup.safetensors")
-model = circuitbook.read_model(f"{folder}/lookup.safetensors").to(models[0].device)
-print(repr(model.task), "same logits:", model(examples.inputs).equal(models[0](examples.inputs)))
+circuitbook.write_model(model, f"{folder}/addition.safetensors")
+again = circuitbook.read_model(f"{folder}/addition.safetensors").to(model.device)
+print(repr(again.task), "same logits:", again(examples.inputs).equal(model(examples.inputs)))
 
 # %% [markdown]
 # Leave `store` out to use [your usual store](../../book/guide/models.md#the-store). A task of your
-# own is filed under a digest of some of its examples as well as its recipe, so a change to
-# `sample` trains new models. A change to `split` or `feed` alone does not: give the task a new
-# `key`.
+# own is filed under a digest of some of its examples as well as its recipe, so a change to them
+# trains new models.
+#
+# A task with too many examples to list subclasses [`Task`](../../book/guide/api.md#tasks), and
+# defines `sample(n, rng)` in place of `domain`. It must draw only from `rng`. Answers may have
+# several tokens, and a target of `IGNORE` is not scored.
 #
 # ## Answer
 
 # %% tags=["hide-input"]
 scratch.cleanup()
-readable = scores[(scores.stream == "pointer") & (scores.layer == 0)].r2.mean() > 0.7
-used = rates["values"].donor_match.mean() > rates["values"].source_match.mean()
-into_output = [source for source, share in shares.loc["="].items() if share > 0.5]
+memorised = min(m.card.curve["training_sample_accuracy"][-1] for m in starved.models) > 0.9
+early = lens[lens.layer == -1].token_accuracy.mean() > 0.5
 nb.answer(
-    bool(readable and used) if len(population.learned) else None,
-    "Yes. These models look the value up at the pointer, and pass it on.",
-    "These tests do not show the value being looked up at the pointer and passed on.",
-    f"After the first layer, the answer {'can' if readable else 'cannot'} be read well from the "
-    f"pointer's stream, and a donor with other values {'brings' if used else 'does not bring'} its "
-    "own answer more often than the source keeps its.",
-    f"In most circuits, = reads from: {', '.join(into_output) or 'nothing'}.",
+    2 * len(population.learned) > len(population),
+    "Yes, it learns: most seeds answer at least 95% of sums that they never saw.",
+    "No. Most seeds fail on sums that they never saw.",
+    "With a fifth of the sums, the models answer their training sums and fail the test."
+    * (memorised and not len(starved.learned)),
+    f"The answer {'can' if early else 'cannot'} be read from the embeddings, and most answers "
+    f"{'survive' if without_mlp.sample_accuracy.item() > 0.5 else 'are lost'} when the first MLP "
+    "is replaced by its mean.",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - Point at two values, and ask for both.
-# - Give the model one layer, with `n_layers=1`. Can it still learn the task?
+# - Multiply in place of adding, and give the task another `key`.
+# - Set `weight_decay` to 0. Do the models still generalise?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
-# circuitbook run guide/own_task -p length 5
+# circuitbook run guide/own_task -p vocab 13 -p length 3
 # ```

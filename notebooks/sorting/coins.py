@@ -22,6 +22,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
 group = "coins/main"
+models = None  # a file, folder or glob of your own, in place of the group
 n_sequences = 1000  # the amounts behind each score
 lengths = None  # the numbers of coins to test
 show_seeds = True  # draw a thin line for each seed
@@ -145,8 +146,8 @@ nb.score(
 # %%
 studies = {}
 for name in ("sorting", "minimum"):
-    models = nb.reference(f"{name}/main").learned
-    studies[name] = models.measure(by_length, longer_lists(models.task), 128)
+    loaded = nb.reference(f"{name}/main").learned
+    studies[name] = loaded.measure(by_length, longer_lists(loaded.task), 128)
 studies["coins"] = curves
 
 ends = {name: own[own.eval_length == own.eval_length.max()] for name, own in studies.items()}

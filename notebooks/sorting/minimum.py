@@ -21,6 +21,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
 group = "minimum/main"
+models = None  # a file, folder or glob of your own, in place of the group
 n_sequences = 1000  # the lists behind each score
 lengths = None  # the list lengths to test
 show_seeds = True  # draw a thin line for each seed

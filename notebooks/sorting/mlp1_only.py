@@ -21,6 +21,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/all-shapes"  # the paper's grid of 40 models at paper scale
+models = None  # a file, folder or glob of your own, in place of the group
 vocabs = None  # with lengths, a grid of your own
 lengths = None
 n_sequences = 1000  # the lists behind each score

@@ -20,6 +20,7 @@ scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
+models = None  # a file, folder or glob of your own, in place of the group
 n_sequences = 1000  # the lists behind each score
 show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
@@ -134,6 +135,8 @@ signals = {
 for ax, (signal, title) in zip(axes.flat, signals.items(), strict=True):
     if signal in curves:
         plots.curves_by_type(ax, curves, "step", signal, settings.show_seeds, markers=False)
+    else:
+        ax.text(0.5, 0.5, "not recorded", ha="center", transform=ax.transAxes)
     ax.set(title=title, xlabel="training step" * (ax in axes[1]))
 axes[0, 0].set_yscale("log")
 plots.legend(figure)
@@ -156,7 +159,7 @@ nb.answer(
     "Yes, at the length that it was trained on.",
     "No, not with this recipe.",
     f"Of {len(population)} models with {recipe.model.n_parameters(task.n_tokens):,} parameters "
-    f"each, {learned} learned to sort {K} values out of {N} in {recipe.training.steps:,} steps.",
+    f"each, {learned} learned to sort {K} values out of {N}.",
 )
 
 # %% [markdown]

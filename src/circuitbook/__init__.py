@@ -13,17 +13,26 @@ if TYPE_CHECKING:
     from circuitbook.config import ModelConfig
     from circuitbook.model import Transformer
     from circuitbook.models.file import TrainedModel, read_model, write_model
+    from circuitbook.models.importers import import_model
     from circuitbook.models.lens import to_transformer_lens
     from circuitbook.models.recipe import Recipe, Training
     from circuitbook.training.library import load, load_all, train
 
 __version__ = "0.1.0"
 __all__ = [
-    "ModelConfig", "Recipe", "TrainedModel", "Training", "Transformer",
+    "ModelConfig", "Recipe", "TrainedModel", "Training", "Transformer", "import_model",
     "load", "load_all", "read_model", "to_transformer_lens", "train", "write_model",
 ]  # fmt: skip
 
-_MODULES = ("config", "model", "models.lens", "models.recipe", "models.file", "training.library")
+_MODULES = (
+    "config",
+    "model",
+    "models.lens",
+    "models.recipe",
+    "models.file",
+    "models.importers",
+    "training.library",
+)
 
 _moved.install()
 

@@ -86,10 +86,10 @@ def _reproduce(args: argparse.Namespace) -> None:
 
 
 def _refresh(args: argparse.Namespace) -> None:
-    from circuitbook.notebook.paths import BOOK, find_chapter, published_chapters
+    from circuitbook.notebook.paths import BOOK, find_chapter, offline_chapters
     from circuitbook.publish.site import execute_all
 
-    execute_all(list(map(find_chapter, args.chapters)) or published_chapters(), {}, BOOK)
+    execute_all(list(map(find_chapter, args.chapters)) or offline_chapters(), {}, BOOK)
 
 
 def _train(args: argparse.Namespace) -> None:
@@ -130,7 +130,7 @@ def _train(args: argparse.Namespace) -> None:
     else:
         sweep.train_missing(jobs, store, choose_device(args.device), args.jobs)
     for job in jobs:
-        if (path := store.find(job.recipe, job.seed)) and (step := read_card(path).diverged_at):
+        if step := read_card(store.checked_path(job.recipe, job.seed)).diverged_at:
             print(f"{job.label} seed {job.seed} diverged by step {step}, and is stored as such")
     print(f"Models ready: {len(jobs)}. Those not shipped are in {store.root}")
 
@@ -156,6 +156,7 @@ def _claims(args: argparse.Namespace) -> None:
     columns = ("id", "verdict", "ours", "scale", "chapter", "at paper size", "paper", "criterion")
     for row, result in zip(rows, results, strict=True):
         mark = " (edited)" if EDITED in result.changes else " (changed)" * bool(result.changes)
+        mark += " (your models)" * ("models = " in result.changes)
         row |= {"verdict": verdict_word(result), "ours": result.ours, "scale": result.scale + mark}
         row["at paper size"] = row["paper_size"]["verdict"]
     _print_table([{column: row[column] for column in columns} for row in rows])
@@ -305,7 +306,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.handler(args)
     except BrokenPipeError:
         return 1
-    except (ValueError, OSError, RuntimeError) as error:
+    except (ValueError, OSError, RuntimeError, ImportError) as error:
         from circuitbook.parsing import explain
 
         print(f"circuitbook: {explain(error)}", file=sys.stderr)

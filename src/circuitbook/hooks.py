@@ -1,8 +1,8 @@
 """The places where the forward pass can be read or changed."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, cat
@@ -13,7 +13,7 @@ Tokens = Int[Tensor, "batch position"]
 Residual = Float[Tensor, "batch position d_model"]
 Heads = Float[Tensor, "batch head position d_head"]
 Scores = Float[Tensor, "batch head query key"]
-Mask = Bool[Tensor, "query key"]
+Mask = Bool[Tensor, "*head query key"]
 
 Activation = Literal[
     "resid_pre", "q", "k", "v", "scores", "pattern", "z", "attn_out",
@@ -22,6 +22,13 @@ Activation = Literal[
 ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)
 SHARED = {"shared": True}
 """Marks a tensor field of an intervention that is the same for every example."""
+
+
+def listed(values: Any) -> tuple[Any, ...]:
+    """One thing is taken wherever a list of them is."""
+    return (
+        tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+    )
 
 
 @dataclass(frozen=True)
@@ -121,6 +128,9 @@ class Intervention:
     def removes_attention(self, layer: int) -> bool:
         """If so, a pass that records nothing need not compute that attention."""
         return False
+
+    def on_embed(self, resid: Residual, length: int) -> Residual:
+        return resid
 
     def on_read(
         self, reader: Component, resid: Residual, written: Mapping[Component, Residual]

@@ -22,6 +22,7 @@ from circuitbook.hooks import (
     Trace,
     attn,
     bind_all,
+    listed,
     mlp,
 )
 from circuitbook.parsing import unknown
@@ -190,11 +191,11 @@ class Transformer(nn.Module):
         that recorded ``k`` and ``v``, the pass starts at the first position that is changed.
         With `resume`, a layer and its ``resid_pre`` on those rows, it skips the layers below.
         """
-        trace = Trace(frozenset(record))
+        trace = Trace(frozenset(listed(record)))
         for name in trace.wanted.difference(ACTIVATIONS):
             raise unknown("activation", name, ACTIVATIONS)
         self._check(tokens)
-        edits = bind_all(Context(self.config, tokens, tuple(interventions), self.run))
+        edits = bind_all(Context(self.config, tokens, listed(interventions), self.run))
         length = tokens.shape[1]
         last = length if last is None else last
         if not 1 <= last <= length:
@@ -207,6 +208,8 @@ class Transformer(nn.Module):
         resid = self.embed(tokens[:, start:].to(self.device))
         if self.config.n_positions:
             resid = resid + self.pos_embed.weight[start:length]
+        for edit in edits:
+            resid = edit.on_embed(resid, length)
         resid = run.write(EMBED, self.dropout(resid))
 
         first_layer, resid = resume or (0, resid)
@@ -230,7 +233,7 @@ class Transformer(nn.Module):
         """Decode `n_new` tokens greedily, and return only those."""
         if n_new < 1:
             raise ValueError(f"n_new must be at least 1, not {n_new}")
-        edits = tuple(interventions)
+        edits = listed(interventions)
         # Padding is invisible to earlier rows, and lets interventions name rows still to come.
         tokens = nn.functional.pad(prompt.to(self.device), (0, n_new))
         for step in range(n_new):

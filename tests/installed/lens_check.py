@@ -2,15 +2,18 @@
 
 import pytest
 import torch
+from transformers import GPT2Config, GPT2LMHeadModel
 
 import circuitbook
+from circuitbook.analysis import sweeps
+from circuitbook.bench.lens import lens_sweep
 from circuitbook.interventions import BlockEdge, RemoveHead
 
 
 @pytest.fixture(scope="module", params=["sorting/main", "digits/main"])
 def pair(request):
     model = circuitbook.load(request.param, device="cpu")
-    return model, circuitbook.to_transformer_lens(model), model.task.fresh(16).inputs
+    return model, circuitbook.to_transformer_lens(model), model.held_out(16).inputs
 
 
 def assert_same(theirs, ours):
@@ -43,3 +46,44 @@ def test_a_head_ablation(pair):
     ours = model(tokens, [RemoveHead(1, head)])
     assert (ours - model(tokens)).abs().max() > 0.1
     assert_same(bridge.run_with_hooks(tokens, fwd_hooks=hooks), ours)
+
+
+def test_a_patch_of_the_middle_of_a_block_replaces_the_whole_stream(pair):
+    model, bridge, tokens = pair
+    donor = model.run(tokens.flip(0), record="resid_mid")
+    hooks = [("blocks.1.hook_resid_mid", lambda resid, hook: donor["resid_mid", 1].float())]
+    assert_same(bridge.run_with_hooks(tokens, fwd_hooks=hooks), donor.logits)
+    assert_same(bridge(tokens), model(tokens))
+
+
+def test_cached_scores_are_the_scores(pair):
+    model, bridge, tokens = pair
+    cached = bridge.run_with_cache(tokens)[1]["blocks.1.attn.hook_attn_scores"]
+    ours = model.run(tokens, record="scores")["scores", 1]
+    torch.testing.assert_close(cached.double(), ours, atol=2e-2, rtol=1e-4)
+    with pytest.raises(ValueError, match="Edit hook_pattern"):
+        bridge.run_with_hooks(
+            tokens, fwd_hooks=[("blocks.1.attn.hook_attn_scores", lambda s, hook: 2 * s)]
+        )
+
+
+@pytest.mark.parametrize("site", ["position", "head"])
+def test_a_patching_sweep(pair, site):
+    model, bridge, _ = pair
+    pool = model.held_out(16)
+    examples, donors = pool[:8], pool[8:]
+    ours = getattr(sweeps, f"patch_{site}s")(model, examples, donors).query("layer >= 0")
+    theirs = lens_sweep(bridge, examples, donors, site)
+    assert theirs.max() - theirs.min() > 0.5
+    assert list(ours.logit_difference) == pytest.approx(theirs.flatten().tolist(), abs=5e-3)
+
+
+def test_a_gpt2_folder_gives_the_librarys_logits(tmp_path):
+    torch.manual_seed(0)
+    shape = {"n_layer": 2, "n_embd": 16, "n_head": 4, "vocab_size": 50, "n_positions": 12}
+    theirs, tokens = GPT2LMHeadModel(GPT2Config(**shape)).eval(), torch.randint(50, (3, 9))
+    for weight in theirs.parameters():
+        weight.data += 0.3 * torch.randn_like(weight)
+    theirs.save_pretrained(tmp_path / "my gpt")
+    ours = circuitbook.import_model(tmp_path / "my gpt")
+    torch.testing.assert_close(ours(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)

@@ -96,9 +96,16 @@ def test_a_git_url_works(environment, repository):
 
 
 def test_transformer_lens_agrees_with_our_forward_pass(environment, wheel):
-    environment.install(f"{wheel}[lens]", "pytest")
+    environment.install(f"{wheel}[lens,gpt2]", "pytest", "nbval")
     shutil.copy(Path(__file__).with_name("lens_check.py"), environment.folder)
-    assert "6 passed" in environment.run("python", "-m", "pytest", "lens_check.py")
+    assert "15 passed" in environment.run("python", "-m", "pytest", "lens_check.py")
     guide = (BOOK / "guide" / "package.md").read_text("utf-8")
     snippet = re.search(r"## TransformerLens.*?```python\n(.*?)```", guide, re.DOTALL)[1]
     assert "Size" in environment.run("python", "-c", snippet)
+
+
+def test_the_language_model_page_has_not_drifted(environment, wheel):
+    """This downloads distilgpt2."""
+    environment.install(f"{wheel}[gpt2]", "pytest", "nbval")
+    page = shutil.copy(BOOK / "guide" / "language_model.ipynb", environment.folder)
+    environment.run("python", "-m", "pytest", "--nbval", "--nbval-current-env", page)

@@ -9,7 +9,7 @@ import pytest
 
 from circuitbook.cli import main
 from circuitbook.notebook import claims
-from circuitbook.notebook.paths import BOOK, NOTEBOOKS, chapter_names, published_chapters
+from circuitbook.notebook.paths import BOOK, DOWNLOADS, NOTEBOOKS, chapter_names, published_chapters
 from circuitbook.notebook.settings import RECIPE_SETTINGS, Settings
 from circuitbook.parsing import parse_seeds
 from circuitbook.publish import scorecard
@@ -36,9 +36,9 @@ def test_a_stored_notebook_matches_its_source(chapter):
 def test_a_source_keeps_the_books_conventions(chapter):
     notebook, source = read_source(chapter), (NOTEBOOKS / f"{chapter}.py").read_text("utf-8")
     declared = declared_parameters(notebook)
-    assert (
-        {"scale", "device", "seeds"} <= set(declared) <= {*Settings.model_fields, *RECIPE_SETTINGS}
-    )
+    assert set(declared) <= {*Settings.model_fields, *RECIPE_SETTINGS}
+    assert chapter in DOWNLOADS or {"scale", "device", "seeds"} <= set(declared)
+    assert ("models" in declared) == ("group" in declared)
     assert not re.search("nbval[-_]|raises-exception", source, re.IGNORECASE)  # no cell opts out
     prose = "".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     assert not re.search(r"\{[\w:-]+\}`|```\{|:::", prose)  # what only the site could render

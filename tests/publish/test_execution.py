@@ -19,7 +19,7 @@ from circuitbook.cli import STOPPED, main
 from circuitbook.models.store import SHIPPED
 from circuitbook.notebook import claims
 from circuitbook.notebook.environment import EDITED
-from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, chapter_names
+from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, offline_chapters
 from circuitbook.publish import pairing, scorecard
 
 pytestmark = pytest.mark.slow
@@ -37,7 +37,7 @@ def verdicts(book):
     return {result.id: result for result in scorecard.results(book) if result.chapter}
 
 
-@pytest.mark.parametrize("chapter", chapter_names())
+@pytest.mark.parametrize("chapter", offline_chapters())
 def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
     assert main(["run", chapter, "-p", "scale", "smoke", "--out", "my runs"]) == 0
     run = tmp_path / "my runs" / chapter

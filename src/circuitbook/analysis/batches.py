@@ -1,15 +1,19 @@
 """Running the forward pass over any number of examples in bounded memory."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from tqdm import tqdm
 
-from circuitbook.hooks import Activation, Intervention, Trace
+from circuitbook.hooks import Activation, Intervention, Trace, listed
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
 
+Item = TypeVar("Item")
 ELEMENTS = {"cpu": 500_000, "cuda": 100_000_000}
 """The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
 CLOSE_CALL = 0.05
@@ -33,6 +37,19 @@ def in_float32(model: Transformer) -> Transformer:
     return copy
 
 
+def with_progress(items: Iterable[Item], unit: str) -> "tqdm[Item]":
+    """A bar for work that turns out slow, on the terminal even from inside a notebook's kernel."""
+    return tqdm(
+        items,
+        "Measuring",
+        unit=f" {unit}",
+        file=sys.__stderr__,
+        delay=20,
+        mininterval=5,
+        leave=False,
+    )
+
+
 def batch_rows(model: Transformer, examples: Examples) -> Iterator[slice]:
     if not len(examples):
         raise ValueError("There are no examples to measure")
@@ -51,8 +68,8 @@ def traces(
     record: Iterable[Activation] = (),
 ) -> Iterator[tuple[Examples, Trace]]:
     """Each batch with its teacher-forced trace. The last block covers only the answer rows."""
-    edits, names = tuple(interventions), tuple(record)
-    for rows in batch_rows(model, examples):
+    edits, names = listed(interventions), listed(record)
+    for rows in with_progress(list(batch_rows(model, examples)), "batch"):
         batch, own = examples[rows], [edit.take(rows, len(examples)) for edit in edits]
         trace = model.run(batch.inputs, own, record=names, last=batch.n_answers)
         for edit in edits:
@@ -74,7 +91,7 @@ def predict(
 
     A float32 copy decides the clear cases more quickly, and the model itself the close ones.
     """
-    edits = tuple(interventions)
+    edits = listed(interventions)
     tops = [_top(trace.logits) for _, trace in traces(in_float32(model), examples, edits)]
     answers, leads = (torch.cat(parts).cpu() for parts in zip(*tops, strict=True))
     close = ((leads < CLOSE_CALL) & (examples.targets != IGNORE)).any(1).nonzero()[:, 0]
@@ -88,7 +105,7 @@ def decode(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> Tensor:
     """The greedy answers, each token given the model's own tokens before it."""
-    edits = tuple(interventions)
+    edits = listed(interventions)
     answers = predict(model, examples, edits)
     # Where teacher forcing supplied what the model would have written, it was greedy decoding.
     strayed = (answers[:, :-1] != examples.targets[:, :-1]).any(1).nonzero()[:, 0]

@@ -1,14 +1,16 @@
 """A greedy right-to-left search for a sparse circuit of attention edges."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import repeat
+from itertools import count, repeat
 from math import nan
 
 import pandas as pd
 import torch
 
-from circuitbook.analysis.batches import in_float32
+from circuitbook.analysis.batches import in_float32, with_progress
+from circuitbook.analysis.patching import answered_correctly
 from circuitbook.hooks import Residual
 from circuitbook.interventions import BlockEdge
 from circuitbook.model import Transformer
@@ -20,6 +22,8 @@ Relation = tuple[str, str]
 THRESHOLDS, FRACTIONS = (0.01, 0.02, 0.05), (0.1, 0.2, 0.3)
 """The digits paper's sweep of the greedy rule."""
 PATIENCE = 2
+FAITHFUL = 0.85
+"""A circuit that keeps less than this share of the accuracy gets a warning."""
 BATCH_TOKENS = {"cpu": 4_000, "cuda": 200_000}
 
 
@@ -44,6 +48,7 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
 
     last_layer, first_answer = model.config.n_layers - 1, examples.prompts.shape[1] - 1
     upcoming: dict[tuple[int, int, int], list[tuple[int, Residual]]] = {}
+    progress = with_progress(count(), "passes")
 
     @cache
     def drop(source: int, destination: int, through: int) -> float:
@@ -60,6 +65,7 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
             )
             following.append((through + 1, run["resid_post", through]))
             tops.append(run.logits.argmax(-1))
+        progress.update()
         changed = torch.cat(tops)
         answers = torch.cat([predicted[:, : last - changed.shape[1]], changed], 1)
         return baseline - examples.accuracy(answers)["sample_accuracy"]
@@ -122,12 +128,26 @@ def find(
     threshold: float = 0.02,
     fraction: float = 0.2,
 ) -> pd.DataFrame:
-    """`search` one model with one rule. `streams` names each position of the examples."""
+    """`search` one model with one rule. `streams` names each position of the examples.
+
+    Every row has the circuit's `kept_only_accuracy` on those examples. A warning says if it is low.
+    """
     if not len(streams) == len(set(streams)) == examples.inputs.shape[1]:
         raise ValueError(f"streams must be {examples.inputs.shape[1]} different names")
     drops, config = edge_drops(model, examples), model.config
     rule = threshold, fraction, config.bottleneck
-    return search(drops, streams, examples.n_answers, config.n_layers, *rule)
+    circuit = search(drops, streams, examples.n_answers, config.n_layers, *rule)
+    clean, kept = (
+        answered_correctly(model, examples, edits).mean()
+        for edits in ([], keep_only(circuit, streams))
+    )
+    if kept < FAITHFUL * clean or not clean:
+        warnings.warn(
+            f"This circuit alone answers {kept:.0%} of the examples, and the whole model "
+            f"{clean:.0%}, so it does not explain the model. Try a lower threshold.",
+            stacklevel=2,
+        )
+    return circuit.assign(kept_only_accuracy=kept)
 
 
 def relations(circuit: pd.DataFrame) -> dict[Relation, int]:

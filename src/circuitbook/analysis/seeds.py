@@ -1,6 +1,6 @@
 """Many seeds at once: which of them learned the task, and any measurement over all of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -20,10 +20,16 @@ def run_outcome(sample_accuracy: float, diverged: bool) -> str:
     return LEARNED if sample_accuracy >= LEARNED_ACCURACY else NOT_LEARNED
 
 
+def _reusable(value: Any) -> Any:
+    """An iterator would be used up by the first model."""
+    return list(value) if isinstance(value, Iterator) else value
+
+
 def over_models(
     models: Sequence[TrainedModel], analysis: Callable[..., pd.DataFrame], *args: Any
 ) -> pd.DataFrame:
     """``analysis(model, *args)`` for every model, stacked, with its index and its seed."""
+    args = tuple(map(_reusable, args))
     parts = (
         analysis(model, *args).assign(model=i, seed=model.seed) for i, model in enumerate(models)
     )
@@ -31,7 +37,7 @@ def over_models(
 
 
 class Population:
-    """Models of one task. `table` has a row for each, with its accuracy on `n` examples.
+    """Models of one task. `table` has a row for each, with its held-out accuracy.
 
     The `type` column says whether it learned. A subclass can tell finer types apart in `describe`.
     """
@@ -45,7 +51,7 @@ class Population:
 
     def describe(self, model: TrainedModel, n: int) -> dict[str, Any]:
         """A model's row of `table`."""
-        examples = model.task.fresh(n)
+        examples = model.held_out(n)
         own = examples.accuracy(predict(model, examples))["sample_accuracy"]
         outcome = run_outcome(own, model.card.diverged_at is not None)
         return {"seed": model.seed, "type": outcome, "own_accuracy": own}
@@ -83,6 +89,7 @@ class Population:
         self, analysis: Callable[..., pd.DataFrame], *args: Any, **kwargs: Any
     ) -> pd.DataFrame:
         """``analysis(model, ...)`` for every model, stacked, beside each one's row of `table`."""
+        args, kwargs = tuple(map(_reusable, args)), {k: _reusable(v) for k, v in kwargs.items()}
         indices = list(self.table.index) or [0]  # with no models, one call still gives the columns
         parts = [analysis(self._models[i], *args, **kwargs).assign(model=i) for i in indices]
         return self.table.reset_index().merge(pd.concat(parts), on="model", validate="1:m")

@@ -96,7 +96,7 @@ def folded_flops(recipe: Recipe) -> float:
 
 def _from_pool(task: Task, size: int, device: torch.device) -> Callable[[], Batch]:
     """Batches for the plain trainer, from examples that are already on the device."""
-    pool = task.fresh(10_000)
+    pool = task.draw(10_000)
     inputs = pool.inputs.to(device)
     targets = F.pad(pool.targets, (pool.prompts.shape[1] - 1, 0), value=IGNORE).to(device)
 
@@ -145,7 +145,7 @@ def circuit_search(device: torch.device) -> Row:
     """
     recipe = conditions("digits/main")[0].recipe
     model = Transformer(recipe.model, recipe.task.n_tokens).to(device)
-    examples, n_layers = recipe.task.fresh(SEARCH_EXAMPLES), recipe.model.n_layers
+    examples, n_layers = recipe.task.draw(SEARCH_EXAMPLES), recipe.model.n_layers
     tried: list[tuple[int, int, int]] = []
 
     def papers_drop(source: int, destination: int, through: int) -> float:

@@ -11,12 +11,13 @@ from circuitbook.interventions.attention import (
     PatchKeyValue,
     RemoveAttention,
     RemoveHead,
+    SetHead,
 )
 from circuitbook.interventions.residual import Drop, Freeze, Replace
 from circuitbook.interventions.streams import PatchStream, SetStream
 
 __all__ = [
     "EMBED", "READOUT", "BlockEdge", "Drop", "ForceAttention", "Freeze", "Intervention",
-    "PatchKeyValue", "PatchStream", "RemoveAttention", "RemoveHead", "Replace", "SetStream",
-    "attn", "mlp",
+    "PatchKeyValue", "PatchStream", "RemoveAttention", "RemoveHead", "Replace", "SetHead",
+    "SetStream", "attn", "mlp",
 ]  # fmt: skip

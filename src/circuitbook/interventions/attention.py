@@ -1,10 +1,12 @@
 """Interventions inside an attention layer."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Self
 
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from circuitbook.hooks import (
@@ -18,7 +20,15 @@ from circuitbook.hooks import (
     Trace,
     attn,
 )
-from circuitbook.interventions.checks import Indices, as_tuple, require, require_one, rows_of
+from circuitbook.interventions.checks import (
+    Indices,
+    as_tuple,
+    broadcast,
+    has_rows,
+    require,
+    require_one,
+    rows_of,
+)
 
 
 @dataclass(frozen=True)
@@ -60,10 +70,10 @@ class RemoveHead(Intervention):
         return self
 
     def needs(self, context: Context) -> set[Hashable]:
-        return {attn(self.layer), self}
+        return {attn(self.layer)} | self.overrides(context)
 
     def overrides(self, context: Context) -> set[Hashable]:
-        return {self}
+        return {("head", self.layer, self.head)}
 
     def on_z(self, layer: int, z: Heads) -> Heads:
         if layer != self.layer:
@@ -72,14 +82,67 @@ class RemoveHead(Intervention):
 
 
 @dataclass(frozen=True)
-class _Edge(Intervention):
-    """The attention that the `targets` pay to `source`, in every head of some `layers`."""
+class SetHead(RemoveHead):
+    """Give one head the output `value`, before the output projection, at every position."""
+
+    value: Float[Tensor, "#batch #position d_head"] = field(repr=False)
+
+    def bind(self, context: Context) -> Intervention:
+        shape = (*context.tokens.shape, context.config.d_head)
+        super().bind(context)
+        return replace(self, value=broadcast(self, self.value, shape))
+
+    def take(self, rows: slice | Tensor, total: int) -> Self:
+        return super().take(rows, total) if has_rows(self.value) else self
+
+    def on_z(self, layer: int, z: Heads) -> Heads:
+        if layer == self.layer:
+            z = z.clone()
+            z[:, self.head] = self.value[:, -z.shape[2] :].to(z)
+        return z
+
+
+@dataclass(frozen=True)
+class _InHeads(Intervention):
+    """Acts in some `heads`, or by default in all of them."""
+
+    heads: Indices | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.heads is not None:
+            object.__setattr__(self, "heads", as_tuple(self.heads))
+
+    def bind(self, context: Context) -> Intervention:
+        if self.heads is not None:
+            require(self, "head", self.heads, context.config.n_heads)
+        return self
+
+    def _heads(self, n_heads: int) -> tuple[int, ...]:
+        return as_tuple(range(n_heads) if self.heads is None else self.heads)
+
+    def _by_head(self, context: Context, parts: Iterable[Hashable]) -> set[Hashable]:
+        """Interventions in different heads do not get in each other's way."""
+        if all(getattr(other, "heads", None) is None for other in context.interventions):
+            return set(parts)
+        return set(product(parts, self._heads(context.config.n_heads)))
+
+    def _only_in_heads(self, changed: Tensor, original: Tensor) -> Tensor:
+        if self.heads is None:
+            return changed
+        chosen = torch.tensor([head in as_tuple(self.heads) for head in range(original.shape[1])])
+        return torch.where(chosen[:, None, None].to(original.device), changed, original)
+
+
+@dataclass(frozen=True)
+class _Edge(_InHeads):
+    """The attention that the `targets` pay to `source`, in some `layers`."""
 
     source: int
     targets: Indices
     layers: Indices
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "targets", as_tuple(self.targets))
         object.__setattr__(self, "layers", as_tuple(self.layers))
 
@@ -91,7 +154,7 @@ class _Edge(Intervention):
             raise ValueError(f"{self}: position {self.first_position} cannot read from the future")
         if self.source < context.config.bottleneck < max(as_tuple(self.targets)):
             raise ValueError(f"{self}: the model's bottleneck has already cut this edge")
-        return self
+        return super().bind(context)
 
     @property
     def first_position(self) -> int:
@@ -100,13 +163,13 @@ class _Edge(Intervention):
     def reaches(self, position: int, last_layer: int) -> bool:
         return min(as_tuple(self.layers)) < last_layer or max(as_tuple(self.targets)) >= position
 
-    def _parts(self, kind: str, *source: int) -> set[Hashable]:
+    def _parts(self, context: Context, kind: str, *source: int) -> set[Hashable]:
         layers, targets = as_tuple(self.layers), as_tuple(self.targets)
-        return {(kind, layer, target, *source) for layer in layers for target in targets}
+        return self._by_head(context, ((kind, *each, *source) for each in product(layers, targets)))
 
     def needs(self, context: Context) -> set[Hashable]:
         attentions = set(map(attn, as_tuple(self.layers)))
-        return self._parts("edge", self.source) | attentions | self.overrides(context)
+        return self._parts(context, "edge", self.source) | attentions | self.overrides(context)
 
 
 @dataclass(frozen=True)
@@ -117,17 +180,26 @@ class BlockEdge(_Edge):
     the source's information may still arrive through a third position.
     """
 
+    _n_heads: int = field(default=1, repr=False, kw_only=True)
+
+    def bind(self, context: Context) -> Intervention:
+        super().bind(context)
+        return replace(self, _n_heads=context.config.n_heads)
+
     def needs(self, context: Context) -> set[Hashable]:
-        return super().needs(context) | self._parts("row")
+        return super().needs(context) | self._parts(context, "row")
 
     def overrides(self, context: Context) -> set[Hashable]:
-        return self._parts("edge", self.source)
+        return self._parts(context, "edge", self.source)
 
     def on_mask(self, layer: int, allowed: Mask) -> Mask:
-        if layer in as_tuple(self.layers):
-            allowed = allowed.clone()
-            allowed[rows_of(self.targets, *allowed.shape), self.source] = False
-        return allowed
+        if layer not in as_tuple(self.layers):
+            return allowed
+        cut = allowed.clone()
+        cut[..., rows_of(self.targets, *allowed.shape[-2:]), self.source] = False
+        if self.heads is None:
+            return cut
+        return self._only_in_heads(cut, allowed.expand(1, self._n_heads, -1, -1))[0]
 
 
 @dataclass(frozen=True)
@@ -151,28 +223,30 @@ class PatchKeyValue(_Edge):
         return replace(self, _clean=clean)
 
     def overrides(self, context: Context) -> set[Hashable]:
-        return self._parts("patch", self.source)
+        return self._parts(context, "patch", self.source)
 
     def on_scores(self, layer: int, scores: Scores, q: Heads) -> Scores:
         if self._clean and layer in as_tuple(self.layers):
             rows = rows_of(self.targets, *scores.shape[2:])
             key = self._clean["k", layer][:, :, -1:]
-            scores = scores.clone()
-            scores[:, :, rows, self.source] = (q[:, :, rows] * key).sum(-1)
+            patched = scores.clone()
+            patched[:, :, rows, self.source] = (q[:, :, rows] * key).sum(-1)
+            return self._only_in_heads(patched, scores)
         return scores
 
     def on_mix(self, layer: int, z: Heads, pattern: Scores, v: Heads) -> Heads:
         if self._clean and layer in as_tuple(self.layers):
             rows = rows_of(self.targets, *pattern.shape[2:])
             change = self._clean["v", layer][:, :, -1:] - v[:, :, self.source, None]
-            z = z.clone()
-            z[:, :, rows] += pattern[..., self.source, None][:, :, rows] * change
+            patched = z.clone()
+            patched[:, :, rows] += pattern[..., self.source, None][:, :, rows] * change
+            return self._only_in_heads(patched, z)
         return z
 
 
 @dataclass(frozen=True)
-class ForceAttention(Intervention):
-    """Make each of the `queries` attend only to its `keys`, in every head of one layer.
+class ForceAttention(_InHeads):
+    """Make each of the `queries` attend only to its `keys`, in one layer.
 
     `keys` holds positions, with shape (batch, query), or (batch, query, n) to split the weight
     evenly among n keys. A key of -1 is ignored, and a row with no key is left alone. A forced row
@@ -184,6 +258,7 @@ class ForceAttention(Intervention):
     keys: Int[Tensor, "batch query *n"] = field(repr=False)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "queries", as_tuple(self.queries))
 
     def bind(self, context: Context) -> Intervention:
@@ -200,6 +275,9 @@ class ForceAttention(Intervention):
             raise ValueError(f"{self}: a query cannot read past the model's bottleneck")
         if keys.min() < -1 or keys.max() < 0:
             raise ValueError(f"{self}: keys must be positions or -1, and not all -1")
+        if max(as_tuple(self.queries)) == 0:
+            raise ValueError(f"{self} has no effect: position 0 can attend only to itself")
+        super().bind(context)
         return replace(self, keys=keys)
 
     @property
@@ -213,7 +291,9 @@ class ForceAttention(Intervention):
         return self.overrides(context) | {attn(self.layer)}
 
     def overrides(self, context: Context) -> set[Hashable]:
-        return {("row", self.layer, query) for query in as_tuple(self.queries)}
+        return self._by_head(
+            context, (("row", self.layer, each) for each in as_tuple(self.queries))
+        )
 
     def on_pattern(self, layer: int, pattern: Scores) -> Scores:
         if layer != self.layer:
@@ -225,7 +305,6 @@ class ForceAttention(Intervention):
         forced.scatter_add_(2, keys.clamp(min=0), (keys >= 0).to(pattern.dtype))
         count = forced.sum(-1, keepdim=True)[:, None]
         rows = rows_of(self.queries, n_rows, length)
-        pattern = pattern.clone()
-        even = forced[:, None] / count.clamp(min=1)
-        pattern[:, :, rows] = torch.where(count > 0, even, pattern[:, :, rows])
-        return pattern
+        changed, even = pattern.clone(), forced[:, None] / count.clamp(min=1)
+        changed[:, :, rows] = torch.where(count > 0, even, pattern[:, :, rows])
+        return self._only_in_heads(changed, pattern)

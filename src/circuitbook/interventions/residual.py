@@ -2,6 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Self
+
+from torch import Tensor
 
 from circuitbook.hooks import (
     EMBED,
@@ -14,6 +17,7 @@ from circuitbook.hooks import (
     attn,
     mlp,
 )
+from circuitbook.interventions.checks import broadcast, has_rows
 from circuitbook.interventions.streams import PatchStream, SetStream
 
 
@@ -91,9 +95,12 @@ class Replace(_Path):
 
     def bind(self, context: Context) -> Intervention:
         shape = (*context.tokens.shape, context.config.d_model)
-        if self.value.shape != shape:
-            raise ValueError(f"{self} needs a value of shape {shape}")
-        return super().bind(context)
+        return replace(
+            self, readers=self._readers(context), value=broadcast(self, self.value, shape)
+        )
+
+    def take(self, rows: slice | Tensor, total: int) -> Self:
+        return super().take(rows, total) if has_rows(self.value) else self
 
     def _excess(self, actual: Residual) -> Residual:
         return actual - self.value[:, -actual.shape[1] :].to(actual)

@@ -1,14 +1,23 @@
 """Interventions on the residual stream itself, at some positions, between two blocks."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from circuitbook.hooks import READOUT, SHARED, Context, Intervention, Residual, Tokens
-from circuitbook.interventions.checks import Indices, as_tuple, require, require_one, rows_of
+from circuitbook.hooks import READOUT, SHARED, Activation, Context, Intervention, Residual, Tokens
+from circuitbook.interventions.checks import (
+    Indices,
+    as_tuple,
+    broadcast,
+    has_rows,
+    require,
+    require_one,
+    rows_of,
+)
 
 Projection = Float[Tensor, "*position d_model d_model"]
 
@@ -25,7 +34,8 @@ class _Stream(Intervention):
         object.__setattr__(self, "positions", as_tuple(self.positions))
 
     def bind(self, context: Context) -> Intervention:
-        require_one(self, "layer", self.layer, context.config.n_layers)
+        if self.layer != -1:
+            require_one(self, "layer", self.layer, context.config.n_layers)
         require(self, "position", self.positions, context.tokens.shape[1])
         square = (context.config.d_model,) * 2
         shapes = square, (len(as_tuple(self.positions)), *square)
@@ -56,17 +66,23 @@ class _Stream(Intervention):
 class SetStream(_Stream):
     """Put `value` in the residual stream at some `positions`, after the block `layer`.
 
-    With a `projection` P, for all the positions or one for each, only that part changes: a row x
-    becomes x + (value − x) P. The result may be a state that no input produces.
+    Layer -1 is the embeddings. With a `projection` P, for all the positions or one for each, only
+    that part changes: a row x becomes x + (value − x) P. The result may be a state that no input
+    produces.
     """
 
     value: Float[Tensor, "batch position d_model"] = field(repr=False)
 
     def bind(self, context: Context) -> Intervention:
         shape = (len(context.tokens), len(as_tuple(self.positions)), context.config.d_model)
-        if self.value.shape != shape:
-            raise ValueError(f"{self} needs a value of shape {shape}")
-        return super().bind(context)
+        super().bind(context)
+        return replace(self, value=broadcast(self, self.value, shape))
+
+    def take(self, rows: slice | Tensor, total: int) -> Self:
+        return super().take(rows, total) if has_rows(self.value) else self
+
+    def on_embed(self, resid: Residual, length: int) -> Residual:
+        return self.on_resid(-1, resid, length)
 
     def on_resid(self, layer: int, resid: Residual, length: int) -> Residual:
         if layer != self.layer:
@@ -97,6 +113,7 @@ class PatchStream(_Stream):
         shape, positions = tuple(self.donor.shape), list(as_tuple(self.positions))
         if len(shape) != 2 or shape[0] != len(context.tokens) or shape[1] <= max(positions):
             raise ValueError(f"{self} needs a donor for each example that reaches the positions")
-        clean = context.run_clean(self.donor[:, : max(positions) + 1], record=["resid_post"])
-        value = clean["resid_post", self.layer][:, positions]
+        name: Activation = "resid_pre" if self.layer == -1 else "resid_post"
+        clean = context.run_clean(self.donor[:, : max(positions) + 1], record=[name])
+        value = clean[name, max(self.layer, 0)][:, positions]
         return SetStream(self.layer, positions, value, projection=self.projection)

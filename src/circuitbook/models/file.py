@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -15,7 +16,7 @@ from circuitbook.files import write_atomically
 from circuitbook.model import Transformer
 from circuitbook.models.recipe import Recipe
 from circuitbook.parsing import Checked, explain
-from circuitbook.tasks.base import Split, Task
+from circuitbook.tasks.base import Examples, Split, Task
 
 FORMAT = 1
 METADATA_KEY = "circuitbook"
@@ -70,8 +71,12 @@ class TrainedModel(Transformer):
     def seed(self) -> int:
         return self.card.seed
 
+    def held_out(self, n: int = 1000) -> Examples:
+        """Up to `n` examples that it was not trained on: its test split, or else fresh ones."""
+        return self.task.test(self.card.split, n)
+
     def untrained(self) -> "TrainedModel":
-        """The same network as it was before its first step."""
+        """The same network before its first step. An imported one gets new initial weights."""
         initial = Transformer(self.config, self.n_tokens, self.seed)
         card = self.card.replace(kept_step=0, curve={}, diverged_at=None)
         return TrainedModel(card, initial.state_dict()).to(self.device)
@@ -93,14 +98,24 @@ def name_in_errors(path: Path, kind: str = "model") -> Iterator[None]:
         raise ModelFileError(f"Cannot read the {kind} {path}: {explain(error)}") from None
 
 
-def read_card(path: Path) -> Card:
-    with name_in_errors(path), safetensors.safe_open(path, "pt") as file:
-        content = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))
+def read_metadata(path: Path) -> dict[str, Any]:
+    """A file's card as JSON, which needs no task to be defined."""
+    with name_in_errors(path):
+        if path.is_dir() or path.suffix in (".pt", ".pth"):
+            raise ValueError("for other people's checkpoints, use circuitbook.import_model")
+        with safetensors.safe_open(path, "pt") as file:
+            content = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))
         version = content.get("format") if isinstance(content, dict) else None
         if not isinstance(version, int) or version < 1:
             raise ValueError("it was not written by circuitbook")
         if version > FORMAT:
             raise ValueError(f"it has format {version}; this release reads {FORMAT}. Upgrade.")
+        return dict(content)
+
+
+def read_card(path: Path) -> Card:
+    content = read_metadata(path)
+    with name_in_errors(path):
         return Card.model_validate(content)
 
 

@@ -34,11 +34,39 @@ def _native_weights(model: Transformer, n_ctx: int) -> dict[str, torch.Tensor]:
     return weights
 
 
+def _mend_hooks(block: Any, d_head: int) -> None:
+    """As built, ``hook_resid_mid`` reaches only the MLP, and the scores' hook gets the pattern."""
+    from transformer_lens.hook_points import HookPoint
+
+    seen: dict[str, torch.Tensor] = {}
+
+    class Middle(HookPoint):  # type: ignore[misc]
+        def __call__(self, resid: torch.Tensor) -> torch.Tensor:
+            edited: torch.Tensor = super().__call__(resid)  # after every hook of the user's
+            seen["edit"] = edited - resid
+            return edited
+
+    class Scores(HookPoint):  # type: ignore[misc]
+        def __call__(self, pattern: torch.Tensor) -> torch.Tensor:
+            if not self._forward_hooks:
+                return pattern
+            q, k = (seen[n].flatten(2).unflatten(2, (-1, d_head)).transpose(1, 2) for n in "qk")
+            scores = q @ k.mT * d_head**-0.5 + torch.full_like(pattern, -torch.inf).triu(1)
+            if not super().__call__(scores.clone()).equal(scores):
+                raise ValueError("An edit to hook_attn_scores has no effect. Edit hook_pattern.")
+            return pattern
+
+    block.ln2.hook_in.__class__, block.attn.hook_attn_scores.__class__ = Middle, Scores
+    block.original_component.register_forward_hook(lambda _, __, out: (out[0] + seen["edit"],))
+    block.attn.q.register_forward_hook(lambda _, __, out: seen.update(q=out))
+    block.attn.k.register_forward_hook(lambda _, __, out: seen.update(k=out))
+
+
 def to_transformer_lens(model: Transformer, n_ctx: int | None = None) -> Any:
     """A float32 copy of a model, as a TransformerLens ``TransformerBridge``.
 
     `n_ctx` is the longest input: by default the model's number of positions, or 2,048 if it has
-    none. To change attention there, edit ``hook_pattern``; edits to the scores have no effect.
+    none. To change attention there, edit ``hook_pattern``; an edit to the scores is an error.
     """
     config = model.config
     if config.bottleneck:
@@ -67,6 +95,9 @@ def to_transformer_lens(model: Transformer, n_ctx: int | None = None) -> Any:
     with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's stream
         native = NativeModel(settings)
     native.load_state_dict(_native_weights(model, n_ctx))
-    return build_bridge_from_module(
+    bridge = build_bridge_from_module(
         native.to(model.device), "TransformerLensNative", tl_config=settings, device=model.device
     ).eval()
+    for block in bridge.blocks:
+        _mend_hooks(block, config.d_head)
+    return bridge

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -26,7 +27,13 @@ def model_folders(root: Path) -> Iterator[tuple[Path, list[Path]]]:
 @cache
 def _shipped_folders(root: Path, name: str) -> dict[str, Path]:
     """The folders that hold a file of this name, by its recipe. A folder can mix recipes."""
-    return {read_card(file).recipe.key: file.parent for file in root.glob(f"*/{name}")}
+    folders = {}
+    for file in root.glob(f"*/{name}"):
+        for witness in (file, *file.parent.iterdir()):  # a damaged file blocks only its own recipe
+            with suppress(ModelFileError):
+                folders[read_card(witness).recipe.key] = file.parent
+                break
+    return folders
 
 
 class Store:
@@ -61,11 +68,15 @@ class Store:
             folders.append(own.parent.with_name(recipe.key))  # as older stores hold a user's task
         return next((each / own.name for each in folders if (each / own.name).exists()), None)
 
-    def read(self, recipe: Recipe, seed: int) -> TrainedModel:
+    def checked_path(self, recipe: Recipe, seed: int) -> Path:
+        """The model's file, once its card shows that it holds this recipe and seed."""
         path = self.find(recipe, seed)
         if path is None:
             raise FileNotFoundError(f"No model is stored at {self.path(recipe, seed)}")
-        model = read_model(path)
-        if (model.card.recipe.key, model.seed) != (recipe.key, seed):
+        card = read_card(path)
+        if (card.recipe.key, card.seed) != (recipe.key, seed):
             raise ModelFileError(f"{path} holds another recipe or seed than its place says")
-        return model
+        return path
+
+    def read(self, recipe: Recipe, seed: int) -> TrainedModel:
+        return read_model(self.checked_path(recipe, seed))

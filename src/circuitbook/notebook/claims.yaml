@@ -472,10 +472,10 @@ S19:
     close: ["share of two-stage seeds with MLP1-only ℓ1 distance < {close}", "> 0.5"]
     median: [the median distance]
   miss:
-    reason: we do not know why
+    reason: our models differ
     evidence: >-
-      The distances are small, but mostly above the limit, at the paper's size too. The paper's
-      models train far longer, and its smallest distances come from a larger task than any of ours.
+      The distances are small, but mostly above the limit. They shrink in models of the paper's
+      size, where the claim misses by one model. The paper's own train far longer than those.
 
 S20:
   chapter: sorting/mlp1_only

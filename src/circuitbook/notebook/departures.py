@@ -40,7 +40,7 @@ def _hardware(provenance: Provenance) -> str:
     return "a CPU in bfloat16" if provenance.precision == "bfloat16" else "a CPU"
 
 
-def _digest(models: Sequence[TrainedModel]) -> str:
+def weights_digest(models: Sequence[TrainedModel]) -> str:
     """With this in a notebook's output, nbval notices a change to any one weight."""
     digest = hashlib.sha256()
     for weight in (weight for model in models for weight in model.parameters()):
@@ -54,7 +54,7 @@ def describe_models(group: str, scale: str, models: Sequence[TrainedModel]) -> s
     listed = "; ".join(f"{name} {ours} ({theirs})" for name, (ours, theirs) in changed.items())
     count = f"{len(models)} model{'s' * (len(models) > 1)}"
     recipe = f"Departures (in brackets, the paper's values, or ours where it has none): {listed}."
-    return (
-        f"{group} at {scale} scale: {count}, trained on {devices}, weights {_digest(models)}. "
-        + (recipe if changed else "The recipe is the paper's, as far as that states it.")
+    digest = weights_digest(models)
+    return f"{group} at {scale} scale: {count}, trained on {devices}, weights {digest}. " + (
+        recipe if changed else "The recipe is the paper's, as far as that states it."
     )

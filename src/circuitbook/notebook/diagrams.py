@@ -47,11 +47,16 @@ def circuit_diagram(
     circuits: Sequence[Mapping[Relation, int]],
     streams: Sequence[str],
     published: Collection[Relation],
+    n_outputs: int | None = None,
 ) -> Figure:
-    """Streams from top to bottom. The last two are the outputs, and get a column each."""
+    """Streams from top to bottom, with a column for each of the last `n_outputs`.
+
+    By default those are the streams named O[0], O[1] and so on, or else the last one.
+    """
+    n_outputs = n_outputs or sum(name.startswith("O[") for name in streams) or 1
     figure, ax = style.panels(height=0.48 * len(streams) + 0.4)
     rows = {name: -float(index) for index, name in enumerate(streams)}
-    columns = dict(zip(streams[-2:], (2.0, 3.2), strict=True))
+    columns = {name: 2.0 + 1.2 * index for index, name in enumerate(streams[-n_outputs:])}
     for name, tint in tints(streams).items():
         box(
             ax,
@@ -90,6 +95,9 @@ def circuit_diagram(
         )
         backing = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colour}
         ax.text(x, y, label, ha="center", va="center", fontsize=9, bbox=backing, zorder=5)
-    ax.set(xlim=(min(-2.2, ax.dataLim.x0 - 0.3), 3.7), ylim=(-len(streams) + 0.4, 0.6))
+    ax.set(
+        xlim=(min(-2.2, ax.dataLim.x0 - 0.3), 1.3 + 1.2 * n_outputs),
+        ylim=(-len(streams) + 0.4, 0.6),
+    )
     ax.set_axis_off()
     return figure

@@ -6,15 +6,18 @@ from contextlib import redirect_stderr
 from dataclasses import dataclass, replace
 from typing import Any
 
+from circuitbook.analysis.patching import answered_correctly
 from circuitbook.analysis.seeds import LEARNED, run_outcome
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.notebook.cell_outputs import note
-from circuitbook.notebook.departures import describe_models
+from circuitbook.notebook.departures import describe_models, weights_digest
 from circuitbook.notebook.state import running
 from circuitbook.parsing import format_ranges
 from circuitbook.training.groups import Condition, conditions
 from circuitbook.training.library import obtain
+
+FILES = "the files in models"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Sweep:
 def chosen(group: str | None = None) -> Sequence[Condition]:
     """A group's conditions, under the run's scale, seeds and recipe settings."""
     run = running()
+    if run.settings.models and not group:
+        return [Condition(FILES, model.card.recipe, (model.seed,)) for model in run.files[0]]
     group = group or run.settings.group
     if not group:
         raise ValueError('Name a group of models, or set the parameter group = "sorting/main"')
@@ -56,6 +61,14 @@ def recipe(task: str = "sorting", min_layers: int = 1) -> Recipe:
             f"This chapter studies one recipe. Set group to one of: {', '.join(names)}"
         )
     check(wanted, task, min_layers)
+    shapes = {
+        f"{c.recipe.task!r} with {c.recipe.model.n_layers} layers of width {c.recipe.model.d_model}"
+        for c in wanted
+    }
+    if settings.models and len(shapes) > 1:
+        raise ValueError(
+            f"This chapter studies one shape. Narrow models to one of: {'; '.join(sorted(shapes))}"
+        )
     seeds = [seed for condition in wanted for seed in condition.seeds]
     if settings.shown_seed not in (None, *seeds):
         raise ValueError(f"shown_seed must be among {format_ranges(seeds)}")
@@ -91,6 +104,10 @@ def plan(
 
 def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
     settings = running().settings
+    if wanted[0].name == FILES:
+        own, names = running().files
+        note(f"From {settings.models}, with weights {weights_digest(own)}: {names}", name="models")
+        return list(own)
     with redirect_stderr(sys.__stderr__):  # papermill would keep the progress from the terminal
         found = obtain(wanted, settings.device)
     note(describe_models(group, settings.scale, found), name="models")
@@ -99,7 +116,10 @@ def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
 
 def _has_learned(model: TrainedModel) -> bool:
     curve = model.card.curve
-    validated = curve["sample_accuracy"][curve["step"].index(model.card.kept_step)]
+    if curve:
+        validated = curve["sample_accuracy"][curve["step"].index(model.card.kept_step)]
+    else:
+        validated = answered_correctly(model, model.task.validation(model.card.split)).mean()
     return run_outcome(validated, model.card.diverged_at is not None) == LEARNED
 
 

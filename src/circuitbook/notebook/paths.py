@@ -13,6 +13,8 @@ from circuitbook.parsing import unknown
 _PACKAGE = Path(__file__).parents[1]
 ROOT = _PACKAGE / "_book" if (_PACKAGE / "_book").is_dir() else _PACKAGE.parents[1]
 NOTEBOOKS, BOOK = ROOT / "notebooks", ROOT / "book"
+DOWNLOADS = ("guide/language_model",)
+"""These need the network, so they are executed only when asked for by name."""
 
 
 def chapter_names() -> list[str]:
@@ -25,6 +27,10 @@ def published_chapters() -> list[str]:
     parts = yaml.safe_load((ROOT / "_toc.yml").read_bytes())["parts"]
     pages = (page["file"].removeprefix("book/") for part in parts for page in part["chapters"])
     return [page for page in pages if (NOTEBOOKS / f"{page}.py").exists()]
+
+
+def offline_chapters() -> list[str]:
+    return [chapter for chapter in published_chapters() if chapter not in DOWNLOADS]
 
 
 def _source(chapter: str) -> str:

@@ -58,6 +58,8 @@ def grid() -> TypedPopulation:
     check(wanted, "sorting", min_layers=2)
     if settings.lengths and "length" in running().recipe_changes:
         raise ValueError("lengths and length set the same thing here. Give only one of them.")
+    if settings.models and settings.lengths:
+        raise ValueError("The files in models are already trained, so lengths cannot be set here")
     if settings.vocabs or settings.lengths:
         first, own = wanted[0], wanted[0].recipe.settings
         shapes = product(settings.vocabs or [own["vocab"]], settings.lengths or [own["length"]])

@@ -35,6 +35,7 @@ class Settings(Checked):
     device: Word = "auto"
     seeds: Ints | None = None
     group: Word = ""
+    models: str = ""
     compare: Word | None = None
     n_sequences: Int = Field(default=1000, ge=1, le=100_000)
     n_events: Int = Field(default=200, ge=200, le=5_000)
@@ -75,6 +76,8 @@ def read_parameters(
     for sweep, single in _SWEPT.items():
         if sweep in own and single in recipe:
             raise ValueError(f"{sweep} and {single} set the same thing. Give only one of them.")
+    if "models" in own and (clash := sorted(recipe.keys() | own.keys() & {"vocabs"})):
+        raise ValueError(f"The files in models are already trained, so {clash[0]} cannot be set")
     return Settings().replace(**own), recipe
 
 

@@ -1,14 +1,17 @@
 """The chapter that is running in this kernel, and its parameters."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from circuitbook.devices import choose_device
+from circuitbook.models.file import TrainedModel
 from circuitbook.notebook import style
 from circuitbook.notebook.claims import Result
 from circuitbook.notebook.environment import DECLARED_VARIABLE
+from circuitbook.notebook.own_models import read_files
 from circuitbook.notebook.paths import default_parameters, find_chapter
 from circuitbook.notebook.settings import KNOWN, RECIPE_SETTINGS, Settings, read_parameters
 from circuitbook.parsing import unknown
@@ -26,6 +29,11 @@ class Running:
     """For each model loaded, why its group cannot support a verdict, or nothing."""
     results: dict[str, Result] = field(default_factory=dict)
     other_experiment: bool = False
+
+    @cached_property
+    def files(self) -> tuple[Sequence[TrainedModel], str]:
+        """The models that the `models` parameter names, and a note of which is which."""
+        return read_files(self.settings)
 
 
 _started: list[Running] = []

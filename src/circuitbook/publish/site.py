@@ -9,7 +9,7 @@ from concurrent.futures import as_completed
 from pathlib import Path
 from typing import Any
 
-from circuitbook.notebook.paths import BOOK, ROOT, published_chapters
+from circuitbook.notebook.paths import BOOK, ROOT, offline_chapters
 
 MARKER = ".circuitbook"
 """Marks a folder as an earlier build, which a new one may replace."""
@@ -66,7 +66,7 @@ def build(out: Path, scale: str = "laptop", execute: bool = True, device: str = 
                 ("scale", "laptop"),
                 ("device", "auto"),
             }
-            execute_all(published_chapters(), dict(sorted(changed)), source / "book")
+            execute_all(offline_chapters(), dict(sorted(changed)), source / "book")
         print("Rendering the site", flush=True)
         _render(source)
         for built in (source / "_build" / "html", source / "book"):

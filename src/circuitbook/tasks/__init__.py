@@ -3,7 +3,18 @@
 from circuitbook.tasks.base import IGNORE, Examples, Feed, Task
 from circuitbook.tasks.coins import Coins
 from circuitbook.tasks.digits import Digits
+from circuitbook.tasks.finite import FiniteTask
 from circuitbook.tasks.minimum import Minimum
 from circuitbook.tasks.sorting import Sorting
 
-__all__ = ["IGNORE", "Coins", "Digits", "Examples", "Feed", "Minimum", "Sorting", "Task"]
+__all__ = [
+    "IGNORE",
+    "Coins",
+    "Digits",
+    "Examples",
+    "Feed",
+    "FiniteTask",
+    "Minimum",
+    "Sorting",
+    "Task",
+]

@@ -1,5 +1,6 @@
 """What every task provides."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -140,7 +141,7 @@ class Task(Checked):
     @property
     def n_positions(self) -> int:
         """The number of input tokens in an example."""
-        return self.fresh(1).inputs.shape[1]
+        return self.draw(1).inputs.shape[1]
 
     @property
     def slots_per_sequence(self) -> int:
@@ -163,9 +164,27 @@ class Task(Checked):
         """The examples behind the learning curve."""
         return self.sample(256, stream(VALIDATION))
 
-    def fresh(self, n: int, seed: int = 0) -> Examples:
-        """`n` examples for scoring, from a stream that training never uses."""
+    def test(self, split: Split, n: int) -> Examples:
+        """Up to `n` examples on which to score the model that has this split."""
+        return self.validation(split)[:n] if split else self.draw(n)
+
+    def seen(self, split: Split) -> Examples | None:
+        """Some training examples, if the learning curve should score those too."""
+        return None
+
+    def token_names(self, tokens: Any) -> list[str]:
+        return [str(int(token)) for token in tokens]
+
+    def draw(self, n: int, seed: int = 0) -> Examples:
+        """`n` examples from `sample`, with a generator that training never uses."""
         examples = self.sample(n, stream(TEST, seed))
         if not isinstance(examples, Examples):
             raise ValueError(f"sample must return Examples, not {type(examples).__name__}")
         return examples
+
+    def fresh(self, n: int, seed: int = 0) -> Examples:
+        """`draw`, for scoring. It knows no split, so it warns if the task holds examples out."""
+        if type(self).split is not Task.split:
+            name, advice = type(self).__name__, "To score a model, use model.held_out()."
+            warnings.warn(f"{name}.fresh also draws training examples. {advice}", stacklevel=2)
+        return self.draw(n, seed)

@@ -2,12 +2,12 @@
 
 import random
 from itertools import permutations
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from circuitbook.parsing import AnyCase, unknown
-from circuitbook.tasks.base import Examples, Feed, Split, Task
+from circuitbook.tasks.base import TEST, Examples, Feed, Split, Task, stream
 from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX, Epochs, Packs
 from circuitbook.tasks.digit_prompts import (
     CANONICAL,
@@ -83,3 +83,9 @@ class Digits(Task):
 
     def validation(self, split: Split) -> Examples:
         return encode(queries_in(split, "val"))
+
+    def test(self, split: Split, n: int) -> Examples:
+        return encode(stream(TEST).permutation(queries_in(split, "test"))[:n])
+
+    def token_names(self, tokens: Any) -> list[str]:
+        return [TOKENS[token] for token in tokens]

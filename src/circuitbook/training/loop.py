@@ -43,7 +43,7 @@ class Run:
         task, self.plan = recipe.task, recipe.training
         self.split = task.split(seed)
         self.feed = task.feed(self.split, self.plan.batch_size, self.plan.data_seed)
-        self.validation = task.validation(self.split)
+        self.validation, self.seen = task.validation(self.split), task.seen(self.split)
         self.model = Transformer(recipe.model, task.n_tokens, seed).to(device)
         self.stepper = Stepper(self.model, self.plan, self.feed.layout, bfloat16)
         self.step, self.kept_step, self.seconds = 0, 0, 0.0
@@ -109,6 +109,9 @@ class Run:
 
     def _record(self) -> None:
         point = signals(self.model, self.validation, self.plan.curve_ablations)
+        if self.seen:
+            trained = signals(self.model, self.seen, False)
+            point |= {f"training_{name}": trained[name] for name in ("loss", "sample_accuracy")}
         weights = {name: w.half() for name, w in self.model.state_dict().items()}
         storable = torch.cat([w.flatten() for w in weights.values()]).isfinite().all()
         if not storable or not all(map(math.isfinite, point.values())):

@@ -6,6 +6,7 @@ import pandas as pd
 import torch
 
 from circuitbook.analysis.batches import traces
+from circuitbook.hooks import listed
 from circuitbook.model import Transformer
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting.lengths import examples_at
@@ -59,5 +60,6 @@ def attention_summary(model: Transformer, examples: Examples) -> pd.DataFrame:
 def attention_by_length(model: TrainedModel, lengths: Iterable[int], n: int = 1000) -> pd.DataFrame:
     """`attention_summary` at each list length."""
     return pd.concat(
-        attention_summary(model, examples_at(model, k, n)).assign(eval_length=k) for k in lengths
+        attention_summary(model, examples_at(model, k, n)).assign(eval_length=k)
+        for k in listed(lengths)
     )

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import predict
+from circuitbook.hooks import listed
 from circuitbook.interventions import ForceAttention, Freeze, Intervention, RemoveAttention, attn
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting import cases
@@ -83,7 +84,7 @@ def _right(model: TrainedModel, cells: Sequence[Examples], *edits: Intervention)
 
 def by_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS) -> pd.DataFrame:
     """At each gap, attention 1's mass by region, and accuracy with and without attention 2."""
-    cells = {gap: cases.with_gap(sorting_task(model.task), n, gap) for gap in gaps}
+    cells = {gap: cases.with_gap(sorting_task(model.task), n, gap) for gap in listed(gaps)}
     first = pd.DataFrame(attention_summary(model, examples).iloc[0] for examples in cells.values())
     ablated = _right(model, list(cells.values()), RemoveAttention(1))
     columns = {
@@ -102,7 +103,7 @@ def by_value_and_gap(
     """Accuracy without attention 2 in equal bins of the current value. An empty bin is missing."""
     task, rows, cells = sorting_task(model.task), list[dict[str, float]](), {}
     edges = np.unique(np.linspace(0, task.vocab, bins + 1).round().astype(int))
-    for gap in gaps:
+    for gap in listed(gaps):
         cases.check_gap(task, gap)
         for low, high in pairwise(edges):
             if low + gap < task.vocab:
@@ -152,7 +153,7 @@ def hijack(
 
 def accuracy_by_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVENTS) -> pd.DataFrame:
     """Accuracy at the one step that must jump each gap."""
-    cells = {gap: cases.with_gap(sorting_task(model.task), n, gap) for gap in gaps}
+    cells = {gap: cases.with_gap(sorting_task(model.task), n, gap) for gap in listed(gaps)}
     right = _right(model, list(cells.values()))
     return pd.DataFrame({"token_accuracy": right, "sample_accuracy": right, "gap": list(cells)})
 
@@ -168,5 +169,6 @@ def by_layer_and_gap(model: TrainedModel, gaps: Iterable[int], n: int = MIN_EVEN
     """`attention_summary` at each gap."""
     task = sorting_task(model.task)
     return pd.concat(
-        attention_summary(model, cases.with_gap(task, n, gap)).assign(gap=gap) for gap in gaps
+        attention_summary(model, cases.with_gap(task, n, gap)).assign(gap=gap)
+        for gap in listed(gaps)
     )

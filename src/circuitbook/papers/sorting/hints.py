@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from circuitbook.hooks import listed
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.papers.sorting.gaps import scaled, sorting_task
@@ -166,7 +167,7 @@ def split_hints(model: TrainedModel, spacings: Iterable[int], z: int | None = No
     single = best_keys(model, z).set_index("x")["best_key"]
     splits = pd.concat(
         best_keys(model, z, n, spacing).assign(n=n, spacing=spacing)
-        for n, spacing in product(SPLIT_SIZES, spacings)
+        for n, spacing in product(SPLIT_SIZES, listed(spacings))
     )
     splits["mean_hint"] = splits["x"] + (splits["n"] - 1) * splits["spacing"] / 2
     splits["at_minimum"] = single[splits["x"]].to_numpy()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from circuitbook.analysis.accuracy import accuracy
+from circuitbook.hooks import listed
 from circuitbook.models.file import TrainedModel
 from circuitbook.tasks import Coins, Examples, Sorting
 from circuitbook.tasks.lists import ListTask
@@ -47,5 +48,7 @@ def longer_lists(task: ListTask, lengths: Iterable[int] | None = None) -> list[i
 
 def by_length(model: TrainedModel, lengths: Iterable[int], n: int = 1000) -> pd.DataFrame:
     """Accuracy at each list length."""
-    rows = [accuracy(model, examples_at(model, k, n)).assign(eval_length=k) for k in lengths]
+    rows = [
+        accuracy(model, examples_at(model, k, n)).assign(eval_length=k) for k in listed(lengths)
+    ]
     return pd.concat(rows, ignore_index=True)

@@ -7,6 +7,7 @@ import torch
 
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import traces
+from circuitbook.hooks import listed
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting import minimum_cases
 from circuitbook.tasks import Minimum
@@ -36,7 +37,7 @@ def by_rivals(model: TrainedModel, counts: Iterable[int], n: int = 1000) -> pd.D
     """Accuracy with each number of rivals: values that crowd the minimum, or duplicates."""
     return pd.concat(
         accuracy(model, build(_task(model), n, count)).assign(rivals=count, case=case)
-        for count in counts
+        for count in listed(counts)
         for case, build in RIVALS.items()
     )
 
@@ -49,7 +50,7 @@ def margins(model: TrainedModel, counts: Iterable[int], n: int = 1000) -> pd.Dat
     total weight. Heads are averaged.
     """
     task, parts = _task(model), []
-    for count in counts:
+    for count in listed(counts):
         examples = minimum_cases.closely_duplicated(task, n, count)
         for batch, trace in traces(model, examples, record=["scores"]):
             order = batch.inputs[:, : task.length].argsort(1)[:, : count + 1]

@@ -26,7 +26,7 @@ def mlp1_only(
 
     `distance` is the mean ℓ1 distance between its two patterns, from 0 to 2.
     """
-    examples, distances, answers = model.task.fresh(n), [], []
+    examples, distances, answers = model.held_out(n), [], []
     runs = (traces(model, examples, edits, ["pattern"]) for edits in ((), hidden))
     for (_, clean), (_, restricted) in zip(*runs, strict=True):
         change = (clean["pattern", 1] - restricted["pattern", 1])[:, :, -examples.n_answers :]
@@ -43,7 +43,7 @@ def clean_up(
     model: TrainedModel, n: int = 1000, removals: Mapping[str, Sequence[Intervention]] = REMOVALS
 ) -> pd.DataFrame:
     """One row: the share of predictions that stay the same after each of the `removals`."""
-    examples = model.task.fresh(n)
+    examples = model.held_out(n)
     clean = predict(model, examples)
     agreement = {name: predict(model, examples, edits) == clean for name, edits in removals.items()}
     return pd.DataFrame([{name: same.double().mean().item() for name, same in agreement.items()}])

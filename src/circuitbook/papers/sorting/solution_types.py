@@ -28,7 +28,7 @@ def classify(model: TrainedModel, n: int = 1000) -> dict[str, Any]:
     In a deeper model, "two-stage" means that it needs any attention after the first. The types
     are rivals only where one layer could do the task, so a digit model is just "learned".
     """
-    examples = model.task.fresh(n)
+    examples = model.held_out(n)
     later = [RemoveAttention(layer) for layer in range(1, model.config.n_layers)]
     clean = examples.accuracy(predict(model, examples))
     ablated = examples.accuracy(predict(model, examples, later)) if later else clean
