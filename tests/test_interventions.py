@@ -249,7 +249,7 @@ def test_patching_a_stream_takes_the_donors(micro):
     ("edits", "cause"),
     [
         ([SetStream(2, 0, torch.zeros(1, 1, 4))], "no layer 2"),
-        ([SetStream(0, [0, 1], torch.zeros(1, 1, 4))], "value of shape"),
+        ([SetStream(0, [0, 1], torch.zeros(1, 3, 4))], "value of shape"),
         ([SetStream(0, 0, torch.zeros(1, 1, 4), projection=torch.eye(3))], "projection of shape"),
         ([PatchStream(0, 2, TOKENS[:, :2])], "donor for each example"),
         ([PatchStream(0, 2, TOKENS), Drop(attn(0))], "no separate"),

@@ -28,6 +28,13 @@ from circuitbook.hooks import (
 from circuitbook.parsing import unknown
 
 
+def _softmax(scores: Tensor) -> Tensor:
+    if scores.is_cpu and scores.shape[-1] < 16:  # where PyTorch's own takes four times as long
+        weights = (scores - scores.amax(-1, keepdim=True)).exp()
+        return weights / weights.sum(-1, keepdim=True)
+    return scores.softmax(-1)
+
+
 class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -59,7 +66,7 @@ class Attention(nn.Module):
             raise ValueError(f"The interventions mask every key of a query in layer {layer}")
         scores = scores + torch.where(allowed, 0.0, -torch.inf).to(scores)
 
-        pattern = scores.softmax(-1)
+        pattern = _softmax(scores)
         for edit in edits:
             pattern = edit.on_pattern(layer, pattern)
         z = self.dropout(pattern) @ v

@@ -2,12 +2,15 @@ import errno
 import json
 import os
 import pickle
+import shutil
 
 import pytest
 import safetensors.torch
 import torch
 
+import circuitbook
 from circuitbook import Transformer, read_model, write_model
+from circuitbook.cli import main
 from circuitbook.models.file import ModelFileError
 from circuitbook.models.store import SHIPPED, Store
 from circuitbook.training.groups import catalogue, conditions
@@ -119,3 +122,23 @@ def test_each_shipped_file_is_declared_and_is_the_only_copy():
     used = {Store().find(each.recipe, seed) for each in wanted for seed in each.seeds}
     assert used == set(SHIPPED.glob("*/*/*"))
     assert {path.parent for path in used} <= {SHIPPED / each.name for each in wanted}
+
+
+def test_a_file_copied_to_another_seed_is_named_and_not_called_ready(capsys):
+    recipe = conditions("sorting/main")[0].recipe
+    copy = Store().path(recipe, 50)
+    copy.parent.mkdir(parents=True)
+    shutil.copyfile(Store().find(recipe, 4), copy)
+    assert main(["train", "sorting/main", "--seeds", "50"]) == 1
+    assert str(copy) in capsys.readouterr().err
+
+
+def test_a_damaged_shipped_file_blocks_only_what_needs_it(tmp_path, monkeypatch):
+    depth = conditions("sorting/depth")[0]
+    for name in ("sorting/main", depth.name):
+        shutil.copytree(SHIPPED / name, tmp_path / "shipped" / name)
+    (tmp_path / "shipped" / depth.name / "seed-0.safetensors").write_bytes(b"cut short")
+    monkeypatch.setattr("circuitbook.models.store.SHIPPED", tmp_path / "shipped")
+    assert circuitbook.load("sorting/main", 0).seed == 0
+    with pytest.raises(ValueError, match=r"seed-0\.safetensors"):
+        circuitbook.load(depth.name, 0)

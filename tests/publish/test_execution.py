@@ -13,8 +13,10 @@ import nbformat
 import pandas as pd
 import papermill
 import pytest
+import torch
 
 import circuitbook
+from checkpoints import digit_checkpoint, sorter_checkpoint
 from circuitbook.cli import STOPPED, main
 from circuitbook.models.store import SHIPPED
 from circuitbook.notebook import claims
@@ -65,6 +67,13 @@ def test_a_copy_of_a_chapter_with_another_experiment_runs_and_is_marked(tmp_path
     assert EDITED in verdicts(tmp_path / "runs")["D16"].changes
     drawn = pd.read_csv(tmp_path / "runs" / "my chapter" / "my chapter-figures" / "matches.csv")
     assert drawn.set_index("patch").donor_match.idxmax() == "B"
+
+
+@pytest.mark.parametrize("chapter", ["digits/setup", "sorting/setup", "sorting/hijacks"])
+def test_a_chapter_runs_on_the_authors_layout(chapter, tmp_path):
+    torch.save(digit_checkpoint() if "digits" in chapter else sorter_checkpoint(), "their file.pt")
+    assert main(["run", chapter, "-p", "models", "their*.pt"]) == 0
+    assert "seed 0 is their file.pt" in (tmp_path / "runs" / f"{chapter}.html").read_text("utf-8")
 
 
 def test_a_notebook_that_is_no_chapter_takes_its_own_parameters(tmp_path):

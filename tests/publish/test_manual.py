@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import circuitbook
-from circuitbook.notebook.paths import BOOK, ROOT
+from circuitbook.notebook.paths import BOOK, ROOT, find_chapter
 
 pytestmark = pytest.mark.slow
 PAGES = [ROOT / "README.md", *sorted((BOOK / "guide").glob("*.md"))]
@@ -40,6 +40,8 @@ def test_the_commands_run(page, tmp_path):
     for program, *words in commands(page):
         if program == "make":
             subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True, capture_output=True)
+        elif "models" in words and "-p" in words:  # on files that only a reader has
+            assert find_chapter(words[1])
         elif program not in ("source", "pip"):  # tests/installed installs
             if program == "papermill" or words[0] in ("run", "train"):
                 words += ["-p", "steps", "20"]

@@ -93,11 +93,8 @@ def test_a_subclass_does_not_get_its_parents_models():
     for parent in (TINY, conditions("sorting/main")[0].recipe):
         assert Store().find(parent, 0)
         assert Store().find(parent.replace(task=Backwards(**dict(parent.task))), 0) is None
-
-
-def test_a_task_that_ignores_its_generator_keeps_one_place():
-    recipe = recipe_for(lambda n, rng: copying(0)(n, np.random.default_rng()))
-    assert Store().path(recipe, 0) == Store().path(recipe, 0)
+    with pytest.raises(ValueError, match="Backwards needs a key of its own"):
+        circuitbook.train(TINY.replace(task=Backwards(**dict(TINY.task))))
 
 
 @pytest.mark.parametrize(
@@ -105,6 +102,11 @@ def test_a_task_that_ignores_its_generator_keeps_one_place():
     [
         (copying(0, top=6), "mine", "tokens from 0 to 4"),
         (lambda n, rng: np.zeros((n, 3)), "mine", "must return Examples, not ndarray"),
+        (
+            lambda n, rng: copying(0)(n, np.random.default_rng()),
+            "mine",
+            "must draw only from `rng`",
+        ),
         (copying(0), "../up", "needs a key"),
     ],
 )

@@ -1,8 +1,8 @@
 """Running the forward pass over any number of examples in bounded memory."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from copy import deepcopy
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import TypeVar
 
 import torch
@@ -13,7 +13,7 @@ from circuitbook.hooks import Activation, Intervention, Trace, listed
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
 
-Item = TypeVar("Item")
+Item, Module = TypeVar("Item"), TypeVar("Module", bound=nn.Module)
 ELEMENTS = {"cpu": 500_000, "cuda": 100_000_000}
 """The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
 CLOSE_CALL = 0.05
@@ -21,20 +21,26 @@ CLOSE_CALL = 0.05
 
 
 class _OneDNNLinear(nn.Linear):
-    """On AMD processors, oneDNN multiplies wide matrices twice as fast as PyTorch's default."""
+    """On AMD processors, oneDNN multiplies up to twice as fast as PyTorch's default."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.to_mkldnn()).to_dense()
+        out: Tensor = torch.ops.mkldnn._linear_pointwise(
+            input, self.weight, self.bias, "none", [], ""
+        )
+        return out
 
 
-def in_float32(model: Transformer) -> Transformer:
-    """A quicker copy of a model, for measuring without gradients."""
-    copy = deepcopy(model).float().requires_grad_(False)
-    if copy.device.type == "cpu" and torch.backends.mkldnn.is_available():
-        for module in copy.modules():
-            if type(module) is nn.Linear and min(module.weight.shape) >= 64:
-                module.__class__ = _OneDNNLinear
-    return copy
+def in_float32(model: Module) -> Module:
+    """A quicker copy of a model, for measuring without gradients. It shares the model's hooks."""
+    quick = copy(model)  # a deep copy would take as long as a small measurement
+    quick._modules = {name: part and in_float32(part) for name, part in model._modules.items()}
+    quick._parameters = {
+        name: weight if weight is None else nn.Parameter(weight.float(), requires_grad=False)
+        for name, weight in model._parameters.items()
+    }
+    if type(quick) is nn.Linear and quick.weight.is_cpu and torch.backends.mkldnn.is_available():
+        quick.__class__ = _OneDNNLinear
+    return quick
 
 
 def with_progress(items: Iterable[Item], unit: str) -> "tqdm[Item]":
@@ -44,7 +50,7 @@ def with_progress(items: Iterable[Item], unit: str) -> "tqdm[Item]":
         "Measuring",
         unit=f" {unit}",
         file=sys.__stderr__,
-        delay=20,
+        delay=60,
         mininterval=5,
         leave=False,
     )
@@ -92,8 +98,15 @@ def predict(
     A float32 copy decides the clear cases more quickly, and the model itself the close ones.
     """
     edits = listed(interventions)
-    tops = [_top(trace.logits) for _, trace in traces(in_float32(model), examples, edits)]
-    answers, leads = (torch.cat(parts).cpu() for parts in zip(*tops, strict=True))
+    rough = (trace.logits for _, trace in traces(in_float32(model), examples, edits))
+    return settle(model, examples, edits, rough)
+
+
+def settle(
+    model: Transformer, examples: Examples, edits: Sequence[Intervention], rough: Iterable[Tensor]
+) -> Tensor:
+    """`predict`, given the batches of float32 logits."""
+    answers, leads = (torch.cat(parts).cpu() for parts in zip(*map(_top, rough), strict=True))
     close = ((leads < CLOSE_CALL) & (examples.targets != IGNORE)).any(1).nonzero()[:, 0]
     if len(close):
         again = traces(model, examples[close], [edit.take(close, len(examples)) for edit in edits])

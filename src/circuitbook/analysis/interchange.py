@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from circuitbook.analysis.batches import with_progress
 from circuitbook.hooks import Activation, Tokens, Trace
 from circuitbook.interventions.streams import Projection, SetStream
 from circuitbook.model import Transformer
@@ -26,7 +27,7 @@ class Interchange:
     def __init__(self, model: Transformer, pool: Examples, first_position: int) -> None:
         self.model, self.pool, self.first_position = model, pool, first_position
         self.clean: dict[tuple[Activation, int], Tensor] = {}
-        for start in range(0, len(pool), BATCH):
+        for start in with_progress(range(0, len(pool), BATCH), "batch"):
             with torch.no_grad():
                 trace = model.run(pool.inputs[start : start + BATCH], record=_KEPT)
             for key, value in trace.activations.items():

@@ -1,30 +1,86 @@
 """Cutting and patching an attention route, and choosing donors that differ in one factor."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
-from circuitbook.analysis.batches import decode, predict
+from circuitbook.analysis.batches import batch_rows, in_float32, predict, settle, with_progress
+from circuitbook.analysis.interchange import Interchange
 from circuitbook.analysis.statistics import SEED
-from circuitbook.hooks import Intervention
+from circuitbook.hooks import Intervention, Trace
 from circuitbook.interventions import BlockEdge, PatchKeyValue
 from circuitbook.model import Transformer
 from circuitbook.tasks import Examples
 from circuitbook.tasks.base import Array
 
 
+@dataclass(frozen=True)
+class _StartBy(Intervention):
+    """Changes nothing, but keeps a pass from skipping the rows from `position` on."""
+
+    position: int
+
+    @property
+    def first_position(self) -> int:
+        return self.position
+
+
+class _Pool:
+    """Examples whose keys and values are kept, so that a pass computes only what changes."""
+
+    def __init__(self, model: Transformer, examples: Examples) -> None:
+        self.model, self.quick, self.examples = model, in_float32(model), examples
+        self.known = Interchange(self.quick, examples, examples.inputs.shape[1]).clean
+
+    def _trace(self, rows: Tensor, length: int | None = None) -> Trace:
+        parts = {key: part[rows, :, :length] for key, part in self.known.items() if key[0] in "kv"}
+        return Trace(frozenset(), parts)
+
+    def writes(
+        self,
+        rows: Tensor,
+        answers: Tensor,
+        edit: BlockEdge | PatchKeyValue,
+        donors: Tensor | None = None,
+    ) -> Tensor:
+        """Whether each of `rows` gives its row of `answers`, under an edit from `donors`."""
+        wanted = Examples.from_parts(self.examples.prompts[rows].numpy(), answers.numpy())
+        first = wanted.prompts.shape[1] - 1
+        if not edit.reaches(first, self.model.config.n_layers - 1):
+            raise ValueError(f"{edit} changes only prompt rows of the last layer, so no answer")
+
+        def logits(part: slice) -> Tensor:
+            own = edit.take(part, len(rows))
+            if isinstance(own, PatchKeyValue) and donors is not None:
+                own = replace(own, _clean=self._trace(donors[part], own.source + 1))
+            edits, reuse = [own, _StartBy(first)], self._trace(rows[part])
+            return self.quick.run(
+                wanted.inputs[part], edits, last=wanted.n_answers, reuse=reuse
+            ).logits
+
+        rough = map(logits, with_progress(list(batch_rows(self.model, wanted)), "batch"))
+        return wanted.exact(settle(self.model, wanted, [edit], rough))
+
+
 def cumulative_ablation(
     model: Transformer, examples: Examples, source: int, targets: Sequence[int]
 ) -> pd.DataFrame:
     """Exact accuracy with a route blocked at the first few layers, and at the last few."""
-    layers = range(model.config.n_layers)
+    layers, pool = range(model.config.n_layers), _Pool(model, examples)
 
     @cache  # the two sweeps share their ends
     def exact(blocked: range) -> float:
-        cut = [BlockEdge(source, targets, blocked)] if blocked else []
-        return float(answered_correctly(model, examples, cut).mean())
+        if not blocked:
+            return float(answered_correctly(model, examples).mean())
+        cut = BlockEdge(source, targets, blocked)
+        return (
+            pool.writes(torch.arange(len(examples)), examples.targets, cut).double().mean().item()
+        )
 
     return pd.DataFrame(
         {"sweep": sweep, "n_blocked": count, "accuracy": exact(blocked)}
@@ -80,9 +136,13 @@ def patch_route(
     layers: Iterable[int],
 ) -> pd.DataFrame:
     """`pairs`, with whether the patched greedy answer is the source's own or the donor's."""
-    own, donors = (examples[pairs[role].to_numpy(int, copy=True)] for role in ("source", "donor"))
-    patch = PatchKeyValue(source, targets, layers, donors.inputs)
-    answers = decode(model, own, [patch]) if len(pairs) else own.targets
-    return pairs.assign(
-        source_match=own.exact(answers).numpy(), donor_match=donors.exact(answers).numpy()
+    own, donors = (torch.tensor(pairs[role].to_numpy(int)) for role in ("source", "donor"))
+    patch, pool = (
+        PatchKeyValue(source, targets, layers, examples.inputs[donors]),
+        _Pool(model, examples),
     )
+    matches = {
+        name: pool.writes(own, examples.targets[rows], patch, donors).numpy() if len(pairs) else []
+        for name, rows in (("source_match", own), ("donor_match", donors))
+    }
+    return pairs.assign(**matches).astype(dict.fromkeys(matches, bool))

@@ -219,8 +219,10 @@ class PatchKeyValue(_Edge):
         shape = tuple(self.donor.shape)
         if len(shape) != 2 or shape[0] != len(context.tokens) or shape[1] <= self.source:
             raise ValueError(f"{self} needs a donor for each example that reaches the source")
-        clean = context.run_clean(self.donor[:, : self.source + 1], record=("k", "v"), last=1)
-        return replace(self, _clean=clean)
+        prefix = self.donor[:, : self.source + 1]
+        return replace(
+            self, _clean=self._clean or context.run_clean(prefix, record=("k", "v"), last=1)
+        )
 
     def overrides(self, context: Context) -> set[Hashable]:
         return self._parts(context, "patch", self.source)

@@ -37,7 +37,7 @@ def attention(pattern: Tensor, names: Sequence[str]) -> Figure:
         )
     columns = min(len(pattern), 4)
     figure, axes = style.grid(len(pattern), columns, height=min(4, 0.4 + style.WIDTH / columns))
-    for head, (ax, weights) in enumerate(zip(axes, pattern.detach().cpu(), strict=True)):
+    for head, (ax, weights) in enumerate(zip(axes, pattern.detach().cpu().numpy(), strict=True)):
         image = ax.imshow(weights, vmin=0, vmax=1, aspect="auto")
         ax.set_xticks(range(len(names)), names, rotation=90, fontsize=8, parse_math=False)
         ax.set_yticks(range(len(weights)), names[-len(weights) :], fontsize=8, parse_math=False)

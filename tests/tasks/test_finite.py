@@ -1,0 +1,77 @@
+"""A task that lists its domain is never scored on what it was trained on."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+import circuitbook
+from circuitbook.analysis.seeds import Population
+from circuitbook.cli import main
+from circuitbook.models.store import Store
+from circuitbook.papers import digits
+from circuitbook.tasks import Examples, FiniteTask, base
+from circuitbook.training.loop import Run
+from helpers import CPU, finish
+
+
+class Noise(FiniteTask):
+    """Random answers, which can only be memorised."""
+
+    key = "noise"
+    n_tokens = property(lambda self: 10)
+
+    def domain(self):
+        prompts = np.array(list(product(range(10), repeat=2)))
+        return Examples.from_parts(prompts, np.random.default_rng(0).integers(10, size=100))
+
+
+RECIPE = circuitbook.Recipe(task=Noise(held_out=0.6)).change(
+    n_layers=1,
+    d_model=32,
+    n_positions=2,
+    init_scale=0.1,
+    steps=300,
+    batch_size=64,
+    warmup_steps=10,
+    learning_rate=0.01,
+)
+
+
+def prompts(examples):
+    return set(map(tuple, examples.prompts.tolist()))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_three_parts_are_apart_and_cover_the_domain(seed):
+    task, split = RECIPE.task, RECIPE.task.split(seed)
+    parts = task.feed(split, 100, 0).draw(0, 20), task.validation(split), task.test(split, 1000)
+    assert [len(prompts(part)) for part in parts] == [40, 30, 30]
+    assert set.union(*map(prompts, parts)) == prompts(task.domain())
+
+
+def test_a_model_that_memorised_is_not_said_to_have_learned_and_is_listed(monkeypatch, capsys):
+    model = finish(Run(RECIPE, 0, CPU))
+    assert model.card.curve["training_sample_accuracy"][-1] > 0.95
+    assert Population([model]).table.own_accuracy.item() < 0.3
+    with pytest.warns(UserWarning, match="also draws training examples"):
+        model.task.fresh(5)
+
+    circuitbook.write_model(model, Store().path(RECIPE, 0))
+    monkeypatch.delitem(base._REGISTRY, "noise")  # as in the command's own process
+    assert main(["models"]) == 0
+    assert "noise held_out=0.6" in capsys.readouterr().out
+
+
+def test_a_digit_model_is_scored_on_its_test_split():
+    model = circuitbook.load("digits/companion")
+    assert prompts(model.held_out()) < prompts(digits.encode(digits.held_out(model, "test")))
+
+
+def test_a_domain_that_repeats_a_prompt_is_refused():
+    class Twice(Noise):
+        def domain(self):
+            return Examples.join([super().domain()] * 2)
+
+    with pytest.raises(ValueError, match="repeats a prompt"):
+        Twice().split(0)
