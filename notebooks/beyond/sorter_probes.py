@@ -56,8 +56,8 @@ NAMES = {"EMBED": "e"} | {
 # ## One swap by hand
 #
 # Two lists differ only in the successor at one step. At that step, we replace attention 2's output
-# with the one that it has for the other list, the *donor*. If the model uses that output, it
-# should write the donor's successor.
+# with the one that it has for the other list, the *donor*. If the model uses that output, its
+# answer should change. If it uses nothing else, it should write the donor's successor.
 
 # %%
 population = nb.population()

@@ -234,7 +234,7 @@ nb.answer(
     "Yes. N, B and D travel to the outputs separately, along few edges.",
     "No. The seeds share an edge that joins two fields before the outputs."
     if joining
-    else "Not the circuit that the paper's rule finds, though no shared edge joins two fields.",
+    else "No, not the one that the paper's rule finds, though no shared edge joins two fields.",
     f"The circuits keep {results.relations_kept.mean():.0%} of the relations and answer "
     f"{kept_only.value:.0%} of test queries, or {results.deeper.mean():.0%} with one more layer on "
     "the edges into the outputs.",

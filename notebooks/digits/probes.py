@@ -135,7 +135,7 @@ for (ax, inset), target in zip(axes, TARGETS, strict=True):
 for ax in axes[-1]:
     ax.set_xticks(range(-1, depth), ["input", *range(depth)])
     ax.set_xlabel("layer")
-plots.legend(figure, columns=5)
+plots.legend(figure)
 nb.figure(
     "probes",
     figure,
@@ -224,7 +224,8 @@ nb.score(
 # ## Answer
 
 # %% tags=["hide-input"]
-at_d_ones = scores[(scores.stream == "D_ones") & (scores.layer >= 0) & (scores.target != ANSWER)]
+drawn = scores[scores.stream.isin(LOOKS) & (scores.layer >= 0)]
+signed = drawn.groupby(["target", "stream", "layer"]).signed_gain.mean()
 nb.answer(
     nb.holds("D04"),
     "Yes." if nb.holds("D03") else "Yes for the quotient, and less well for the power.",
@@ -232,8 +233,8 @@ nb.answer(
     f"A probe on D_ones reads the quotient with an R² of {quotient.value:z.2f}, and B<sup>D</sup> "
     f"with {power.value:z.2f}.",
     f"Before any training, the same networks give {untrained.value:z.2f} for the quotient.",
-    f"Of the {len(at_d_ones)} probes of the three steps in D_ones, over all layers and seeds, "
-    f"training makes {(at_d_ones.signed_gain < 0).sum()} worse.",
+    f"Of the {len(signed)} probes on D_ones and the outputs, training makes {(signed < 0).sum()} "
+    "worse, which the paper's floored measure would hide.",
 )
 
 # %% [markdown]

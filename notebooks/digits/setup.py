@@ -175,7 +175,7 @@ nb.score("D02", weaker=min(by_digit, key=lambda each: each.value))
 nb.answer(
     nb.holds("D01"),
     "Yes. The models have learned a rule that carries over to new pairs of number and base.",
-    "Not as reliably as the paper's models.",
+    "No, not as reliably as the paper's models.",
     f"Our {config.n_layers}-layer models, {len(loaded)} in all, answer {exact.value:.1%} of "
     "held-out queries exactly.",
 )

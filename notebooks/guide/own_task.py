@@ -44,7 +44,8 @@ my_changes = ({"steps": 40} if settings.scale == "smoke" else {}) | nb.recipe_ch
 #
 # A `FiniteTask` needs a `key`, the size of its vocabulary, and its whole `domain`. Its fields
 # become recipe settings, and are stored with each model. Each seed then holds out a fifth of the
-# domain: half to validate, and half to test.
+# domain: half to validate, and half to test. A held-out sum may still have been seen with its
+# terms swapped.
 
 # %%
 from itertools import product

@@ -141,7 +141,7 @@ def change(rates, name):
 nb.answer(
     nb.holds("S28", "S29"),
     "Yes. A larger vocabulary favours two stages, and a wider model one.",
-    "Not clearly, in at least one of the two sweeps.",
+    "No, not clearly, in at least one of the two sweeps.",
     change(at_width, "width"),
     change(at_vocab, "a vocabulary of"),
     f"That last figure rests on the {last.isin(TYPES).sum()} of {len(last)} seeds that learned.",

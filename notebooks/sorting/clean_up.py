@@ -119,7 +119,7 @@ nb.answer(
     nb.holds("S21"),
     "Yes, both attention 1's and, in most models, the first MLP's."
     if nb.holds("S22")
-    else "Attention 1's can. The first MLP's is often still needed at the readout.",
+    else "Only in part. Attention 1's can, but the readout often still needs the first MLP's.",
     "No. At least one two-stage model still uses attention 1's output later on.",
     f"Without a1, every two-stage model keeps at least {two_stage.no_a1.min():.2%} of its "
     "predictions.",

@@ -62,7 +62,8 @@ population = nb.population()
 model = population.models[0]
 
 coins = task.fresh(1).prompts[:, : task.length].numpy()  # or np.array([[1, 5, 20]])
-one = task.encode(coins, amounts=np.array([task.vocab - 1]))
+amount = max(set(range(1, task.vocab)) - set(coins[0]), default=1)  # which takes several coins
+one = task.encode(coins, amounts=np.array([amount]))
 right = one.targets[one.targets != IGNORE].tolist()
 
 print("reads:              ", *task.token_names(one.prompts[0]))
@@ -125,12 +126,13 @@ limits, ablated = nb.claim("C01").limits, learned.table.ablated_accuracy
 nb.score("C01", learned, between=stats.share(ablated.between(limits["low"], limits["high"])))
 
 link = stats.correlation(largest.reliance, largest.sample_accuracy, ranks=True)
+harder_link = stats.correlation(largest.reliance, unaided, ranks=True)
 below = largest.sample_accuracy < grid[-1] / (task.vocab - 1)
 nb.score(
     "C02",
     learned,
     correlation=link,
-    harder=stats.correlation(largest.reliance, unaided, ranks=True),
+    harder=harder_link,
     below_baseline=stats.share(below),
 )
 
@@ -185,10 +187,13 @@ nb.figure(
 # %% tags=["hide-input"]
 nb.answer(
     nb.holds("C02"),
-    "Yes. More reliance goes with doing better on large sets of coins.",
-    "Not clearly.",
+    "Yes. More reliance goes with doing better on large sets of coins."
+    if harder_link.low > 0
+    else "Yes by the paper's measure, but not on the amounts that take more than one coin.",
+    "No, not clearly.",
     f"Over {len(largest)} seeds, the rank correlation is {link:z.2f}.",
-    f"On those sets, {below.sum()} of them do worse than always answering 0.",
+    f"On amounts that are not a coin, it is {harder_link:z.2f}.",
+    f"On the largest sets, {below.sum()} seeds do worse than always answering 0.",
     f"Without attention 2, the seeds pay from {ablated.min():.0%} to {ablated.max():.0%} of "
     "amounts perfectly.",
 )

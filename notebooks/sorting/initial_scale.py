@@ -166,7 +166,7 @@ nb.score("S26", compared, cost=cost, beyond_gentle=beyond_gentle)
 nb.answer(
     nb.holds("S27"),
     "Yes. A tiny scale gives both types, and a large one mostly single-stage models.",
-    "Not in the way that the paper describes.",
+    "No, not in the way that the paper describes.",
     f"Of the seeds that learned, {small.value:.0%} are two-stage at σ = {rates.index[0]:g}, and "
     f"{large.value:.0%} at σ = {learning.index.max():g}.",
     f"Against no steering, the hardest lowers the first layer's accuracy at gap 1 by {cost:z.2f}.",

@@ -134,7 +134,7 @@ nb.score(
 nb.answer(
     nb.holds("S19"),
     "Yes. In most two-stage models, the hidden parts hardly move attention 2's pattern.",
-    "Not as strictly as in the paper. The hidden parts move the pattern by more than it allows.",
+    "No, not as strictly as in the paper. The hidden parts move the pattern by more.",
     f"The distance is below {CLOSE} in {len(close)} of {len(two_stage)} two-stage models, and its "
     f"median is {two_stage.distance.median():.3f} out of a possible 2.",
     f"Of those {len(two_stage)} models, {two_stage.unharmed.sum()} lose less than {HARMLESS} of "

@@ -64,9 +64,8 @@ model = nb.shown(population)
 
 values = list(range(z, min(z + 25, task.vocab)))
 tokens, step = task.encode(values).inputs, len(values) + 1  # z is written first
-top = len(values) - 1
 
-for split in ([top - 6], [top - 3], [top - 6, top - 3, top]):  # positions in the list
+for split in ([2], [5], [2, 5, 8]):  # positions in the list
     force = ForceAttention(0, [step], torch.tensor([[split]]))
     scores = model.run(tokens, [force], record=["scores"])["scores", 1][0, 0, step, : len(values)]
     print(
@@ -146,7 +145,7 @@ for ax, fixed, column, name in (
         plots.curves(ax, own, "x", "best_key", f"{name} = {size}", seeds=False, color=colour)
     ax.plot([z, task.vocab], [z, task.vocab], ":", color=style.GREY, scalex=False, scaley=False)
     ax.set(xlabel="smallest hint", ylabel="best key")
-    ax.legend(*ax.get_legend_handles_labels(), fontsize=8, loc="lower center", ncols=2)
+    ax.legend(*ax.get_legend_handles_labels(), fontsize=8, loc="upper left")
 by_n.set_title(f"δ = {middle}")
 by_delta.set_title("n = 3")
 points = two_stage[["from_minimum", "from_mean"]].drop_duplicates()

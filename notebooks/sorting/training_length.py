@@ -223,7 +223,7 @@ predict = sum(bool(nb.holds(id)) for id in ("S31", "S32"))
 nb.answer(
     nb.holds("S33", "S34"),
     "Yes. Longer training lists teach the small gaps, and cost the large ones.",
-    "Not clearly, for at least one of the two kinds of gap.",
+    "No, not clearly, for at least one of the two kinds of gap.",
     f"Trained on {shortest} values, models handle gaps up to {after_short.mean():.0f}, and trained "
     f"on {longest}, up to {after_long.mean():.0f}.",
     f"Inside a run, single-stage models go from {on_short.mean():.1%} of steps right to "

@@ -69,7 +69,7 @@ without_first, without_second = [RemoveAttention(0)], [RemoveAttention(1)]
 population = nb.population()
 shown = {kind: nb.shown(population, kind) for kind in TYPES}
 examples = task.fresh(settings.n_sequences)
-one = examples[:1]
+one = task.fresh(1)
 
 print("the sorted list:        ", *one.targets[0].tolist())
 for model in shown.values():

@@ -58,7 +58,7 @@ def test_a_chapter_shows_half_as_much_code_as_it_folds_and_answers_without_codes
     (answer,) = (
         o["data"]["text/markdown"] for o in outputs if o.get("metadata") == {"name": "answer"}
     )
-    assert re.match(r"\*\*(Yes|No|Only in part)", answer)
+    assert re.match(r"\*\*(Yes|No|Only in part)\b", answer)
     assert not re.search(r"\b[DSMCX]\d\d\b", answer)
 
 

@@ -487,8 +487,8 @@ S20:
     unharmed: ["share of those that lose < {harmless} sample accuracy", "≥ 0.9"]
     of_all: [the same share among all two-stage seeds]
   caveat: >-
-    It rests on only the few models whose pattern stays close. Over all two-stage models, the share
-    is lower.
+    It rests on only the few models whose pattern stays close, though nearly all of the others are
+    unharmed too.
 
 S21:
   chapter: sorting/clean_up
@@ -677,8 +677,8 @@ S36:
     papers_pair: [the difference for the paper's own pair of recipes alone]
     strict_more: [the pooled difference under the paper's threshold]
   caveat: >-
-    The criterion asks only for the sign. Nearly all of the difference comes from the pair of
-    recipes that we added.
+    Nearly all of the difference comes from the pair of recipes that we added. Under the paper's own
+    threshold, none of our models is single-stage.
 
 S37:
   chapter: sorting/depth
@@ -690,6 +690,9 @@ S37:
     half: [the same at K=N/2, "clearly > 0"]
     single: [single-stage models (count)]
     strict_lead: [the difference at K=N under the paper's threshold]
+  caveat: >-
+    The lead comes mostly from the models that need all four layers. Those that need two do hardly
+    better than single-stage ones, where the paper finds that two are enough.
 
 S38:
   chapter: sorting/heads
@@ -790,6 +793,10 @@ C02:
     correlation: [rank correlation of reliance on attention 2 with sample accuracy on the largest coin sets, "clearly > 0"]
     harder: [the same on amounts that are not themselves a coin]
     below_baseline: [share of seeds that do worse there than always answering 0]
+  caveat: >-
+    On amounts that are not themselves a coin, the correlation vanishes, and nearly every seed does
+    worse on the largest sets than always answering 0. We added seeds after the first ones left it
+    unclear.
 
 X01:
   chapter: beyond/early_type

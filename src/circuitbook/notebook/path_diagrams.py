@@ -42,7 +42,7 @@ def _mark(ax: Axes, x: float, y: float, how: str) -> None:
 def _route(ax: Axes, streams: Sequence[str], n_layers: int, own: Iterable[Intervention]) -> None:
     for x, (name, tint) in enumerate(tints(streams).items()):
         ax.plot([x] * (n_layers + 1), range(-1, n_layers), ".-", color="#C4C4C4", linewidth=1.2)
-        box(ax, x, -1.55, name.replace("_", "\n"), tint, fontsize=7.5)
+        box(ax, x, -2, name.replace("_", "\n"), tint, fontsize=7.5)
     for edit in own:
         if isinstance(edit, edits.BlockEdge | edits.PatchKeyValue):
             how = CUT if isinstance(edit, edits.BlockEdge) else SWAPPED
@@ -54,7 +54,7 @@ def _route(ax: Axes, streams: Sequence[str], n_layers: int, own: Iterable[Interv
             for position in as_tuple(edit.positions):
                 _mark(ax, position, edit.layer, SWAPPED)
     ax.set_yticks(range(-1, n_layers), ["input", *(f"after layer {i}" for i in range(n_layers))])
-    ax.set(xticks=[], xlim=(-0.6, len(streams) - 0.4), ylim=(-2.3, n_layers - 0.6))
+    ax.set(xticks=[], xlim=(-0.6, len(streams) - 0.4), ylim=(-2.8, n_layers - 0.6))
     ax.tick_params(length=0, labelsize=9)
     ax.spines[:].set_visible(False)
 
@@ -117,7 +117,7 @@ def draw_routes(
     name: str = "route",
 ) -> None:
     """Show named positions side by side, with the edges or streams that each experiment changes."""
-    _, axes = style.grid(len(experiments), 1, height=1.1 + 0.3 * n_layers)
+    _, axes = style.grid(len(experiments), 1, height=1.2 + 0.27 * n_layers)
     for ax, own in zip(axes, experiments.values(), strict=True):
         _route(ax, streams, n_layers, own)
     for x, layer in ((x, layer) for x in probed for layer in range(-1, n_layers)):

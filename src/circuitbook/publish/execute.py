@@ -13,6 +13,7 @@ import papermill
 from ipykernel.kernelspec import make_ipkernel_cmd
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
+from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from nbformat import NotebookNode
 from pydantic import create_model
 
@@ -83,6 +84,8 @@ def _tidy(notebook: NotebookNode) -> None:
             cell.metadata["jupyter"] = {"source_hidden": True}
         if cell.cell_type == "code":  # stderr holds progress bars, which were shown as it ran
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    # Where a kernel cuts its printed text into outputs depends on timing.
+    CoalesceStreamsPreprocessor().preprocess(notebook, {})
 
 
 def execute_file(path: Path, parameters: Mapping[str, Any], **environment: str) -> NotebookNode:
