@@ -143,7 +143,8 @@ nb.figure(
     "**Probe scores by layer** (the paper's Figure 2, with its insets on the right). On the left, "
     "thin lines are seeds and bands are 95% intervals. On the right, a signed value below 0 means "
     "that training made the quantity harder to read. Diamonds are the paper's peaks; those in its "
-    "later layers are placed at the same relative depth. Values below the axes are cut off.",
+    "later layers are placed at the same relative depth. *Input* is the stream before layer 0. "
+    "Values below the axes are cut off.",
     alt="R² against the layer for four quantities and five streams, and the gap closed.",
 )
 

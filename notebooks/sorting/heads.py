@@ -198,7 +198,9 @@ nb.answer(
     "Yes with two or three heads, and less often with four or eight."
     if nb.holds("S38")
     else "Yes with two or three heads, though we do not see the rest of the paper's pattern.",
-    "No, not always, even with two or three heads.",
+    "Only in part. Unsteered models do, but steered ones can often spare a head."
+    if len(spare) and spare.steered.all()
+    else "No, not always, even with two or three heads.",
     f"A head is removable in {few.removable.sum()} of {len(few)} used layers with two or three "
     f"heads, and in {many.removable.sum()} of {len(many)} with four or eight.",
     f"Of those {len(spare)} layers, {spare.steered.sum()} are in steered models, and "

@@ -140,9 +140,7 @@ nb.figure(
 
 # %% [markdown]
 # A list of length N holds every value, so "add 1 to the current value" sorts it without looking at
-# the input at all. To rule out that shortcut, each claim about K = N must also hold at K = N/2. On
-# the cards, *clearly* means that the whole 95% interval over seeds, in brackets, is on the right
-# side.
+# the input at all. To rule out that shortcut, each claim about K = N must also hold at K = N/2.
 
 # %%
 limits, sorts = nb.claim("S01").limits, ablations.type.isin(TYPES)

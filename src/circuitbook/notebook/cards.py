@@ -1,5 +1,6 @@
 """A verdict with the facts behind it, as plain HTML that needs no style sheet."""
 
+import re
 from html import escape
 
 from circuitbook.notebook import paper_size
@@ -16,6 +17,11 @@ from circuitbook.notebook.environment import EDITED
 
 _COLOURS = {REPRODUCED: "#00664b", NOT_REPRODUCED: "#9c3f00", NOT_RUN: "#5c5c5c"}
 _MET = {True: "met", False: "<b>not met</b>", None: ""}
+_NOTATION = {
+    r"\d \[-?\d": "Brackets hold a 95% interval, over seeds where there are several.",
+    ">clearly ": "“Clearly” means that the whole interval is on that side.",
+    "†": "† marks a value from the authors' repository, not from their paper.",
+}
 
 
 def badge(result: Result) -> str:
@@ -51,7 +57,7 @@ def count_models(n: int | None) -> str:
     return "" if n is None else f"{n} model{'s' * (n != 1)}"
 
 
-def card_body(result: Result) -> str:
+def card_body(result: Result, key: str = "") -> str:
     about, values = claim(result.id), [*result.conditions, *result.context]
     values.sort(key=lambda value: value.label != about.measure)
     if not values and result.measured is not None:  # from a `Chapter`, which judges for itself
@@ -76,12 +82,18 @@ def card_body(result: Result) -> str:
     if result.amended and about.amended:
         parts.append(_note("Amended measure, chosen after seeing the results.", about.amended.why))
         parts.append(_table(result.amended.conditions, result))
-    return "".join(parts)
+    return "".join(parts) + _note("To read it:", key)
 
 
-def card(result: Result, link_html: str = "") -> str:
+def explanations(result: Result) -> list[str]:
+    """What a newcomer needs to be told to read this card."""
+    body = card_body(result)
+    return [text for pattern, text in _NOTATION.items() if re.search(pattern, body)]
+
+
+def card(result: Result, key: str = "") -> str:
     statement = escape(claim(result.id).statement)
-    heading = f"<p><b>{result.id}</b> {badge(result)} <b>{statement}</b> {link_html}</p>"
+    heading = f"<p><b>{result.id}</b> {badge(result)} <b>{statement}</b></p>"
     if EDITED in result.changes:
         heading += _note("From an edited chapter.", "What ran may no longer test this claim.")
-    return f"<div class='verdict' id='{result.id}'>{heading}{card_body(result)}</div>"
+    return f"<div class='verdict' id='{result.id}'>{heading}{card_body(result, key)}</div>"

@@ -137,6 +137,7 @@ class Claim(BaseModel):
 
     id: str
     chapter: str
+    anchor: str = ""
     section: str = ""
     statement: str
     paper: str = ""

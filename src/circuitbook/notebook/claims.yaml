@@ -1,5 +1,6 @@
 # The claims. Their criteria are fixed, and each threshold stands here alone.
 #
+# anchor: where the chapter's page shows the evidence: a figure by its name, or else a heading.
 # values: what the chapter hands to `score`, as name: [label, needs]. The first is the claim's
 #   headline figure. One without `needs` is shown for context, and decides nothing.
 # limits: thresholds inside a measure, which the chapter reads from here.
@@ -9,23 +10,31 @@
 
 D01:
   chapter: digits/setup
+  anchor: figure-errors
   section: "2.1"
   statement: The models answer held-out queries almost perfectly.
   paper: "0.9983"
   values:
     exact: [held-out exact accuracy, "≥ 0.99"]
     validation: ["the same on the validation queries, which have other bases"]
+  caveat: >-
+    It passes on the mean, but the interval over three seeds includes the criterion. The validation
+    queries miss it.
 
 D02:
   chapter: digits/setup
+  anchor: figure-errors
   section: "2.1"
   statement: Each of the two answer digits is almost always right.
   paper: "0.9983"
   values:
     weaker: [the lower of the two digits' accuracies, "≥ 0.99"]
+  caveat: >-
+    It passes on the mean, but the interval over three seeds includes the criterion.
 
 D03:
   chapter: digits/probes
+  anchor: figure-probes
   section: "2.2"
   statement: A linear probe reads B^D from D_ones.
   paper: "1.00, layer 0"
@@ -41,6 +50,7 @@ D03:
 
 D04:
   chapter: digits/probes
+  anchor: figure-probes
   section: "2.2"
   statement: A linear probe reads the quotient from D_ones.
   paper: "0.96, layer 2"
@@ -50,6 +60,7 @@ D04:
 
 D05:
   chapter: digits/probes
+  anchor: figure-all-streams
   section: "2.2"
   statement: "The answer is easiest to read late, in an output stream."
   paper: "0.94, O[1], layer 9"
@@ -67,15 +78,19 @@ D05:
 
 D06:
   chapter: digits/probes
+  anchor: figure-all-streams
   section: "2.2"
   statement: The control streams reveal none of the quantities.
   paper: 0.03†
   values:
     r2: [best R² of any target from N_ones or B_ones, "≤ 0.15"]
     steps: ["the same without the answer, which is always below B"]
+  caveat: >-
+    It passes on the mean, but the interval over three seeds includes the criterion.
 
 D07:
   chapter: digits/probes
+  anchor: figure-probes
   section: "2.2"
   statement: The raw inputs explain only part of each quantity. No model is involved.
   paper: "0.50 (B^D 0.25, answer 0.33)"
@@ -86,6 +101,7 @@ D07:
 
 D08:
   chapter: digits/probes
+  anchor: figure-probes
   section: "2.2"
   statement: The quotient can be read before any training.
   paper: 0.94†
@@ -95,6 +111,7 @@ D08:
 
 D09:
   chapter: digits/probes
+  anchor: figure-probes
   section: "2.2"
   statement: Training adds more for B^D and the answer than for the quotient.
   paper: "0.98 (answer 0.89, quotient 0.33)"
@@ -114,6 +131,7 @@ D09:
 
 D10:
   chapter: digits/ablation
+  anchor: figure-sweeps
   section: "2.3"
   statement: "The outputs depend on reading D_ones at layer 1, not at layer 0."
   paper: "0.7308"
@@ -124,6 +142,7 @@ D10:
 
 D11:
   chapter: digits/ablation
+  anchor: figure-sweeps
   section: "2.3"
   statement: "Cut off from D_ones, the outputs are mostly wrong."
   paper: "0.3206"
@@ -132,6 +151,7 @@ D11:
 
 D12:
   chapter: digits/ablation
+  anchor: figure-sweeps
   section: "2.3"
   statement: The deep layers do not need to read D_ones.
   paper: "0.9975, layers 4-9"
@@ -141,6 +161,7 @@ D12:
 
 D13:
   chapter: digits/ablation
+  anchor: figure-sweeps
   section: "2.3"
   statement: Reading D_ones at layer 0 alone is hardly better than never reading it.
   paper: "0.3506"
@@ -150,6 +171,7 @@ D13:
 
 D14:
   chapter: digits/patch_layer
+  anchor: figure-matches
   section: "2.4"
   statement: Patching the route at layer 1 moves the answer to the donor's.
   paper: 0.6763 (source 0.2511)
@@ -159,6 +181,7 @@ D14:
 
 D15:
   chapter: digits/patch_route
+  anchor: figure-matches
   section: "2.5"
   statement: The route from D_ones carries nothing about N that the outputs use.
   paper: "1.0000"
@@ -167,6 +190,7 @@ D15:
 
 D16:
   chapter: digits/patch_route
+  anchor: figure-matches
   section: "2.5"
   statement: It carries nothing about B that they use.
   paper: "1.0000"
@@ -175,6 +199,7 @@ D16:
 
 D17:
   chapter: digits/patch_route
+  anchor: figure-matches
   section: "2.5"
   statement: It does carry D.
   paper: "0.9984"
@@ -183,6 +208,7 @@ D17:
 
 D18:
   chapter: digits/circuit
+  anchor: figure-circuit
   section: "2.6"
   statement: A sparse set of attention edges keeps most of the accuracy.
   paper: "0.9340, on 28% of relations and 20% of layer-edges"
@@ -204,6 +230,7 @@ D18:
 
 D19:
   chapter: digits/circuit
+  anchor: figure-circuit
   section: "2.6"
   statement: Different seeds find nearly the same circuit.
   paper: "0.9444"
@@ -214,6 +241,7 @@ D19:
 
 D20:
   chapter: digits/circuit
+  anchor: figure-circuit
   section: "2.6"
   statement: "N, B and D first meet in the output streams."
   paper: "0"
@@ -225,22 +253,26 @@ D20:
     values:
       apart: [accuracy with only the cross-field prompt edges masked, *accurate]
   miss:
-    reason: the measure was ill-posed
+    reason: our models differ
     evidence: >-
       No shared relation joins two fields, as the paper says. The criterion also asks for the sparse
-      circuit's accuracy, which misses for a reason of its own. With only the edges between fields
-      blocked, the models are almost unharmed.
+      circuit's accuracy, which misses because the search stops a layer early on our models. With
+      only the edges between fields blocked, the models are almost unharmed.
 
 D21:
   chapter: digits/circuit
+  anchor: do-the-thresholds-matter
   section: "2.6"
   statement: The circuit hardly depends on the search's thresholds.
   paper: "0.9277"
   values:
     overlap: [mean intersection over union of the 3×3 threshold sweep with the shared circuit, "≥ 0.85"]
+  caveat: >-
+    It passes on the mean, but the interval over three seeds includes the criterion.
 
 D22:
   chapter: digits/companion
+  anchor: figure-tests
   section: "4.4"
   statement: A shallower model shows the same causal pattern.
   paper: "0.9987"
@@ -256,6 +288,7 @@ D22:
 
 S01:
   chapter: sorting/two_algorithms
+  anchor: figure-headline
   section: "3"
   statement: Removing attention 2 splits the seeds into two clusters.
   paper: two tight clusters
@@ -266,6 +299,7 @@ S01:
 
 S02:
   chapter: sorting/two_algorithms
+  anchor: figure-headline
   section: "3"
   statement: No seed can sort without attention 1.
   paper: "0"
@@ -274,15 +308,20 @@ S02:
 
 S03:
   chapter: sorting/two_algorithms
+  anchor: figure-headline
   section: "3"
   statement: Two-stage models sort long lists better than single-stage models.
   paper: large
   values:
     lead: ["token accuracy at K=N, two-stage minus single-stage", "clearly > 0"]
     half: [the same at K=N/2, "clearly > 0"]
+  caveat: >-
+    In our main models the lead is tiny at K=N/2, and sizeable only near the whole vocabulary. At
+    the paper's size it is large at both lengths.
 
 S04:
   chapter: sorting/two_algorithms
+  anchor: figure-headline
   section: "3, 15"
   statement: Two-stage models sort the whole vocabulary.
   paper: about 1
@@ -295,6 +334,7 @@ S04:
 
 S05:
   chapter: sorting/two_algorithms
+  anchor: figure-maps
   section: "3.1"
   statement: A single-stage model answers correctly even when it attends most to the wrong value.
   paper: about 1
@@ -303,6 +343,7 @@ S05:
 
 S06:
   chapter: sorting/gaps
+  anchor: figure-consecutive
   section: "4.1"
   statement: Consecutive values defeat single-stage models only.
   paper: large
@@ -324,6 +365,7 @@ S06:
 
 S07:
   chapter: sorting/gaps
+  anchor: figure-by-gap
   section: "4.1"
   statement: Attention 1 looks away from the input as the gap grows.
   paper: Figure 3a
@@ -332,16 +374,18 @@ S07:
 
 S08:
   chapter: sorting/gaps
+  anchor: figure-by-gap
   section: "4.1"
   statement: "At gap 1, a two-stage model does not need attention 2."
   paper: about 1
   values:
     median: ["median two-stage token accuracy without attention 2, gap 1", "≥ 0.9"]
   caveat: >-
-    It does not hold in our models of the paper's size.
+    It misses narrowly in our models of the paper's size, and by far in those of the steering sweep.
 
 S09:
   chapter: sorting/hijacks
+  anchor: figure-hijacks
   section: "4.1, 22"
   statement: Attention 1's direct path controls the answer at small gaps only.
   paper: about 0.4†
@@ -350,6 +394,7 @@ S09:
 
 S10:
   chapter: sorting/hijacks
+  anchor: figure-hijacks
   section: "4.1, 22"
   statement: Attention 2 controls the answer at every gap.
   paper: about 1 in the text; 0.18 to 0.72† at gap 1
@@ -361,10 +406,12 @@ S10:
     reason: the authors' own data disagree with their text
     evidence: >-
       The text says that the hijack works almost always. The data in the authors' repository have it
-      at 0.18 to 0.72 at gap 1, and our rates are much nearer to those.
+      at 0.18 to 0.72 at gap 1, and our rates there are much nearer to those. At large gaps their
+      data do agree with their text and ours fall well short, so our models differ too.
 
 S11:
   chapter: sorting/hijacks
+  anchor: figure-hijacks
   section: "4.1, 22"
   statement: "At gap 1, either path can sometimes decide the same answer."
   paper: about 0.2
@@ -374,6 +421,7 @@ S11:
 
 S12:
   chapter: sorting/hints
+  anchor: on-real-lists
   section: "4.2"
   statement: Attention 2 finds the successor more often than attention 1.
   paper: 0.995 − 0.86
@@ -382,6 +430,7 @@ S12:
 
 S13:
   chapter: sorting/hints
+  anchor: figure-score
   section: "4.2"
   statement: Attention 2 takes its context from the query side.
   paper: y has no effect
@@ -390,6 +439,7 @@ S13:
 
 S14:
   chapter: sorting/hints
+  anchor: figure-window
   section: "4.2"
   statement: Attention 2 searches between the current value and the hint.
   paper: most
@@ -402,23 +452,27 @@ S14:
       spaced_slope: ["that slope, on the authors' spacing of the hints", *slope]
       spaced_inside: ["that share, on their spacing", *inside]
   miss:
-    reason: the measure was ill-posed
+    reason: our models differ
     evidence: >-
-      The best key does stay between the current value and the hint. The slope misses narrowly,
-      because of one point that the authors never sample. The criterion is met on their spacing, and
-      at the paper's size.
+      The best key does stay between the current value and the hint, and the slope misses narrowly.
+      The criterion is met at the paper's size. It is also met on our main models without one point
+      that the authors never sample.
 
 S15:
   chapter: sorting/hints
+  anchor: figure-window
   section: "4.2"
   statement: It stops following a hint that is far away.
   paper: about 0
   values:
     far: [slope of the argmax over the far half of hints]
     excess: ["that, less half the slope over the near quarter", "< 0"]
+  caveat: >-
+    Our best key moves back as the hint recedes, where the paper's levels off.
 
 S16:
   chapter: sorting/hints
+  anchor: figure-candidates
   section: "4.2"
   statement: Attention 1 weighs fewer candidates in two-stage models.
   paper: 1.5 / 3.6
@@ -430,6 +484,7 @@ S16:
 
 S17:
   chapter: sorting/smoothness
+  anchor: figure-roughness
   section: "18"
   statement: Attention 2's scores are smoother than attention 1's.
   paper: smoother
@@ -443,12 +498,13 @@ S17:
   miss:
     reason: the measure was ill-posed
     evidence: >-
-      We took smooth to mean steadily falling, which the paper does not say. Attention 2's scores
-      rise to one peak and then fall, as in the authors' picture, and they are clearly closer to
-      that shape than attention 1's.
+      We took smooth to mean steadily falling, after the paper's word "monotonic". Attention 2's
+      scores rise to one peak and then fall, as in the authors' own model, and they are clearly
+      closer to that shape than attention 1's.
 
 S18:
   chapter: sorting/split_hints
+  anchor: figure-best-keys
   section: "19"
   statement: A split hint acts like its smallest value.
   paper: biased to x_min
@@ -460,10 +516,12 @@ S18:
     evidence: >-
       The paper's own measure is high for us too, but any best key below the smallest hint passes it
       by arithmetic. Compared with single hints, a split is no nearer to its minimum than to its
-      mean.
+      mean. The paper also reports that the spacing hardly moves the best key, which we do not
+      score.
 
 S19:
   chapter: sorting/mlp1_only
+  anchor: figure-restricted
   section: "17"
   statement: Attention 2's pattern depends on MLP1 alone.
   paper: 13/15
@@ -479,6 +537,7 @@ S19:
 
 S20:
   chapter: sorting/mlp1_only
+  anchor: figure-restricted
   section: "17"
   statement: Those models still sort when attention 2 reads only MLP1.
   paper: "13/13, at worst 0.0005"
@@ -492,6 +551,7 @@ S20:
 
 S21:
   chapter: sorting/clean_up
+  anchor: figure-agreement
   section: "20"
   statement: Attention 1's output is not needed once MLP1 has read it.
   paper: "0.985"
@@ -500,6 +560,7 @@ S21:
 
 S22:
   chapter: sorting/clean_up
+  anchor: figure-agreement
   section: "20"
   statement: The readout does not need MLP1's output.
   paper: 12/17
@@ -514,6 +575,7 @@ S22:
 
 S23:
   chapter: sorting/value_and_gap
+  anchor: figure-cells
   section: "21"
   statement: Attention 2 matters more at large gaps.
   paper: falls to about 0 at gap 50
@@ -522,6 +584,7 @@ S23:
 
 S24:
   chapter: sorting/steering
+  anchor: figure-shares
   section: "5.1"
   statement: A larger initial scale in the second layer gives two-stage models.
   paper: 1.00 at Δ=0.003
@@ -534,6 +597,7 @@ S24:
 
 S25:
   chapter: sorting/steering
+  anchor: figure-shares
   section: "5.1"
   statement: A larger initial scale in the first layer gives single-stage models.
   paper: 0 at Δ=−0.002
@@ -546,6 +610,7 @@ S25:
 
 S26:
   chapter: sorting/initial_scale
+  anchor: figure-division
   section: "13.2"
   statement: Steering too far weakens the division of work between the layers.
   paper: Figure 8
@@ -553,11 +618,13 @@ S26:
     cost: ["gap-1 accuracy without attention 2, Δ=0 minus largest Δ", "clearly > 0"]
     beyond_gentle: [the same fall from the gentlest steering to the hardest]
   caveat: >-
-    The fall is against no steering. From the gentlest steering to the hardest there is no clear
-    fall, so we have not shown a cost of going too far.
+    The fall is against no steering, and even unsteered, these models barely divide the work. From
+    the gentlest steering to the hardest there is no clear fall, so we have not shown a cost of
+    going too far.
 
 S27:
   chapter: sorting/initial_scale
+  anchor: figure-shares
   section: "13.1"
   statement: "A tiny common scale favours neither type, and a large one gives single-stage models."
   paper: about 0
@@ -567,6 +634,7 @@ S27:
 
 S28:
   chapter: sorting/capacity
+  anchor: figure-vocabulary
   section: "5.2, 14.1"
   statement: A larger vocabulary favours two stages.
   paper: about 0 to most
@@ -581,6 +649,7 @@ S28:
 
 S29:
   chapter: sorting/capacity
+  anchor: figure-widths
   section: "5.2, 14.2"
   statement: A narrower model favours two stages.
   paper: 1 to 0
@@ -589,6 +658,7 @@ S29:
 
 S30:
   chapter: sorting/training_length
+  anchor: figure-shares
   section: "15"
   statement: The two-stage share does not move in one direction with the training length.
   paper: non-monotonic
@@ -599,10 +669,11 @@ S30:
     reason: too few models to tell
     evidence: >-
       We have five training lengths, most with 12 seeds. A turn in the share would have to be very
-      deep to stand out from noise.
+      deep to stand out from noise. Our lengths also stop at 16, and the paper's at 64.
 
 S31:
   chapter: sorting/training_length
+  anchor: figure-predictors
   section: "15"
   statement: Two-stage models whose attention 1 stays on the input at gap 1 generalise further.
   paper: "+0.77"
@@ -618,6 +689,7 @@ S31:
 
 S32:
   chapter: sorting/training_length
+  anchor: figure-predictors
   section: "15"
   statement: Those with smaller candidate sets generalise further.
   paper: strongly negative
@@ -632,6 +704,7 @@ S32:
 
 S33:
   chapter: sorting/training_length
+  anchor: figure-runs
   section: "15"
   statement: Training on longer lists teaches single-stage models small gaps.
   paper: rises to 1
@@ -640,6 +713,7 @@ S33:
 
 S34:
   chapter: sorting/training_length
+  anchor: figure-jumps
   section: "15"
   statement: Training on longer lists costs the large gaps.
   paper: shrinks
@@ -649,6 +723,7 @@ S34:
 
 S35:
   chapter: sorting/depth
+  anchor: figure-needed
   section: "16.1"
   statement: "A four-layer sorter needs its first few attention layers, and no others."
   paper: "1"
@@ -667,6 +742,7 @@ S35:
 
 S36:
   chapter: sorting/depth
+  anchor: figure-needed
   section: "16.1"
   statement: Smaller initial scales after the first layer give more single-stage models.
   paper: 14/50 − 0
@@ -682,6 +758,7 @@ S36:
 
 S37:
   chapter: sorting/depth
+  anchor: figure-long-lists
   section: "16.1"
   statement: "With four layers too, using more than one helps on long lists."
   paper: large
@@ -696,6 +773,7 @@ S37:
 
 S38:
   chapter: sorting/heads
+  anchor: figure-removals
   section: "16.2"
   statement: "A layer that is used needs all of two or three heads, but can spare one of four or eight."
   paper: "1"
@@ -708,15 +786,16 @@ S38:
     first_layers: [first layers with a removable head (count)]
     second_layers: [used second layers with a removable head (count)]
   miss:
-    reason: we find otherwise
+    reason: our models differ
     evidence: >-
-      Unsteered models need every head, even of eight, but hardly ever use a second layer. Models
-      that are steered to use it can often spare a head of their first layer, even one of two or
-      three, and never one of their second, which is where the paper finds them. The paper's models
-      are not steered.
+      Our unsteered models need every head, even of eight, but hardly ever use a second layer, which
+      is where the paper finds its spare heads. Models that are steered to use it can often spare a
+      head of their first layer, even one of two or three, and never one of their second. The
+      paper's models are not steered.
 
 S39:
   chapter: sorting/heads
+  anchor: figure-long-lists
   section: "16.2"
   statement: A second head lets a single-stage model sort long lists.
   paper: large
@@ -726,6 +805,7 @@ S39:
 
 S40:
   chapter: sorting/value_and_gap
+  anchor: figure-cells
   section: "21"
   statement: "Without attention 2, large values are sorted better than small ones."
   paper: shown for one seed
@@ -736,10 +816,12 @@ S40:
     reason: our models differ
     evidence: >-
       It holds in models of the paper's size. In our main models, the first layer is often nearly
-      perfect at gap 1 for every value, which leaves no room to rise.
+      perfect at gap 1 for every value, which leaves no room to rise, though most seeds that have
+      room do not rise either.
 
 S41:
   chapter: sorting/two_algorithms
+  anchor: figure-maps
   section: "5.1"
   statement: A single-stage model's attention 2 does not look at the answer.
   paper: almost never
@@ -752,6 +834,7 @@ S41:
 
 M01:
   chapter: sorting/minimum
+  anchor: figure-types
   section: "6.1"
   statement: Minimum-finders also come in both types.
   paper: about half
@@ -760,6 +843,7 @@ M01:
 
 M02:
   chapter: sorting/minimum
+  anchor: figure-types
   section: "6.1"
   statement: Here the single-stage type generalises further.
   paper: positive
@@ -768,6 +852,7 @@ M02:
 
 M03:
   chapter: sorting/minimum
+  anchor: figure-rivals
   section: "6.2"
   statement: "Two-stage minimum-finders fail on crowded minima, and single-stage ones on duplicates."
   paper: positive
@@ -777,6 +862,7 @@ M03:
 
 C01:
   chapter: sorting/coins
+  anchor: figure-reliance
   section: "6.1"
   statement: Coin models rely on attention 2 to every degree.
   paper: a continuum
@@ -786,6 +872,7 @@ C01:
 
 C02:
   chapter: sorting/coins
+  anchor: figure-reliance
   section: "6.1"
   statement: Coin models that rely more on attention 2 generalise further.
   paper: positive
@@ -800,6 +887,7 @@ C02:
 
 X01:
   chapter: beyond/early_type
+  anchor: figure-forecast
   statement: A sorter's type can be told a tenth of the way through training.
   values:
     accuracy: ["accuracy on the later half of the seeds, of a threshold on one signal chosen on the earlier half"]
@@ -808,6 +896,7 @@ X01:
 
 X02:
   chapter: beyond/early_type
+  anchor: what-restarting-saves
   statement: Abandoning runs at that point makes a two-stage model cheaper.
   values:
     saved: ["share of training steps saved for each two-stage model, on the later half of the seeds", "clearly > 0"]
@@ -815,6 +904,7 @@ X02:
 
 X03:
   chapter: beyond/sorter_probes
+  anchor: figure-components
   statement: "A single-stage sorter's attention 2 represents the successor, and the answer does not use it."
   values:
     r2: ["R² of the gap to the successor from attention 2's output, in single-stage models", "≥ 0.25"]
@@ -824,6 +914,7 @@ X03:
 
 X04:
   chapter: beyond/bottleneck
+  anchor: figure-patches
   statement: The patching test detects N and B where they do pass through D_ones.
   values:
     lower: ["the lower of the N and B donor matches, full route, in the bottleneck model", "≥ 0.9"]
@@ -831,6 +922,7 @@ X04:
 
 X05:
   chapter: beyond/bottleneck
+  anchor: figure-bottleneck
   statement: "The circuit search finds where the fields meet, if they meet before the outputs."
   values:
     relations: ["kept relations from N's or B's streams into D_ones, in the bottleneck model (count)"]
@@ -839,6 +931,7 @@ X05:
 
 X06:
   chapter: beyond/output_streams
+  anchor: figure-patches
   statement: The output streams hold all that the answer needs while a third of the layers are still to run.
   values:
     lowest: ["the lowest of the N, B and D donor matches, with O[0] and O[1] patched after two thirds of the layers", "≥ 0.9"]
@@ -846,6 +939,7 @@ X06:
 
 X07:
   chapter: beyond/output_streams
+  anchor: figure-searches
   statement: "A subspace of the output streams holds the quotient, which later layers reduce modulo the base."
   values:
     match: ["share of test pairs answered with (the donor's quotient) mod (the source's base), where that is neither one's answer; layer and rank chosen on validation pairs", &quotient "≥ 0.5"]
@@ -858,6 +952,7 @@ X07:
 
 X08:
   chapter: beyond/output_streams
+  anchor: erasing-the-quotient-from-d-ones
   statement: The direction from which a probe reads the quotient in D_ones is not needed.
   values:
     lost: [exact test accuracy lost by erasing that direction after every layer, "clearly < 0.01"]

@@ -41,6 +41,12 @@ def title(chapter: str) -> str:
     return str(re.findall(r"^# # (.*)", _source(chapter), re.MULTILINE)[0])
 
 
+def section(chapter: str) -> str:
+    """Where its paper has the experiment, from the lines under the title, or nothing."""
+    subtitle = _source(chapter).split("\n#\n")[1].replace("\n# ", " ")
+    return "".join(re.findall(r"^# \*.*\*, (.*)", subtitle))
+
+
 def default_parameters(chapter: str) -> dict[str, Any]:
     cell = _source(chapter).split('# %% tags=["parameters"]')[1].split("# %%")[0]
     lines = (node for node in ast.parse(cell).body if isinstance(node, ast.Assign))

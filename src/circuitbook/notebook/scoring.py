@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from tempfile import TemporaryDirectory
 
 import pandas as pd
@@ -47,10 +48,14 @@ def record(result: Result, reason: str = "") -> Result:
     about = {"scale": run.settings.scale, "changes": ", ".join(changes)}
     if reason:
         about |= {"verdict": NOT_RUN, "finding": f"{reason[0].upper()}{reason[1:]}."}
-    run.results[result.id] = result = result.model_copy(update=about)
+    result = result.model_copy(update=about)
+    earlier = takewhile(lambda other: other.id != result.id, run.results.values())
+    explained = {text for other in earlier for text in cards.explanations(other)}
+    card = cards.card(result, " ".join(t for t in cards.explanations(result) if t not in explained))
+    run.results[result.id] = result
     line = f"{result.id}: {verdict_word(result)}, {result.ours}. {result.finding}"
     data = result.model_dump(mode="json")
-    display(Output({MIME_TYPE: data, "text/html": cards.card(result), "text/plain": line}))
+    display(Output({MIME_TYPE: data, "text/html": card, "text/plain": line}))
     return result
 
 
