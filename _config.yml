@@ -1,8 +1,11 @@
 title: circuitbook
-author: the circuitbook project
+author: the circuitbook contributors
 copyright: ""
 only_build_toc_files: true
 exclude_patterns: [".*", "_build", "dist", "notebooks", "reproduced", "runs", "src", "tests", "**.ipynb_checkpoints"]
+
+repository:
+  url: ""  # such as https://github.com/owner/name; it gives each chapter source and Colab links
 
 execute:
   execute_notebooks: "off"  # papermill runs the chapters; the site only renders them
@@ -11,10 +14,16 @@ parse:
   myst_enable_extensions: [colon_fence, deflist]  # no TeX, because MathJax needs a network
 
 sphinx:
-  extra_extensions: [circuitbook.publish.directives, circuitbook.publish.labs, sphinx.ext.autodoc]
+  extra_extensions:
+    - circuitbook.publish.chapter_pages
+    - circuitbook.publish.directives
+    - circuitbook.publish.labs
+    - circuitbook.publish.words
+    - sphinx.ext.autodoc
   config:
     html_static_path: [book/_static]
     html_css_files: [circuitbook.css]
+    html_js_files: [[site.js, {defer: defer}]]
     html_show_copyright: false
     default_role: code
     autodoc_member_order: bysource

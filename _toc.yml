@@ -51,6 +51,7 @@ parts:
       - file: book/beyond/sorter_probes
   - caption: Guide
     chapters:
+      - file: book/guide/chapters
       - file: book/guide/rerunning
       - file: book/guide/writing
       - file: book/guide/package
@@ -61,5 +62,7 @@ parts:
       - file: book/guide/gpus
       - file: book/guide/speed
       - file: book/guide/departures
+      - file: book/guide/publishing
+      - file: book/guide/glossary
       - file: book/guide/api
       - file: book/references

@@ -1,4 +1,4 @@
-name: Test and publish
+name: Test
 
 on:
   push:
@@ -9,7 +9,7 @@ permissions:
   contents: read
 
 jobs:
-  build:
+  test:
     runs-on: ubuntu-latest
     timeout-minutes: 90
     steps:
@@ -19,22 +19,3 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: .ci/run
-      - run: make book
-      - uses: actions/upload-pages-artifact@v3
-        with:
-          path: _build/html
-
-  publish:
-    if: github.event_name == 'push'
-    needs: build
-    runs-on: ubuntu-latest
-    concurrency: pages
-    permissions:
-      pages: write
-      id-token: write
-    environment:
-      name: github-pages
-      url: ${{ steps.pages.outputs.page_url }}
-    steps:
-      - id: pages
-        uses: actions/deploy-pages@v4

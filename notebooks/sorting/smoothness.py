@@ -94,7 +94,15 @@ nb.figure(
 # Taking the trend to be a fall was our choice, fixed in advance. It counts a smooth rise as a
 # fault, so we show two measures of jaggedness alone beside it: how often the score changes
 # direction, and how often it departs from a single peak, by falling before its highest point or
-# rising after it.
+# rising after it. Here are the three for the window above, and then for every window and seed.
+
+# %%
+for name, profile in (("attention 1", first), ("attention 2", second.loc[hint])):
+    window = profile.loc[z + 1 : hint].to_numpy()
+    rises = np.diff(window) > 0
+    turns = rises[1:] != rises[:-1]
+    off_peak = rises != (np.arange(len(rises)) < window.argmax())
+    print(f"{name}: {rises.sum()} rises, {turns.sum()} turns, {off_peak.sum()} off its peak")
 
 # %%
 windows = population.learned.measure(hints.smoothness, z)

@@ -170,7 +170,24 @@ nb.figure(
 # the best key can lie below x<sub>min</sub>, and any such key is nearer to x<sub>min</sub> by
 # arithmetic alone. A test that can fail compares like with like: is the split's best key nearer to
 # the one that a *single* hint at x<sub>min</sub> gives, or to the one that a single hint at the
-# mean gives? Ties are left out, and a mean between two values is interpolated.
+# mean gives? Here is the test on a few splits of three values.
+
+# %%
+single = scores.over_x().loc[:, z + 1 :].idxmax(axis=1)  # the best key above z, for each hint
+split = tables[3, middle].loc[:, z + 1 :].idxmax(axis=1)
+for x in split.index[z + 1 :: 4][:4]:
+    mean = x + middle
+    to_minimum, to_mean = abs(split[x] - single[x]), abs(split[x] - single[mean])
+    side = (
+        "a tie" if to_minimum == to_mean else "the minimum" if to_minimum < to_mean else "the mean"
+    )
+    print(
+        f"hints {x}, {mean}, {mean + middle} give {split[x]}; "
+        f"{x} alone gives {single[x]}, and {mean} alone {single[mean]}: {side}"
+    )
+
+# %% [markdown]
+# Over every split and seed, ties are left out, and a mean between two values is interpolated.
 
 # %%
 splits["naive"] = splits.from_minimum.abs() < splits.from_mean.abs()

@@ -86,10 +86,10 @@ def _reproduce(args: argparse.Namespace) -> None:
 
 
 def _refresh(args: argparse.Namespace) -> None:
-    from circuitbook.notebook.paths import BOOK, find_chapter, offline_chapters
-    from circuitbook.publish.site import execute_all
+    from circuitbook.notebook.paths import find_chapter
+    from circuitbook.publish.site import refresh
 
-    execute_all(list(map(find_chapter, args.chapters)) or offline_chapters(), {}, BOOK)
+    refresh(list(map(find_chapter, args.chapters)))
 
 
 def _train(args: argparse.Namespace) -> None:

@@ -3,16 +3,24 @@
 import json
 import re
 from collections import Counter
+from functools import partial
 
 import nbformat
 import pytest
 
 from circuitbook.cli import main
 from circuitbook.notebook import claims
-from circuitbook.notebook.paths import BOOK, DOWNLOADS, NOTEBOOKS, chapter_names, published_chapters
+from circuitbook.notebook.paths import (
+    BOOK,
+    DOWNLOADS,
+    NOTEBOOKS,
+    ROOT,
+    chapter_names,
+    published_chapters,
+)
 from circuitbook.notebook.settings import RECIPE_SETTINGS, Settings
 from circuitbook.parsing import parse_seeds
-from circuitbook.publish import scorecard
+from circuitbook.publish import scorecard, site
 from circuitbook.publish.execute import declared_parameters, read_source
 
 
@@ -105,7 +113,7 @@ def test_the_papers_size_covers_the_claims_that_its_models_support(rows):
 
 
 def test_every_figure_of_both_papers_is_in_the_table():
-    page = (BOOK / "scorecard.md").read_text("utf-8")
+    page = (BOOK / "guide" / "chapters.md").read_text("utf-8")
     for paper, count in (("digits", 4), ("sorting", 30)):
         lines = re.findall(rf"^\| {paper} \| ([^|]+) \|", page, re.MULTILINE)
         assert {n for line in lines for n in parse_seeds(line.replace(" to ", "-"))} == {
@@ -116,3 +124,46 @@ def test_every_figure_of_both_papers_is_in_the_table():
 def test_the_guide_lists_every_parameter():
     guide = (BOOK / "guide" / "rerunning.md").read_text("utf-8")
     assert [n for n in (*Settings.model_fields, *RECIPE_SETTINGS) if f"`{n}`" not in guide] == []
+
+
+def test_the_readmes_results_are_the_scorecards(rows):
+    text = (ROOT / "README.md").read_text("utf-8").split("## Results")[1].split("##")[0]
+    tallies = []
+    for letters in ("D", "SMC", "X"):
+        verdicts = [row["verdict"] for id, row in rows.items() if id[0] in letters]
+        tallies += [verdicts.count(claims.REPRODUCED), len(verdicts)]
+    assert list(map(int, re.findall(r"\d+", text.split("|")[0]))) == tallies
+    lines = re.findall(r"^\| (\w\d\d)([^|]*)\|[^|]+\| (\S+) \| (\d+) \|$", text, re.MULTILINE)
+    assert len(lines) == text.count("\n| ") - 1
+    for id, larger, ours, n_models in lines:
+        row = rows[id]["paper_size"] if larger.strip() else rows[id]
+        assert (ours, int(n_models)) == (f"{row['measured']:.2f}", row["n_models"]), id
+    assert site.PICTURE.read_bytes() == site.readme_picture()
+
+
+def test_a_page_quotes_the_scorecards_figures(rows):
+    quote, lead = partial(scorecard.quote, scorecard.results(BOOK)), rows["S03"]
+    assert quote("S03 .1%") == f"{100 * lead['measured']:.1f}%"
+    assert quote("S03.half .4f") == f"{lead['conditions'][1]['measured']:.4f}"
+    assert quote("S03.models@paper-size") == str(lead["paper_size"]["n_models"])
+
+
+def test_the_front_pages_words_rest_on_claims_that_hold(rows):
+    assert all(
+        rows[id]["verdict"] == claims.REPRODUCED for id in ("D04", "D15", "D16", "D17", "X04")
+    )
+    for id in ("S01", "S03"):
+        assert rows[id]["verdict"] == rows[id]["paper_size"]["verdict"] == claims.REPRODUCED
+
+
+def test_counts_are_whole_and_notation_is_explained_on_each_chapters_first_use():
+    for chapter in published_chapters():
+        outputs = list(scorecard.notebook_outputs(BOOK / f"{chapter}.ipynb"))
+        pages = [o["data"]["text/html"] for o in outputs if claims.MIME_TYPE in o.get("data", ())]
+        assert not re.search(r"\(count\)</td><td[^>]*>\d+\.000", "".join(pages))
+        for sign, meaning in (
+            ("†", "† marks"),
+            (">clearly ", "“Clearly” means"),
+            ("]<", "Brackets"),
+        ):
+            assert meaning in next((page for page in pages if sign in page), meaning), chapter

@@ -1,87 +1,50 @@
-"""The built site, and its labs in a real browser."""
+"""The built site, in real browsers."""
 
-import os
+import json
 import re
+import shutil
 import subprocess
 import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
+from types import SimpleNamespace
+from urllib.parse import unquote
 
-import numpy as np
 import pytest
-import torch
-from playwright.sync_api import sync_playwright
+import yaml
+from bs4 import BeautifulSoup
+from IPython.core.inputtransformer2 import TransformerManager
+from playwright.sync_api import expect
+from sphinx.errors import ConfigError
 
 import circuitbook
-from circuitbook.analysis.batches import predict
-from circuitbook.interventions import (
-    BlockEdge,
-    ForceAttention,
-    Freeze,
-    PatchKeyValue,
-    RemoveAttention,
-    attn,
-)
-from circuitbook.notebook.paths import ROOT
-from circuitbook.papers import digits
-from circuitbook.papers.digits import D_ONES, OUTPUTS
-from helpers import require_program
+from circuitbook.notebook.paths import BOOK, ROOT, published_chapters
+from circuitbook.publish import scorecard
+from circuitbook.publish.chapter_pages import repository
+from circuitbook.publish.sources import is_edited, read_notebook
 
 pytestmark = pytest.mark.slow
-PHONE = {"width": 360, "height": 740}
-QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-LOGITS = """([seed, tokens, edits]) => {
-  const model = unpack(LAB_DATA.model ?? LAB_DATA.models.find((each) => each.seed === seed));
-  for (const edit of edits) {
-    for (const run of ["donor", "clean"]) edit[run] &&= new Run(model, edit[run]);
-  }
-  return new Run(model, tokens, edits).logits.map((row) => [...row]);
-}"""
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """From plain Jupyter Book. CIRCUITBOOK_SITE names a built site to use instead."""
-    if built := os.environ.get("CIRCUITBOOK_SITE"):
-        return Path(built).resolve()
-    out = tmp_path_factory.mktemp("my site")
-    program = Path(sys.executable).with_name("jupyter-book")
-    subprocess.run([program, "build", ROOT, "--path-output", out, "-W", "-q"], check=True)
-    return out / "_build" / "html"
+def pages(site):
+    paths = (site / "book").rglob("*.html")
+    return {path: BeautifulSoup(path.read_text("utf-8"), "html.parser") for path in paths}
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = require_program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture
-def lab(browser, site):
-    """Opens a lab at phone width. Any script error or network request fails the test."""
-    page, problems = browser.new_page(viewport=PHONE), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
-
-    def visit(name):
-        page.goto((site / "book" / "lab" / f"{name}.html").as_uri())
-        page.wait_for_selector("#lab")
-        return page
-
-    yield visit
-    page.close()
-    assert problems == []
-
-
-def test_the_site_has_working_links_alt_text_and_nothing_remote(site):
-    pages = list((site / "book").rglob("*.html"))
-    assert len(pages) > 10
-    for page in pages:
-        text = page.read_text("utf-8")
-        assert not re.search(r'<(script|link|img)[^>]*(src|href)="(https?:)?//', text)
-        assert all(re.search(r'alt="[^"]{40}', image) for image in re.findall("<img[^>]*>", text))
-        for target, anchor in re.findall(r"<a href='([^'#]+)#(\w+)'", text):
-            assert f"id='{anchor}'" in (page.parent / target).read_text("utf-8")
+def test_the_site_has_working_links_alt_text_and_nothing_remote(pages):
+    assert len(pages) > 40
+    ids = {path: {each["id"] for each in page.select("[id]")} for path, page in pages.items()}
+    for path, page in pages.items():
+        assert not page.select("script[src*='//'], link[href*='//'], img[src^=http]")
+        assert all(len(image["alt"]) >= 40 for image in page.select("img"))
+        for link in page.select(".bd-article a[href]:not([href^=http])"):
+            file, _, anchor = link["href"].partition("#")
+            target = (path.parent / file.partition("?")[0]).resolve() if file else path
+            assert target.is_file(), (path.name, link)
+            assert not anchor or unquote(anchor) in ids[target], (path.name, link)
 
 
 def test_the_reference_has_every_public_name(site):
@@ -91,171 +54,128 @@ def test_the_reference_has_every_public_name(site):
         assert {name for name in module.__all__ if not name.isupper()} <= entries
 
 
-@pytest.mark.parametrize("name", ["digits", "sorting"])
-def test_a_lab_adds_under_4_mb_and_fits_a_phone(name, site, lab):
-    page = lab(name)
-    files = re.findall(r'"[./]*(_static/lab/[^"?]+)', page.content())
-    assert 1e6 < sum((site / file).stat().st_size for file in files) < 4e6
-    for preset in page.locator("#presets button").all():
-        preset.click()
-        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-        assert page.locator("[aria-invalid]").count() == 0
+def test_each_chapter_links_back_and_shows_its_command(site, pages):
+    for chapter in published_chapters():
+        page = pages[site / "book" / f"{chapter}.html"]
+        links = page.select_one(".chapter-links").text
+        assert f"circuitbook run {chapter}" in links
+        assert "Colab" not in links
+        for card in page.select(".verdict"):
+            assert card.a["href"] == f"../scorecard.html#{card['id']}"
 
 
-def assert_same_logits(page, model, tokens, ours, theirs):
-    found = torch.tensor(page.evaluate(LOGITS, [model.seed, tokens[0].tolist(), theirs]))
-    torch.testing.assert_close(found.double(), model(tokens, ours)[0], atol=1e-3, rtol=0)
+def test_a_terms_first_use_on_a_page_links_to_the_glossary(site, pages):
+    terms = pages[site / "book" / "digits" / "patch_route.html"].select("a.term")
+    targets = [term["href"].partition("#")[2] for term in terms]
+    assert {"term-residual-stream", "term-probe", "term-donor"} <= set(targets)
+    assert len(targets) == len(set(targets))
 
 
-def test_digit_logits_are_pythons(lab):
-    page, model, rng = lab("digits"), circuitbook.load("digits/main"), np.random.default_rng(0)
-    for tokens, donor in model.task.fresh(10).inputs.view(5, 2, 1, -1):
-        source, target = sorted(rng.choice(D_ONES + 1, 2, replace=False).tolist())
-        layers = sorted(rng.choice(model.config.n_layers, 3, replace=False).tolist())
-        cut = {"source": source, "targets": [target, OUTPUTS[0]], "layers": layers}
-        patch = {"source": D_ONES, "targets": list(OUTPUTS), "layers": layers}
-        ours = [BlockEdge(**cut), PatchKeyValue(**patch, donor=donor)]
-        theirs = [
-            cut | {"kind": "BlockEdge"},
-            patch | {"kind": "PatchKeyValue", "donor": donor[0].tolist()},
-        ]
-        for chosen in (slice(0), slice(1), slice(1, 2), slice(2)):
-            assert_same_logits(page, model, tokens, ours[chosen], theirs[chosen])
+def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
+    page, rows = visit("book/scorecard"), scorecard.as_rows(scorecard.results(BOOK))
+
+    def shown():
+        return page.locator("#claims > tbody:visible .claim button").all_inner_texts()
+
+    assert shown() == [row["id"] for row in rows]
+    page.select_option("[name=paper]", "digits")
+    page.select_option("[name=verdict]", "not reproduced")
+    missed = [row for row in rows if row["id"][0] == "D" and row["verdict"] == "not reproduced"]
+    assert shown() == [row["id"] for row in missed]
+    page.select_option("[name=reason]", missed[0]["reason"])
+    assert shown() == [row["id"] for row in missed if row["reason"] == missed[0]["reason"]]
+    page.go_back()
+    assert shown() == [row["id"] for row in missed]
+
+    page.click("#D18 button")
+    assert "Amended measure" in page.inner_text("#D18")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    page.click("#D18 .claim a")
+    expect(page.locator("img#figure-circuit")).to_be_in_viewport()
+    page.click("#D20 a")
+    expect(page.locator("#D20 .card-row")).to_be_in_viewport()
 
 
-def test_sorter_logits_are_pythons(lab):
-    page, rng = lab("sorting"), np.random.default_rng(0)
-    for length in (1, 5, 16, 96):
-        model = circuitbook.load("sorting/main", int(rng.integers(48)))
-        tokens = model.task.replace(length=length).fresh(1).inputs
-        query, key = length + int(rng.integers(length)), int(rng.integers(length))
-        ours = [ForceAttention(layer, [query], torch.tensor([[key]])) for layer in (0, 1)]
-        theirs = [
-            {"kind": "ForceAttention", "layer": i, "query": query, "key": key} for i in (0, 1)
-        ]
-        freeze = {"kind": "Freeze", "layer": 1, "clean": tokens[0].tolist()}
-        for case in [
-            ([], []),
-            ([RemoveAttention(1)], [{"kind": "RemoveAttention", "layer": 1}]),
-            (ours[:1], theirs[:1]),
-            (ours[1:], theirs[1:]),
-            ([ours[0], Freeze(attn(1))], [theirs[0], freeze]),
-        ]:
-            assert_same_logits(page, model, tokens, *case)
+def test_the_scorecard_fits_a_few_screens(visit):
+    page = visit("book/scorecard")
+    page.set_viewport_size({"width": 1280, "height": 900})
+    assert page.locator("#claims").bounding_box()["height"] < 4 * 900
 
 
-def test_the_digit_presets_show_the_papers_point(lab):
-    page = lab("digits")
-    readings = page.locator("#queries tr", has_text="probe").locator("td").all_inner_texts()
-    model, probe = circuitbook.load("digits/main"), page.evaluate("LAB_DATA.probe")
-    tokens = digits.encode(np.array([[917, 7, 1], [212, 7, 1]])).inputs
-    states = model.run(tokens, record=["resid_post"])["resid_post", probe["layer"]][:, D_ONES]
-    source, donor = states.numpy() @ probe["weights"] + probe["bias"]
-    assert list(map(float, readings)) == pytest.approx([source, donor], abs=0.51)
-    assert source > donor
-    assert "05, the source’s answer" in page.inner_text("#answer")
-    for preset, text in (("Another B", "05, the source’s"), ("Another D", "00, the donor’s")):
-        page.get_by_role("button", name=preset, exact=True).click()
-        assert text in page.inner_text("#answer")
+def test_download_saves_the_notebook_from_a_file_url(visit, downloads):
+    page, wanted = visit("book/sorting/setup"), (BOOK / "sorting" / "setup.ipynb").read_bytes()
+    page.click(".download-page")
+    for _ in range(60):  # Firefox does not tell Playwright of a download
+        page.wait_for_timeout(500)
+        if wanted in [file.read_bytes() for file in downloads.iterdir()]:
+            return
+    pytest.fail("Nothing was saved")
 
 
-def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
-    page, model = lab("digits"), circuitbook.load("digits/main")
-    page.get_by_role("button", name="No intervention").press("Enter")
-    page.focus("#head")
-    for key in ["Tab", *["ArrowRight"] * model.config.n_layers, "Space"]:
-        page.keyboard.press(key)
-    cut = BlockEdge(D_ONES, OUTPUTS, range(model.config.n_layers))
-    prompt = digits.encode(digits.parse_prompt("N917 B7 D1")).prompts
-    tokens = torch.cat([prompt, model.generate(prompt, 2, [cut])[:, :1]], 1)
-    chance, token = model(tokens, [cut])[0, -1].softmax(-1).max(0)
-    assert page.locator(".chance").nth(3).inner_text() == f"{token} {chance:.1%}"
-    assert "With 12 cuts," in page.inner_text("#answer")
-    assert page.evaluate("document.activeElement.ariaPressed") == "true"
+def test_on_a_phone_figures_enlarge_drawers_close_and_tables_show_every_column(visit):
+    page = visit("book/sorting/setup")
+    page.click("#figure-learning")
+    assert page.locator("dialog img").bounding_box()["width"] > 700
+    page.get_by_role("button", name="Close").click()
+    expect(page.locator("dialog")).to_have_count(0)
 
-    page.click("#mend")
-    page.locator(".edge").last.click()
-    assert "With 1 cut," in page.inner_text("#answer")
+    page = visit("book/guide/departures")
+    box = page.locator("table td:last-child").first.bounding_box()
+    assert box["x"] + box["width"] <= 375
+    page.locator(".secondary-toggle:visible").click()
+    page.locator(".bd-sidebar-secondary a").last.click()
+    expect(page.locator(".bd-sidebar-secondary")).not_to_be_in_viewport()
 
 
-def steps_right(page):
-    return [int(text.split()[0]) for text in page.locator("[id^=score-]").all_inner_texts()]
+def test_search_finds_words_as_people_type_them_and_quotes_only_the_text(site, visit):
+    wanted = {"rerun": "Re-running", "early_type": "type", "download": "Reusing"}
+    for word, title in (wanted | {"generalization": "Glossary", "license": "Reusing"}).items():
+        expect(visit("search", f"?q={word}").locator("ul.search")).to_contain_text(title)
+    handler = partial(SimpleHTTPRequestHandler, directory=site)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        page = visit("search")
+        page.goto(f"http://127.0.0.1:{server.server_port}/search.html?q=early_type")
+        expect(page.locator("p.context").first).to_be_visible()
+        assert not re.search(r"\.pdf|Contents|Show the code", page.inner_text("ul.search"))
+        server.shutdown()
 
 
-def test_the_sorting_lab_opens_on_the_papers_point_and_scores_as_python_does(lab):
-    page = lab("sorting")
-    single, two = steps_right(page)
-    assert single < two
-
-    before, points = page.input_value("#seed-two-stage"), page.locator("circle.point").all()
-    max(points, key=lambda point: float(point.get_attribute("cx"))).click()
-    assert page.input_value("#seed-two-stage") != before
-    page.fill("#length", "40")
-    page.press("#length", "Enter")
-    page.select_option("#experiment", "off")
-    values = list(map(int, page.input_value("#list").split()))
-    assert len(values) == 40
-    for kind, shown in zip(("single-stage", "two-stage"), steps_right(page), strict=True):
-        model = circuitbook.load("sorting/main", int(page.input_value(f"#seed-{kind}")))
-        examples = model.task.encode(values)
-        assert shown == (predict(model, examples, [RemoveAttention(1)]) == examples.targets).sum()
+def with_url(url):
+    return SimpleNamespace(config=SimpleNamespace(html_theme_options={"repository_url": url}))
 
 
-def test_a_hijack_in_the_page_is_pythons(lab):
-    page = lab("sorting")
-    page.fill("#list", "70 5 33 90 12 48")
-    page.select_option("#experiment", "hijack-second")
-    assert page.locator("[aria-invalid]").count() == 0  # the new list got a new aim
-    page.fill("#after", "12")
-    page.fill("#decoy", "70")
-    model = circuitbook.load("sorting/main", int(page.input_value("#seed-two-stage")))
-    examples = model.task.encode([70, 5, 33, 90, 12, 48])
-    written = predict(model, examples, [ForceAttention(1, [8], torch.tensor([[0]]))])[0, 2]
-    assert f"After 12 it writes {written}," in page.inner_text("#score-two-stage")
+def test_the_repositorys_url_is_read_as_people_paste_it():
+    for url in ("https://github.com/a-b/c.d/", " github.com/a-b/c.d.git", "git@github.com:a-b/c.d"):
+        assert repository(with_url(url)) == "a-b/c.d"
+    for url in ("https://github.com/a", "https://example.org/a/b", 'https://github.com/a/b"; rm'):
+        with pytest.raises(ConfigError, match="owner/name"):
+            repository(with_url(url))
 
 
-def test_input_as_people_type_it(lab):
-    page, seen = lab("sorting"), set()
-    for typed in ("9 3 4 5", " [9, 3,4 , 5] ", "9;3-5", "09\r\n3 - 5\r\n", "９ 3..5"):
-        page.fill("#list", typed)
-        assert page.locator("[aria-invalid]").count() == 0
-        seen.add(page.inner_text("#written-two-stage"))
-    assert len(seen) == 1
-    page = lab("digits")
-    for typed in (" 0255 ", "2.55E2", "+255"):
-        page.fill("#source-n", typed)
-        assert (
-            page.locator("#queries tr", has_text="Quotient").locator("td").first.inner_text()
-            == "36"
-        )
+def test_with_a_url_a_chapter_links_to_a_copy_that_installs_itself_on_colab(tmp_path, monkeypatch):
+    for page in ("digits/patch_route.ipynb", "guide/glossary.md"):
+        (tmp_path / "book" / page).parent.mkdir(parents=True)
+        shutil.copy(BOOK / page, tmp_path / "book" / page)
+    config = yaml.safe_load((ROOT / "_config.yml").read_bytes())
+    config["repository"]["url"] = "git@github.com:owner/name.git"
+    (tmp_path / "_config.yml").write_text(yaml.safe_dump(config))
+    contents = {"root": "book/guide/glossary", "chapters": [{"file": "book/digits/patch_route"}]}
+    (tmp_path / "_toc.yml").write_text(json.dumps({"format": "jb-book", **contents}))
+    program = Path(sys.executable).with_name("jupyter-book")
+    subprocess.run([program, "build", tmp_path], check=True, capture_output=True)
 
-
-MISTAKES = {
-    "digits": [
-        ("source-n", "1000", "N must be a whole number from 0 to 999"),
-        ("source-n", "", "N must be"),
-        ("source-b", "2.5", "B must be"),
-        ("donor-d", "9", "from 0 to 3 for 212 in base 7"),
-        ("donor-n", "<img src=x>", "“<img src=x>”"),
-    ],
-    "sorting": [
-        ("list", "4 4", "appears twice"),
-        ("list", "0-99999999999", "past the largest value"),
-        ("list", "3 -5", "negative"),
-        ("list", " ", "at least one value"),
-        ("list", "<b>1</b>", "“<b>1</b>”"),
-    ],
-}
-
-
-@pytest.mark.parametrize("name", MISTAKES)
-def test_bad_input_gets_a_message_beside_its_field_and_stays_text(name, lab):
-    page = lab(name)
-    for field, typed, cause in MISTAKES[name]:
-        page.locator("#presets button").first.click()
-        page.fill(f"#{field}", typed)
-        message = page.locator("#" + page.get_attribute(f"#{field}", "aria-describedby"))
-        assert cause in message.inner_text()
-        assert message.locator("*").count() == 0
-        assert page.locator(".result:not([inert])").count() == 0
-        assert page.input_value(f"#{field}") == typed
+    built = tmp_path / "_build" / "html"
+    text = (built / "book/digits/patch_route.html").read_text("utf-8")
+    assert "https://github.com/owner/name/blob/HEAD/notebooks/digits/patch_route.py" in text
+    copy = re.search(r'colab\.[\w.]+/github/owner/name/blob/gh-pages/([^"]+)', text)[1]
+    notebook = read_notebook(built / copy)
+    assert not is_edited(notebook)
+    first = next(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    code, calls = TransformerManager().transform_cell(first), []
+    shell = SimpleNamespace(run_line_magic=lambda *words: calls.append(" ".join(words)))
+    exec(code, {"get_ipython": lambda: shell})
+    assert calls == []
+    monkeypatch.setitem(sys.modules, "google.colab", shell)
+    exec(code, {"get_ipython": lambda: shell})
+    assert calls == ['pip install --quiet "circuitbook @ git+https://github.com/owner/name"']

@@ -6,21 +6,35 @@ const D_ONES = STREAMS.indexOf("D_ones");
 const OUTPUTS = [STREAMS.indexOf("O[0]"), STREAMS.indexOf("O[1]")];
 const FAINTEST_EDGE = 0.1;
 
-function whoseAnswer(written, source, donor) {
+// `mixed` is the source's N and B with the donor's D.
+function whoseAnswer(written, { source, donor, mixed }) {
   if (!donor) return written === source.answer ? "which is right" : `but the right answer is ${source.answer}`;
+  if (written === mixed.answer && mixed.prompt !== source.prompt && mixed.prompt !== donor.prompt) {
+    const twin = written === source.answer ? "source" : written === donor.answer && "donor";
+    return `the digit of your N and B, at the donor’s place${twin ? ` (by chance the ${twin}’s query has it too)` : ""}`;
+  }
   if (written === source.answer) {
     return written === donor.answer ? "which fits both queries, so try another donor" : "the source’s answer";
   }
   return written === donor.answer ? "the donor’s answer" : "which is neither query’s answer";
 }
 
-function showAnswer({ run, written }, clean, source, donor, nCuts) {
-  const changes = [donor && "the patch", nCuts && `${nCuts} cut${nCuts > 1 ? "s" : ""}`].filter(Boolean);
+function showSurvival(outcomes) {
+  const done = outcomes.length === LAB_DATA.answered.length;
+  const share = Math.round((100 * outcomes.filter(Boolean).length) / outcomes.length);
+  const text =
+    `Of ${outcomes.length} test answers${done ? "" : " so far"}, ${share}% survive these cuts.` +
+    (share < 90 ? " One that does may be a lucky guess." : "");
+  show("survival", outcomes.length ? text : "");
+}
+
+function showAnswer({ run, written }, clean, queries, nCuts) {
+  const changes = [queries.donor && "the patch", nCuts && `${nCuts} cut${nCuts > 1 ? "s" : ""}`].filter(Boolean);
   show(
     "answer",
     clean ? `With ${changes.join(" and ")}, the model writes ` : "The model writes ",
     html("b", { id: "written" }, written),
-    `, ${whoseAnswer(written, source, donor)}.`,
+    `, ${whoseAnswer(written, queries)}.`,
     clean ? ` Left alone, it writes ${clean.written}.` : "",
   );
   const likeliest = (position) =>

@@ -1,25 +1,60 @@
-// The digit lab: its fields, its experiments and its presets.
+// The digit lab: its state, its experiments and its presets.
 "use strict";
 
 const model = unpack(LAB_DATA.model);
 const LAYERS = range(model.config.n_layers);
-const cuts = new Set();
-const cutName = (source, target, layer) => `${source} ${target} ${layer}`;
+const { N: NUMBERS, B: BASES, D: PLACES } = LAB_DATA.ranges;
+const DEFAULTS = {
+  "source-n": "917", "source-b": "7", "source-d": "1",
+  "donor-n": "212", "donor-b": "7", "donor-d": "1",
+  patch: "none", cuts: "", reader: OUTPUTS.join(" "), head: "mean",
+};
 
-function readQuery(role) {
-  const number = wholeNumber(`${role}-n`, "N", ...LAB_DATA.ranges.N);
-  const base = wholeNumber(`${role}-b`, "B", ...LAB_DATA.ranges.B);
-  const lastPlace = Math.min(number.toString(base).length, LAB_DATA.ranges.D[1]);
-  const place = wholeNumber(`${role}-d`, "D", 0, lastPlace, ` for ${number} in base ${base}`);
-  const padded = (value, width) => String(value).padStart(width, "0");
+const padded = (value, width) => String(value).padStart(width, "0");
+const lastPlace = (number, base) => Math.min(number.toString(base).length, PLACES[1]);
+
+function query(number, base, place) {
   const prompt = `N${padded(number, 3)}B${padded(base, 2)}D${place}O`;
   const quotient = Math.floor(number / base ** place);
   const tokens = [...prompt].map((letter) => LAB_DATA.tokens.indexOf(letter));
   return { number, base, place, prompt, tokens, quotient, answer: padded(quotient % base, 2) };
 }
 
-function decode(query, interventions) {
-  const run = new Run(model, query.tokens, interventions);
+function readQuery(reader, role) {
+  const number = reader.wholeNumber(`${role}-n`, "N", ...NUMBERS);
+  const base = reader.wholeNumber(`${role}-b`, "B", ...BASES);
+  const known = number !== null && base !== null;
+  const limit = known ? [lastPlace(number, base), ` for ${number} in base ${base}`] : [PLACES[1]];
+  const place = reader.wholeNumber(`${role}-d`, "D", 0, ...limit);
+  return known && place !== null ? query(number, base, place) : null;
+}
+
+// A cut is named source-target-layer.
+const cutNames = (source, targets, layers) => targets.flatMap((target) => layers.map((layer) => `${source}-${target}-${layer}`));
+const EDGES = new Set(STREAMS.flatMap((_, target) => range(target).flatMap((source) => cutNames(source, [target], LAYERS))));
+
+function readCuts(reader) {
+  const names = reader.state.cuts.split(" ").filter(Boolean);
+  const unknown = names.find((name) => !EDGES.has(name));
+  return unknown ? reader.refuse("mend", `The link cuts ${quoted(unknown)}, which is no edge.`) : new Set(names);
+}
+
+function read(reader) {
+  const patch = reader.option("patch");
+  const patched = patch === "all" ? LAYERS : LAYERS.filter((layer) => String(layer) === patch);
+  byId("donor").disabled = !patched.length;
+  return {
+    patched,
+    source: readQuery(reader, "source"),
+    donor: patched.length ? readQuery(reader, "donor") : null,
+    cuts: readCuts(reader),
+    readers: reader.option("reader")?.split(" ").map(Number),
+    head: reader.option("head"),
+  };
+}
+
+function decode({ tokens }, interventions) {
+  const run = new Run(model, tokens, interventions);
   run.push(argmax(run.logits.at(-1)));
   const written = OUTPUTS.map((position) => LAB_DATA.tokens[argmax(run.logits[position])]).join("");
   return { run, written };
@@ -30,31 +65,28 @@ function probeReading(run) {
   return dot(weights, 0, run.rows[layer][D_ONES].residPost, 0, weights.length) + bias;
 }
 
-const isCut = (source, targets, layers) =>
-  targets.every((target) => layers.every((layer) => cuts.has(cutName(source, target, layer))));
+// The same cuts on many test queries, one at a time, so that the page still answers the keyboard.
+let survey = { name: "", outcomes: [], timer: null };
 
-function setCut(source, targets, layers, cut) {
-  for (const target of targets) {
-    for (const layer of layers) cuts[cut ? "add" : "delete"](cutName(source, target, layer));
+function measureSurvival(blocks) {
+  clearTimeout(survey.timer);
+  const name = JSON.stringify(blocks);
+  if (name !== survey.name) survey = { name, outcomes: [] };
+  const next = LAB_DATA.answered[survey.outcomes.length];
+  if (blocks.length && next) {
+    const asked = query(...next);
+    survey.outcomes.push(decode(asked, blocks).written === asked.answer);
+    survey.timer = setTimeout(measureSurvival, 0, blocks);
   }
+  showSurvival(survey.outcomes);
 }
 
-function toggleCut(source, targets, layers) {
-  setCut(source, targets, layers, !isCut(source, targets, layers));
-  changed();
-}
-
-function update() {
-  const patch = byId("patch").value;
-  const patched = { none: [], all: LAYERS }[patch] ?? [Number(patch)];
-  byId("donor").disabled = !patched.length;
-  const source = readQuery("source");
-  const donor = patched.length ? readQuery("donor") : null;
-
-  const interventions = [...cuts].map((name) => {
-    const [from, target, layer] = name.split(" ").map(Number);
+function showExperiment({ source, donor, patched, cuts, readers, head }) {
+  const blocks = [...cuts].map((name) => {
+    const [from, target, layer] = name.split("-").map(Number);
     return { kind: "BlockEdge", source: from, targets: [target], layers: [layer] };
   });
+  const interventions = [...blocks];
   const clean = decode(source, []);
   const queries = [{ role: "Source", ...source, reading: probeReading(clean.run) }];
   if (donor) {
@@ -63,47 +95,53 @@ function update() {
     queries.push({ role: "Donor", ...donor, reading: probeReading(run) });
   }
   const result = interventions.length ? decode(source, interventions) : clean;
-
-  showAnswer(result, interventions.length ? clean : null, source, donor, cuts.size);
+  const mixed = donor && query(source.number, source.base, donor.place);
+  showAnswer(result, interventions.length ? clean : null, { source, donor, mixed }, cuts.size);
+  measureSurvival(blocks);
   showQueries(queries);
-  const view = {
-    run: result.run,
-    letters: [...source.prompt, result.written[0]],
-    readers: byId("reader").value.split(" ").map(Number),
-    head: byId("head").value,
-    patched,
-    isCut,
-    toggleCut,
+
+  const isCut = (...edges) => cutNames(...edges).every((name) => cuts.has(name));
+  const toggleCut = (...edges) => {
+    const others = [...cuts].filter((name) => !cutNames(...edges).includes(name));
+    change({ cuts: [...others, ...(isCut(...edges) ? [] : cutNames(...edges))].join(" ") || null });
   };
+  const view = { run: result.run, letters: [...source.prompt, result.written[0]], readers, head, patched, isCut, toggleCut };
   showStreams(view);
   showEdges(view);
 }
 
-function preset(donor, patch, cutLayers = []) {
-  return () => {
-    const fields = (role, [n, b, d]) => ({ [`${role}-n`]: n, [`${role}-b`]: b, [`${role}-d`]: d });
-    setFields({ ...fields("source", [917, 7, 1]), ...fields("donor", donor) });
-    setFields({ patch, reader: OUTPUTS.join(" "), head: "mean" });
-    cuts.clear();
-    setCut(D_ONES, OUTPUTS, cutLayers, true);
+// No preset touches the source. A donor differs from it in one field, and if it can, in its answer.
+function donorWithAnother(field, [low, high], stride) {
+  return (given) => {
+    const source = readQuery(new Reader(complete(given)), "source");
+    const changes = { patch: "all", cuts: null };
+    if (!source) return changes;
+    const count = high - low + 1;
+    const donors = range(count)
+      .map((i) => ({ ...source, [field]: low + ((source[field] - low + stride + i) % count) }))
+      .filter((each) => each[field] !== source[field] && each.place <= lastPlace(each.number, each.base))
+      .map(({ number, base, place }) => query(number, base, place));
+    const donor = donors.find(({ answer }) => answer !== source.answer) ?? donors[0] ?? source;
+    return { ...changes, "donor-n": donor.number, "donor-b": donor.base, "donor-d": donor.place };
   };
 }
+
+const cutRoute = (layers) => () => ({ patch: null, cuts: cutNames(D_ONES, OUTPUTS, layers).join(" ") || null });
 
 setOptions("patch", [["none", "nowhere"], ["all", "at every layer"], ...LAYERS.map((l) => [l, `at layer ${l}`])]);
 setOptions("reader", [[OUTPUTS.join(" "), "both outputs"], ...[...STREAMS.entries()].slice(1).reverse()]);
 setOptions("head", [["mean", "mean of all"], ...range(model.config.n_heads).map((head) => [head, `head ${head}`])]);
-byId("mend").addEventListener("click", () => {
-  cuts.clear();
-  changed();
-});
-startLab(
-  [
-    ["Donor with another N", preset([212, 7, 1], "all")],
-    ["Another B", preset([917, 11, 1], "all")],
-    ["Another D", preset([917, 7, 0], "all")],
-    ["Cut D_ones→O", preset([917, 7, 0], "none", LAYERS)],
-    ["Cut it in the deeper half", preset([917, 7, 0], "none", LAYERS.slice(LAYERS.length / 2))],
-    ["No intervention", preset([917, 7, 0], "none")],
+byId("mend").addEventListener("click", () => change({ cuts: null }));
+startLab({
+  defaults: DEFAULTS,
+  read,
+  show: (experiment) => (experiment ? showExperiment(experiment) : measureSurvival([])),
+  presets: [
+    ["No intervention", cutRoute([])],
+    ["Donor with another N", donorWithAnother("number", NUMBERS, 295)],
+    ["Another B", donorWithAnother("base", BASES, 4)],
+    ["Another D", donorWithAnother("place", PLACES, PLACES[1])],
+    ["Cut D_ones→O", cutRoute(LAYERS)],
+    ["Cut it in the deeper half", cutRoute(LAYERS.slice(LAYERS.length / 2))],
   ],
-  update,
-);
+});

@@ -4,37 +4,40 @@
 const VOCAB = LAB_DATA.vocab;
 const LAYER_COLOURS = [[0, 158, 115], [166, 61, 122]];
 
+// A strip for each type, in which each seed has a column to itself, so that none hides another.
 function showPopulation() {
+  const label = (text, x, y, more = {}) => svg("text", { x, y, "text-anchor": "middle", ...more }, text);
+  const ranked = LAB_DATA.types.map((type) =>
+    LAB_DATA.models.filter((model) => model.type === type).sort((a, b) => a.token_accuracy - b.token_accuracy),
+  );
+  const width = 324 / Math.max(...ranked.map((models) => models.length));
   const lowest = Math.floor(10 * Math.min(...LAB_DATA.models.map((model) => model.token_accuracy))) / 10;
-  const x = (accuracy) => 52 + 290 * accuracy;
-  const y = (accuracy) => 160 - (145 * (accuracy - lowest)) / (1 - lowest);
-  const label = (text, more) => svg("text", { "text-anchor": "middle", ...more }, text);
-  const axes = [
-    svg("path", { class: "stream", fill: "none", d: `M${x(-0.03)} ${y(1) - 8}V${y(lowest) + 6}H${x(1.03)}` }),
-    ...[0, 0.5, 1].map((tick) => label(`${100 * tick}%`, { x: x(tick), y: y(lowest) + 20 })),
-    ...[lowest, 1].map((tick) => label(`${Math.round(100 * tick)}%`, { x: 40, y: y(tick) + 4, "text-anchor": "end" })),
-    label("lists sorted without attention 2", { x: x(0.5), y: y(lowest) + 36 }),
-    label(`steps right at length ${LAB_DATA.long_list.length}`, { transform: "translate(10 90) rotate(-90)" }),
-  ];
-  const isChosen = ({ type, seed }) => byId(`seed-${type}`).value === String(seed);
-  const points = [...LAB_DATA.models].sort((a, b) => isChosen(a) - isChosen(b)).map((model) => {
-    const [cx, cy, r] = [x(model.ablated_accuracy), y(model.token_accuracy), isChosen(model) ? 6 : 4];
-    const click = () => {
-      byId(`seed-${model.type}`).value = model.seed;
-      changed();
-    };
-    const shared = { id: `point-${model.seed}`, class: `point ${model.type} ${isChosen(model) ? "picked" : ""}`, click };
-    const title = svg("title", {}, `Seed ${model.seed}, ${model.type}`);
-    return model.type === "two-stage"
-      ? svg("circle", { ...shared, cx, cy, r }, title)
-      : svg("rect", { ...shared, x: cx - r, y: cy - r, width: 2 * r, height: 2 * r }, title);
+  const strips = LAB_DATA.types.map((type, row) => {
+    const y = (accuracy) => 108 * row + 88 - (64 * (accuracy - lowest)) / (1 - lowest);
+    const points = ranked[row].map(({ seed, token_accuracy: accuracy }, rank) => {
+      const x = 36 + width * (rank + 0.5);
+      const picked = byId(`seed-${type}`).value === String(seed) ? "picked" : "";
+      return svg(
+        "g",
+        { id: `point-${seed}`, class: `point ${type} ${picked}`, click: () => change({ [`seed-${type}`]: seed }) },
+        svg("title", {}, `Seed ${seed}, ${type}: ${percent(accuracy)}`),
+        svg("rect", { x: x - width / 2, y: y(1) - 7, width, height: 84 }),
+        svg("circle", { cx: x, cy: y(accuracy), r: 4.5 }),
+        label(seed, x, y(lowest) + 10),
+      );
+    });
+    const ticks = [lowest, 1].map((tick) => [
+      svg("line", { class: "stream", x1: 36, x2: 360, y1: y(tick), y2: y(tick) }),
+      label(`${Math.round(100 * tick)}%`, 32, y(tick) + 4, { "text-anchor": "end" }),
+    ]);
+    return svg("g", {}, label(type, 36, y(1) - 12, { "text-anchor": "start" }), ticks.flat(), points);
   });
-  const description = "Each seed's accuracy on long lists against its accuracy without attention 2.";
-  show("population", svg("svg", { viewBox: "0 0 360 202", role: "img", "aria-label": description }, axes, points));
+  const description = "Each seed's accuracy on long lists, for each type.";
+  show("population", svg("svg", { viewBox: "0 0 360 212", role: "img", "aria-label": description }, strips));
   show(
     "population-note",
     `${LAB_DATA.models.length} seeds, trained on lists of ${LAB_DATA.length} values from 0 to ${VOCAB - 1}. ` +
-      `Blue circles are two-stage, and orange squares single-stage. Height is measured on ${LAB_DATA.long_lists} lists.`,
+      `Height is the share of steps that each gets right on ${LAB_DATA.long_lists} lists of ${LAB_DATA.long_list.length}.`,
   );
 }
 

@@ -122,6 +122,14 @@ class Run {
     return this.logits[position];
   }
 
+  // What the model would write at one position, if only that position were interfered with.
+  writesInstead(position, token, interventions) {
+    const branch = new Run(this.model, [], interventions);
+    branch.logits = this.logits.slice(0, position);
+    branch.rows = this.rows.map((rows) => rows.slice(0, position));
+    return argmax(branch.push(token));
+  }
+
   attend(query, layer, position) {
     const { d_model: width, n_heads: heads } = this.model.config;
     const [size, seen, blocked] = [width / heads, [...this.rows[layer]], []];

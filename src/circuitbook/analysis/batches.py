@@ -13,15 +13,19 @@ from circuitbook.hooks import Activation, Intervention, Trace, listed
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
 
-Item, Module = TypeVar("Item"), TypeVar("Module", bound=nn.Module)
+Item = TypeVar("Item")
+Module = TypeVar("Module", bound=nn.Module)
 ELEMENTS = {"cpu": 500_000, "cuda": 100_000_000}
 """The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
 CLOSE_CALL = 0.05
 """A lead between the top two logits that float32 rounding is far too small to overturn."""
+_ONEDNN_PAYS = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 
 class _OneDNNLinear(nn.Linear):
-    """On AMD processors, oneDNN multiplies up to twice as fast as PyTorch's default."""
+    """On AMD processors with AVX-512, PyTorch's default leaves it unused, and oneDNN does not."""
 
     def forward(self, input: Tensor) -> Tensor:
         out: Tensor = torch.ops.mkldnn._linear_pointwise(
@@ -38,8 +42,8 @@ def in_float32(model: Module) -> Module:
         name: weight if weight is None else nn.Parameter(weight.float(), requires_grad=False)
         for name, weight in model._parameters.items()
     }
-    if type(quick) is nn.Linear and quick.weight.is_cpu and torch.backends.mkldnn.is_available():
-        quick.__class__ = _OneDNNLinear
+    if type(quick) is nn.Linear and quick.weight.is_cpu and _ONEDNN_PAYS:
+        quick.__class__ = _OneDNNLinear  # type: ignore[assignment]
     return quick
 
 

@@ -137,11 +137,9 @@ def patch_route(
 ) -> pd.DataFrame:
     """`pairs`, with whether the patched greedy answer is the source's own or the donor's."""
     own, donors = (torch.tensor(pairs[role].to_numpy(int)) for role in ("source", "donor"))
-    patch, pool = (
-        PatchKeyValue(source, targets, layers, examples.inputs[donors]),
-        _Pool(model, examples),
-    )
-    matches = {
+    patch = PatchKeyValue(source, targets, layers, examples.inputs[donors])
+    pool = _Pool(model, examples)
+    matches: dict[str, object] = {
         name: pool.writes(own, examples.targets[rows], patch, donors).numpy() if len(pairs) else []
         for name, rows in (("source_match", own), ("donor_match", donors))
     }

@@ -34,3 +34,7 @@ def __getattr__(name: str) -> Any:
         if value := getattr(import_module(f"{__name__}.{module}"), name, None):
             return value
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -192,7 +192,7 @@ D16:
   chapter: digits/patch_route
   anchor: figure-matches
   section: "2.5"
-  statement: It carries nothing about B that they use.
+  statement: The route from D_ones carries nothing about B that the outputs use.
   paper: "1.0000"
   values:
     kept: ["source match, full route, donor differs in B", &keeps_b "≥ 0.98"]
@@ -201,7 +201,7 @@ D17:
   chapter: digits/patch_route
   anchor: figure-matches
   section: "2.5"
-  statement: It does carry D.
+  statement: The route from D_ones does carry D.
   paper: "0.9984"
   values:
     follows: ["donor match, full route, donor differs in D", &follows "≥ 0.95"]
@@ -462,7 +462,7 @@ S15:
   chapter: sorting/hints
   anchor: figure-window
   section: "4.2"
-  statement: It stops following a hint that is far away.
+  statement: Attention 2 stops following a hint that is far away.
   paper: about 0
   values:
     far: [slope of the argmax over the far half of hints]
@@ -539,7 +539,7 @@ S20:
   chapter: sorting/mlp1_only
   anchor: figure-restricted
   section: "17"
-  statement: Those models still sort when attention 2 reads only MLP1.
+  statement: Models whose pattern depends on MLP1 alone still sort when attention 2 reads only that.
   paper: "13/13, at worst 0.0005"
   limits: {harmless: 0.01}
   values:
@@ -691,7 +691,7 @@ S32:
   chapter: sorting/training_length
   anchor: figure-predictors
   section: "15"
-  statement: Those with smaller candidate sets generalise further.
+  statement: Two-stage models with smaller candidate sets generalise further.
   paper: strongly negative
   values:
     correlation: ["correlation of candidate-set size with accuracy at K=N, over the same seeds", "clearly < 0"]
@@ -845,7 +845,7 @@ M02:
   chapter: sorting/minimum
   anchor: figure-types
   section: "6.1"
-  statement: Here the single-stage type generalises further.
+  statement: In minimum-finding, the single-stage type generalises further.
   paper: positive
   values:
     lead: ["accuracy at the longest length, single-stage minus two-stage", "clearly > 0"]

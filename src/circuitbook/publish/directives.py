@@ -1,20 +1,32 @@
 """A Sphinx extension through which prose pages show what the chapters measured."""
 
+import json
 from functools import cache
 from html import escape
 from itertools import groupby
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from docutils import nodes
 from docutils.parsers.rst.directives.images import Figure
 from sphinx.application import Sphinx
-from sphinx.util.docutils import SphinxDirective
+from sphinx.util.docutils import SphinxDirective, SphinxRole
 
 from circuitbook.notebook import cards, paper_size
-from circuitbook.notebook.claims import NOT_REPRODUCED, NOT_RUN, REPRODUCED, Result, claim
-from circuitbook.publish import scorecard
+from circuitbook.notebook.claims import (
+    NOT_REPRODUCED,
+    NOT_RUN,
+    REPRODUCED,
+    Result,
+    claim,
+    verdict_word,
+)
+from circuitbook.notebook.paths import default_parameters, published_chapters, section, title
+from circuitbook.publish import score_table, scorecard
+from circuitbook.publish.site import TIMES
 
+EVERYWHERE = ("scale", "device", "seeds")
 _results = cache(scorecard.results)
 
 
@@ -42,93 +54,91 @@ class _FromChapters(SphinxDirective):
                 return output
         raise self.error(f"{chapter} has no output {name!r}")
 
-    def link(self, page: str, anchor: str, text: str) -> str:
-        up = "../" * self.env.docname.count("/")
-        return f"<a href='{up}book/{page}.html#{anchor}'>{escape(text)}</a>"
-
-    def in_words(self, id: str) -> str:
-        return f"{self.link('scorecard', id, id)} {escape(claim(id).statement)}"
+    def link(self, target: str, text: str, title: str = "") -> str:
+        """`target` is a place in the scorecard, such as ``#D15``."""
+        url = "../" * self.env.docname.count("/") + f"book/scorecard.html{target}"
+        return f"<a href='{escape(url)}' title='{escape(title)}'>{escape(text)}</a>"
 
 
 class Scorecard(_FromChapters):
-    """Every claim, with its verdict and a link to the evidence."""
+    """Every claim, in a table."""
 
     def run(self) -> list[nodes.Node]:
-        def card(result: Result) -> str:
-            evidence = self.link(result.chapter, result.id, "Evidence") if result.chapter else ""
-            section = claim(result.id).section
-            return cards.card(result, f"(§{section}) {evidence}" if section else evidence)
-
-        return _html("\n".join(map(card, self.results())))
+        return _html(score_table.table(self.results()))
 
 
 class Tally(_FromChapters):
-    """How many claims got each verdict, and a link to each."""
+    """How many claims got each verdict, with links to those rows of the scorecard."""
 
     def run(self) -> list[nodes.Node]:
-        results, lines = self.results(), []
+        results, parts = self.results(), []
         for verdict in (REPRODUCED, NOT_REPRODUCED, NOT_RUN):
             if own := [result for result in results if result.verdict == verdict]:
-                links = " ".join(self.link("scorecard", each.id, each.id) for each in own)
-                count = f"<b>{len(own)} of {len(results)}:</b>"
-                lines.append(f"<p class='tally'>{cards.badge(own[0])} {count} {links}</p>")
-        return _html("\n".join(lines))
+                rows = {"paper": score_table.paper(own[0].id), "verdict": verdict_word(own[0])}
+                count = self.link(f"?{urlencode(rows)}", f"{len(own)} of {len(results)} claims")
+                parts.append(f"<span>{cards.badge(own[0])} {count}</span>")
+        return _html(f"<p class='tally'>{' '.join(parts)}</p>")
 
 
 class Misses(_FromChapters):
-    """The claims that were not reproduced, in words, grouped by the reason."""
+    """The claims that were not reproduced, grouped by the reason."""
 
     def run(self) -> list[nodes.Node]:
-        def reason(result: Result) -> str:
-            miss = claim(result.id).miss
-            return miss.reason if miss and result.on_shipped_models else "not explained"
-
-        missed = sorted(
-            (each for each in self.results() if each.verdict == NOT_REPRODUCED), key=reason
-        )
-        parts = []
-        for why, own in groupby(missed, reason):
-            items = "".join(f"<li>{self.in_words(each.id)}</li>" for each in own)
-            parts.append(f"<p><b>Missed, and {escape(why)}:</b></p><ul class='misses'>{items}</ul>")
-        return _html("".join(parts))
+        items = []
+        missed = sorted(filter(score_table.reason, self.results()), key=score_table.reason)
+        for why, own in groupby(missed, score_table.reason):
+            links = (self.link(f"#{r.id}", r.id, claim(r.id).statement) for r in own)
+            items.append(f"<li><b>{escape(why.capitalize())}:</b> {', '.join(links)}</li>")
+        return _html(f"<ul>{''.join(items)}</ul>")
 
 
 class Caveats(_FromChapters):
-    """The claims that were reproduced, but say less than their words suggest."""
+    """The claims that were reproduced, but say less than their words suggest, folded."""
 
     def run(self) -> list[nodes.Node]:
+        own = [claim(each.id) for each in filter(score_table.has_caveat, self.results())]
         items = "".join(
-            f"<li>{self.in_words(each.id)} <i>{escape(claim(each.id).caveat)}</i></li>"
-            for each in self.results()
-            if each and each.on_shipped_models and claim(each.id).caveat
+            f"<li>{self.link(f'#{each.id}', each.statement)} {escape(each.caveat)}</li>"
+            for each in own
         )
-        return _html(
-            f"<p><b>Reproduced, with a caveat:</b></p><ul class='misses'>{items}</ul>" * bool(items)
-        )
+        summary = f"<summary>{len(own)} of those reproduced come with a caveat</summary>"
+        return _html(f"<details class='caveats'>{summary}<ul>{items}</ul></details>" * bool(own))
 
 
 class PaperSize(_FromChapters):
-    """Our verdicts beside those at the paper's size: all, or a named one and any that differ."""
+    """The models behind the scorecard's second column."""
 
-    optional_arguments = 1
+    required_arguments = 0
 
     def run(self) -> list[nodes.Node]:
-        column, rows = paper_size.stored(), []
-        for ours in self.results():
-            larger = column.results.get(ours.id)
-            named = self.arguments[1:] in ([], [ours.id])
-            if larger is not None and (named or bool(larger) != bool(ours)):
-                cells = [
-                    f"{cards.badge(each)}<br>{each.ours}, on {cards.count_models(each.n_models)}"
-                    for each in (ours, larger)
-                ]
-                rows.append(
-                    "<tr><td>" + "</td><td>".join([self.in_words(ours.id), *cells]) + "</td></tr>"
-                )
-        head = "<tr><th>Claim</th><th>Our main models</th><th>At the paper's size</th></tr>"
-        recipes = " ".join(dict.fromkeys(column.recipes.values()))
-        recipe = f"<p class='run-note'>At the paper's size: {escape(recipes)}</p>"
-        return _html(f"<table class='table sizes'>{head}{''.join(rows)}</table>{recipe}")
+        recipes = " ".join(dict.fromkeys(paper_size.stored().recipes.values()))
+        return _html(f"<p class='run-note'>{escape(recipes)}</p>")
+
+
+class Ours(SphinxRole):
+    """A figure of the scorecard, in a sentence. See `scorecard.quote`."""
+
+    def run(self) -> tuple[list[nodes.Node], list[nodes.system_message]]:
+        self.env.note_reread()
+        found = _results(Path(self.env.srcdir) / "book")
+        return [nodes.Text(scorecard.quote(found, self.text))], []
+
+
+class ChapterList(_FromChapters):
+    """Each chapter's section of its paper, its parameters, and its time in the last whole run."""
+
+    required_arguments = 0
+
+    def run(self) -> list[nodes.Node]:
+        times = json.loads((self.book / TIMES).read_bytes())
+        rows = ["| Chapter | In the paper | Parameters | Seconds |", "|---|---|---|--:|"]
+        for name in published_chapters():
+            own = ", ".join(f"`{p}`" for p in default_parameters(name) if p not in EVERYWHERE)
+            link, seconds = f"[{title(name)}](../{name}.ipynb)", times["seconds"].get(name, "–")
+            rows.append(f"| {link}<br>`{name}` | {section(name)} | {own} | {seconds} |")
+        minutes = sum(times["seconds"].values()) / 60
+        total = f"That is {minutes:.0f} minutes in all, one process each, on: {times['hardware']}."
+        return list(self.parse_text_to_nodes("\n".join([*rows, "", total])))
 
 
 class ChapterText(_FromChapters):
@@ -149,15 +159,6 @@ class ChapterFigure(Figure, _FromChapters):  # type: ignore[misc]
         return list(super().run())
 
 
-def _describe_figures(app: Sphinx, tree: nodes.document) -> None:
-    """myst-nb leaves out the alt text that an output carries."""
-    if (path := Path(app.env.doc2path(app.env.docname))).suffix == ".ipynb":
-        outputs = scorecard.notebook_outputs(path)
-        figures = [each for each in outputs if "image/png" in each.get("data", ())]
-        for image, output in zip(tree.findall(nodes.image), figures, strict=True):
-            image["alt"] = output["metadata"]["image/png"]["alt"]
-
-
 def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
     """Jupyter Book always adds scripts for remote kernels, which raise errors in the page."""
     scripts = context["script_files"]
@@ -172,6 +173,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("paper-size", PaperSize)
     app.add_directive("chapter-text", ChapterText)
     app.add_directive("chapter-figure", ChapterFigure)
-    app.connect("doctree-read", _describe_figures)
+    app.add_directive("chapter-list", ChapterList)
+    app.add_role("ours", Ours())
     app.connect("html-page-context", _drop_thebe)
     return {"parallel_read_safe": True}

@@ -8,6 +8,7 @@ import torch
 
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import traces
+from circuitbook.analysis.patching import answered_correctly
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers import digits
 from circuitbook.papers.sorting.solution_types import TYPES, TypedPopulation
@@ -17,7 +18,7 @@ from circuitbook.tasks.digit_prompts import RANGES, TOKENS, domain
 from circuitbook.training.library import load, load_all
 
 PROBE_FIT, PROBE_SCORE = 2000, 1000
-LONG_LISTS = 8
+LONG_LISTS, TEST_QUERIES = 8, 200
 
 
 def packed(model: TrainedModel) -> dict[str, Any]:
@@ -51,7 +52,10 @@ def quotient_probe(model: TrainedModel) -> dict[str, Any]:
 
 def digit_lab() -> dict[str, Any]:
     model = load("digits/main", device="cpu").float()
+    queries = stream(VALIDATION).permutation(digits.held_out(model, "test"))[: 2 * TEST_QUERIES]
+    answered = queries[answered_correctly(model, digits.encode(queries))]
     return {
+        "answered": answered[:TEST_QUERIES].tolist(),
         "model": packed(model),
         "probe": quotient_probe(model),
         "split": model.card.split,
@@ -67,7 +71,7 @@ def sorting_lab() -> dict[str, Any]:
     vocab, length = settings["vocab"], settings["length"]
     long = population.task.replace(length=3 * vocab // 4).fresh(LONG_LISTS)
     table = population.measure(accuracy, long)
-    columns = table[["type", "ablated_accuracy", "token_accuracy"]].to_dict("records")
+    columns = table[["type", "token_accuracy"]].to_dict("records")
     return {
         "models": [packed(m) | row for m, row in zip(population.models, columns, strict=True)],
         "types": TYPES[::-1],

@@ -8,7 +8,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
-SCRIPTS = ("transformer", "page", "{lab}-data", "{lab}-view", "{lab}")
+SCRIPTS = ("transformer", "page", "state", "{lab}-data", "{lab}-view", "{lab}")
 """Classic scripts in order, because a page opened from a file may load no module and no data."""
 
 

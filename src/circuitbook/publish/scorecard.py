@@ -1,5 +1,6 @@
 """The verdicts that executed chapters hold."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,25 @@ def results(book: Path) -> list[Result]:
     found += [Result(id=id) for id in all_claims() if id not in measured]
     order = list(all_claims())
     return sorted(found, key=lambda result: order.index(result.id))
+
+
+def quote(found: list[Result], wanted: str) -> str:
+    """One figure as text: ``D17 .1%``, ``S03.half points``, ``S01.models``, or ``S03@paper-size``.
+
+    That is a claim, then optionally a measurement's name, the other column, and a format.
+    """
+    match = re.fullmatch(r"(\w+)(?:\.(\w+))?(@paper-size)?(?: (\S+))?", wanted)
+    if not match:
+        raise ValueError(f"Cannot read {wanted!r} as a figure of the scorecard")
+    id, name, larger, spec = match.groups()
+    result = (paper_size.stored().results if larger else {each.id: each for each in found})[id]
+    value: float | None = result.n_models if name == "models" else result.measured
+    if name not in (None, "models") and value is not None:
+        label = claim(id).values[name][0].format(**claim(id).limits)
+        value = next(v.measured for v in (*result.conditions, *result.context) if v.label == label)
+    if value is None:
+        return "–"
+    return f"{100 * value:.0f}" if spec == "points" else format(value, spec or "g")
 
 
 def _row(result: Result) -> dict[str, Any]:

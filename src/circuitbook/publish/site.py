@@ -1,5 +1,7 @@
 """Building the site from a copy of the book, so that the sources stay as they are."""
 
+import base64
+import json
 import shutil
 import subprocess
 import sys
@@ -9,16 +11,21 @@ from concurrent.futures import as_completed
 from pathlib import Path
 from typing import Any
 
+from circuitbook.files import write_atomically
 from circuitbook.notebook.paths import BOOK, ROOT, offline_chapters
+from circuitbook.publish import scorecard
 
 MARKER = ".circuitbook"
 """Marks a folder as an earlier build, which a new one may replace."""
+TIMES, PICTURE = "times.json", BOOK / "_static" / "headline.png"
 GPU_WORKERS = 3
 """Each has a CUDA context of its own, which takes memory."""
 
 
-def execute_all(chapters: Sequence[str], parameters: Mapping[str, Any], out: Path) -> None:
-    """Run chapters side by side, one to a core, and report each as it ends."""
+def execute_all(
+    chapters: Sequence[str], parameters: Mapping[str, Any], out: Path
+) -> dict[str, int]:
+    """Run chapters side by side, one to a core. Reports, and returns, the seconds of each."""
     import torch  # only here, so that rendering alone starts quickly
 
     from circuitbook.devices import choose_device
@@ -30,13 +37,41 @@ def execute_all(chapters: Sequence[str], parameters: Mapping[str, Any], out: Pat
         workers = min(workers, GPU_WORKERS)
     # At paper scale each chapter trains, and already fills the machine.
     pool = worker_pool(1 if parameters.get("scale") == "paper" else workers)
+    seconds = {}
     try:
         futures = {pool.submit(execute, name, parameters, out): name for name in chapters}
         for count, future in enumerate(as_completed(futures), 1):
-            seconds = future.result()[1]
-            print(f"[{count}/{len(chapters)}] {futures[future]}: {seconds:.0f} s", flush=True)
+            name = futures[future]
+            seconds[name] = round(future.result()[1])
+            print(f"[{count}/{len(chapters)}] {name}: {seconds[name]} s", flush=True)
     finally:
         pool.shutdown(kill_workers=True)
+    return {name: seconds[name] for name in chapters}
+
+
+def execute_book(parameters: Mapping[str, Any], out: Path) -> None:
+    """Run every chapter that needs no network, and keep their times for the list of chapters."""
+    from circuitbook.devices import choose_device, hardware_name
+
+    seconds = execute_all(offline_chapters(), parameters, out)
+    device = choose_device(parameters.get("device", "auto"))
+    times = json.dumps({"hardware": hardware_name(device), "seconds": seconds}, indent=1)
+    write_atomically(out / TIMES, f"{times}\n".encode())
+
+
+def readme_picture() -> bytes:
+    outputs = scorecard.notebook_outputs(BOOK / "sorting" / "two_algorithms.ipynb")
+    (found,) = (each for each in outputs if each.get("metadata", {}).get("name") == "headline")
+    return base64.b64decode(found["data"]["image/png"])
+
+
+def refresh(chapters: Sequence[str]) -> None:
+    """Rewrite some stored notebooks, or else all, and the README's copy of one figure."""
+    if chapters:
+        execute_all(chapters, {}, BOOK)
+    else:
+        execute_book({}, BOOK)
+    write_atomically(PICTURE, readme_picture())
 
 
 def _render(source: Path) -> None:
@@ -66,7 +101,7 @@ def build(out: Path, scale: str = "laptop", execute: bool = True, device: str = 
                 ("scale", "laptop"),
                 ("device", "auto"),
             }
-            execute_all(offline_chapters(), dict(sorted(changed)), source / "book")
+            execute_book(dict(sorted(changed)), source / "book")
         print("Rendering the site", flush=True)
         _render(source)
         for built in (source / "_build" / "html", source / "book"):

@@ -11,6 +11,9 @@ from nbformat import NotebookNode
 
 from circuitbook.notebook.paths import BOOK, NOTEBOOKS, chapter_names, find_chapter
 
+INSTALL_TAG = "install"
+"""On the cell that the site adds to its downloads, for Colab."""
+
 
 def locate(typed: str) -> tuple[Path, str]:
     """A notebook's file, from its path or a chapter's name, and the name of its run."""
@@ -65,9 +68,8 @@ def declared_parameters(notebook: NotebookNode) -> dict[str, Any]:
 
 
 def _code(notebook: NotebookNode) -> tuple[str, ...]:
-    cells = (
-        cell for cell in notebook.cells if not _tags(cell) & {"parameters", "injected-parameters"}
-    )
+    aside = {"parameters", "injected-parameters", INSTALL_TAG}
+    cells = (cell for cell in notebook.cells if not _tags(cell) & aside)
     return tuple(
         code for cell in cells if cell.cell_type == "code" and (code := cell.source.strip())
     )

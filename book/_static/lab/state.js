@@ -1,0 +1,106 @@
+// A lab's one piece of state is its URL's query. Controls write to it, and the whole page, controls
+// included, is drawn from it. So the two cannot disagree, and Back and a shared link both work.
+"use strict";
+
+let lab; // what startLab was given
+let typingIn = null; // the keys typed into one field are one step of the history
+
+const chosen = () => Object.fromEntries(new URLSearchParams(location.search));
+const withChanges = (state, changes) =>
+  Object.fromEntries(Object.entries({ ...state, ...changes }).filter(([, value]) => value !== null));
+const complete = (given) => ({ ...lab.defaults, ...given });
+
+// A value of null goes back to its default.
+function change(changes, field = null) {
+  const url = new URL(location.href);
+  url.search = new URLSearchParams(withChanges(chosen(), changes));
+  if (url.href !== location.href) history[field && field === typingIn ? "replaceState" : "pushState"](null, "", url);
+  typingIn = field;
+  draw();
+}
+
+const plain = (text) => text.normalize("NFKC").trim(); // full-width digits and the like
+const quoted = (text) => `“${text.length > 16 ? `${text.slice(0, 16)}…` : text}”`;
+
+// Reads a state's text, and gathers every problem with it. What is wrong is read as null.
+class Reader {
+  constructor(state) {
+    this.state = state;
+    this.problems = [];
+  }
+
+  refuse(id, message) {
+    this.problems.push([id, message]);
+    return null;
+  }
+
+  wholeNumber(id, name, low, high, reason = "") {
+    const text = plain(this.state[id]);
+    const value = /^[+-]?\d+\.?\d*(e[+-]?\d+)?$/i.test(text) ? Number(text) : NaN;
+    if (Number.isInteger(value) && low <= value && value <= high) return value;
+    const found = text ? `, not ${quoted(text)}` : "";
+    return this.refuse(id, `${name} must be a whole number from ${low} to ${high}${reason}${found}.`);
+  }
+
+  option(id) {
+    const text = this.state[id];
+    if ([...byId(id).options].some(({ value }) => value === text)) return text;
+    return this.refuse(id, `The link asks for ${quoted(text)} as ${id}, which this lab does not have.`);
+  }
+}
+
+function showProblems(problems) {
+  for (const field of byId("lab").querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
+  for (const place of byId("lab").querySelectorAll(".lab-error")) place.textContent = "";
+  for (const [id, message] of problems) {
+    byId(id).setAttribute("aria-invalid", "true");
+    byId(byId(id).getAttribute("aria-describedby")).append(`${message}\n`);
+  }
+  for (const result of byId("lab").querySelectorAll(".result")) result.hidden = problems.length > 0;
+  if (problems.length) {
+    for (const output of byId("lab").querySelectorAll(".result [data-output]")) output.replaceChildren();
+  }
+  show("no-answer", problems.length ? `No answer until the input is right. ${problems[0][1]}` : "");
+}
+
+function draw() {
+  const start = performance.now();
+  const given = chosen();
+  const reader = new Reader(complete(given));
+  const experiment = lab.read(reader); // which may fill in fields that follow from others
+  for (const control of byId("lab").querySelectorAll("input, select, textarea")) {
+    const text = reader.state[control.id] ?? "";
+    if (control.value !== text) control.value = text; // or the caret would jump
+  }
+  lab.presets.forEach(([, preset], index) => {
+    const [now, then] = [complete(given), complete(withChanges(given, preset(given)))];
+    const same = Object.keys({ ...now, ...then }).every((key) => String(now[key]) === String(then[key]));
+    byId("presets").children[index].setAttribute("aria-pressed", same);
+  });
+  showProblems(reader.problems);
+  lab.show(reader.problems.length ? null : experiment);
+  byId("lab").getBoundingClientRect(); // so that the time includes the layout
+  show("timing", `Computed on this device in ${(performance.now() - start).toFixed(0)} ms.`);
+}
+
+// defaults: each control's text, by its id.
+// read: a Reader → an experiment.  show: draws one, or is given null if the input is wrong.
+// presets: labels, each with a function from the state to its changes.
+// follow: what else changes when a control does.
+function startLab(parts) {
+  lab = { follow: () => ({}), ...parts };
+  const button = ([label, preset]) => html("button", { type: "button", click: () => change(preset(chosen())) }, label);
+  show("presets", lab.presets.map(button));
+  byId("lab").addEventListener("input", ({ target: { id, value, tagName } }) => {
+    change({ [id]: value, ...lab.follow(id, value) }, tagName === "SELECT" ? null : id);
+  });
+  byId("lab").addEventListener("focusout", () => (typingIn = null));
+  for (const event of ["popstate", "pageshow"]) {
+    addEventListener(event, () => {
+      typingIn = null;
+      draw();
+    });
+  }
+  byId("lab").hidden = false;
+  draw();
+}

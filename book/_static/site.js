@@ -1,0 +1,98 @@
+// What every page of the site adds to its theme.
+"use strict";
+
+// Downloads. From file://, a link only shows its file, so each has a script beside it that calls this.
+function saveFile(name, text) {
+  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+}
+
+for (const link of document.querySelectorAll(".download-page, .btn-download-source-button")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    document.head.append(Object.assign(document.createElement("script"), { src: `${link.href}.js` }));
+  });
+}
+
+// A figure opens large enough to read, in a sheet that scrolls.
+for (const image of document.querySelectorAll(".cell_output img, figure img")) {
+  const enlarge = (event) => {
+    event.preventDefault();
+    const sheet = Object.assign(document.createElement("dialog"), { className: "enlarged" });
+    const close = Object.assign(document.createElement("button"), { textContent: "Close" });
+    sheet.append(close, Object.assign(new Image(), { src: image.src, alt: image.alt }));
+    sheet.addEventListener("click", () => sheet.close());
+    sheet.addEventListener("close", () => sheet.remove());
+    document.body.append(sheet);
+    sheet.showModal();
+  };
+  image.tabIndex = 0;
+  image.addEventListener("click", enlarge);
+  image.addEventListener("keydown", (event) => event.key === "Enter" && enlarge(event));
+}
+
+// On a phone the menus are drawers, which would stay over the place that was chosen.
+for (const link of document.querySelectorAll(".bd-sidebar-primary a, .bd-sidebar-secondary a")) {
+  link.addEventListener("click", () => {
+    for (const toggle of document.querySelectorAll("input.sidebar-toggle")) toggle.checked = false;
+  });
+}
+
+// On a phone a wide table becomes a list, in which each cell needs its heading.
+for (const table of document.querySelectorAll("table.table")) {
+  const headings = [...table.querySelectorAll("thead th")].map((cell) => cell.textContent.trim());
+  table.classList.toggle("wide", headings.length > 2);
+  for (const cell of table.querySelectorAll("td")) cell.dataset.heading = headings[cell.cellIndex] ?? "";
+}
+
+// Search takes its excerpts from the whole page, buttons and all, and cannot fetch pages from a file.
+addEventListener("DOMContentLoaded", () => {
+  if (typeof Search === "undefined") return;
+  const htmlToText = Search.htmlToText;
+  Search.htmlToText = (text, anchor) => {
+    const article = new DOMParser().parseFromString(text, "text/html").querySelector(".bd-article");
+    for (const control of article.querySelectorAll("summary, button, select, #lab")) control.remove();
+    return htmlToText(`<main role="main">${article.innerHTML}</main>`, anchor);
+  };
+});
+DOCUMENTATION_OPTIONS.SHOW_SEARCH_SUMMARY = location.protocol !== "file:";
+
+// The scorecard. Its filters are the URL's query, and its fragment is a row to open.
+function startScorecard(table) {
+  const menus = [...document.querySelectorAll("#filters select")];
+  const rows = [...table.tBodies];
+  const open = (row, isOpen) => {
+    row.querySelector("button").setAttribute("aria-expanded", isOpen);
+    row.lastElementChild.hidden = !isOpen;
+  };
+  const draw = () => {
+    const query = new URLSearchParams(location.search);
+    for (const menu of menus) {
+      menu.value = query.get(menu.name) ?? "";
+      if (menu.selectedIndex < 0) menu.value = "";
+    }
+    const linked = rows.find((row) => `#${row.id}` === location.hash);
+    for (const row of rows) {
+      row.hidden = row !== linked && menus.some(({ name, value }) => value && row.dataset[name] !== value);
+    }
+    document.querySelector("#filters output").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} claims`;
+    if (linked) {
+      open(linked, true);
+      linked.scrollIntoView();
+    }
+  };
+  for (const row of rows) {
+    row.firstElementChild.addEventListener("click", ({ target }) => {
+      if (!target.closest("a")) open(row, row.lastElementChild.hidden);
+    });
+  }
+  document.querySelector("#filters").addEventListener("change", () => {
+    const query = new URLSearchParams(menus.filter(({ value }) => value).map(({ name, value }) => [name, value]));
+    history.pushState(null, "", `${location.pathname}?${query}`);
+    draw();
+  });
+  for (const event of ["popstate", "pageshow"]) addEventListener(event, draw);
+  draw();
+}
+
+document.querySelectorAll("#claims").forEach(startScorecard);

@@ -1,0 +1,63 @@
+"""A Sphinx extension that links first uses to the glossary, and indexes other spellings."""
+
+import re
+from typing import Any
+
+from docutils import nodes
+from sphinx.application import Sphinx
+
+GLOSSARY = "book/guide/glossary"
+_NOT_PROSE = (nodes.reference, nodes.literal, nodes.raw)
+
+
+def _definitions(app: Sphinx) -> dict[str, tuple[str, str]]:
+    """For each term, its entry's anchor and first sentence."""
+    found: dict[str, tuple[str, str]] = {}
+    for entry in app.env.get_doctree(GLOSSARY).findall(nodes.definition_list_item):
+        *terms, definition = entry.children
+        sentence = re.split(r"(?<=\.)\s", " ".join(definition.astext().split()))[0]
+        found |= {term.astext().lower(): (terms[0]["ids"][0], sentence) for term in terms}
+    return found
+
+
+def _link_first_uses(app: Sphinx, tree: nodes.document, page: str) -> None:
+    if page == GLOSSARY:
+        return
+    definitions, linked = _definitions(app), set[str]()
+    longest_first = sorted(map(re.escape, definitions), key=len, reverse=True)
+    words = "|".join(longest_first).replace(r"\ ", r"\s")
+    pattern = re.compile(rf"(?<![\w-])({words})s?(?![\w-])", re.IGNORECASE)
+    glossary = app.builder.get_relative_uri(page, GLOSSARY)
+    for paragraph in list(tree.findall(nodes.paragraph)):
+        for text in list(paragraph.findall(nodes.Text)):
+            if isinstance(text.parent, _NOT_PROSE) or isinstance(text.parent.parent, _NOT_PROSE):
+                continue
+            if isinstance(text.parent, nodes.emphasis) and not pattern.fullmatch(text):
+                continue  # such as a paper's title
+            parts, done = [], 0
+            for match in pattern.finditer(text):
+                anchor, meaning = definitions[" ".join(match[1].lower().split())]
+                if anchor not in linked:
+                    linked.add(anchor)
+                    about = {"refuri": f"{glossary}#{anchor}", "reftitle": meaning}
+                    link = nodes.reference("", match[0], internal=True, classes=["term"], **about)
+                    parts += [nodes.Text(text[done : match.start()]), link]
+                    done = match.end()
+            if parts:
+                text.parent.replace(text, [*parts, nodes.Text(text[done:])])
+
+
+def _add_spellings(app: Sphinx, tree: nodes.document) -> None:
+    """So that "rerun" finds "re-run", and "generalization" finds "generalisation"."""
+    prose = " ".join(part.astext() for part in tree.findall(nodes.paragraph)).lower()
+    joined = {word.replace("-", "") for word in re.findall(r"\b[a-z]+-[a-z]+\b", prose)}
+    american = {f"{a}iz{b}" for a, b in re.findall(r"\b([a-z]{4,})is(e[sd]?|ing|ation)\b", prose)}
+    american |= {"license"} if "licence" in prose else set()
+    if spellings := sorted(joined | american):
+        tree += nodes.meta(name="keywords", content=",".join(spellings))
+
+
+def setup(app: Sphinx) -> dict[str, Any]:
+    app.connect("doctree-read", _add_spellings)
+    app.connect("doctree-resolved", _link_first_uses)
+    return {"parallel_read_safe": True}

@@ -1,0 +1,344 @@
+"""The labs in real browsers, used as people use them."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from playwright.sync_api import expect
+
+import circuitbook
+from circuitbook.analysis.batches import predict
+from circuitbook.analysis.patching import answered_correctly
+from circuitbook.interventions import (
+    BlockEdge,
+    ForceAttention,
+    Freeze,
+    PatchKeyValue,
+    RemoveAttention,
+    attn,
+)
+from circuitbook.papers import digits
+from circuitbook.papers.digits import D_ONES, OUTPUTS
+
+pytestmark = pytest.mark.slow
+LOGITS = """([seed, tokens, edits]) => {
+  const model = unpack(LAB_DATA.model ?? LAB_DATA.models.find((each) => each.seed === seed));
+  for (const edit of edits) {
+    for (const run of ["donor", "clean"]) edit[run] &&= new Run(model, edit[run]);
+  }
+  return new Run(model, tokens, edits).logits.map((row) => [...row]);
+}"""
+
+
+@pytest.fixture
+def lab(visit):
+    def open_lab(name, query=""):
+        page = visit(f"book/lab/{name}", query)
+        page.wait_for_selector("#lab")
+        return page
+
+    return open_lab
+
+
+def press(page, preset):
+    page.get_by_role("button", name=preset, exact=True).click()
+
+
+def type_in(page, **fields):
+    for field, text in fields.items():
+        page.click("#" + field.replace("_", "-"))
+        page.keyboard.press("Control+a")
+        page.keyboard.press("Backspace")
+        page.keyboard.type(str(text))
+
+
+def on_show(page):
+    """Every control's value, the pressed presets, and the answer."""
+    return page.evaluate("""() => [
+      [...document.querySelectorAll("#lab :is(input, select, textarea)")].map((each) => each.value),
+      [...document.querySelectorAll("#presets button")].map((each) => each.ariaPressed),
+      [...document.querySelectorAll("#answer, [id^=score-]")].map((each) => each.textContent),
+    ]""")
+
+
+@pytest.mark.parametrize("name", ["digits", "sorting"])
+def test_a_lab_adds_under_4_mb_and_fits_a_phone(name, site, lab):
+    page = lab(name)
+    files = re.findall(r'"[./]*(_static/lab/[^"?]+)', page.content())
+    assert 1e6 < sum((site / file).stat().st_size for file in files) < 4e6
+    for preset in page.locator("#presets button").all():
+        preset.click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.locator("[aria-invalid]").count() == 0
+        expect(page.locator("#readout")).to_be_in_viewport(ratio=0.99)
+    page.locator("#edges button, #seed-two-stage").last.focus()
+    expect(page.locator("#readout")).to_be_in_viewport(ratio=0.99)
+
+
+def assert_same_logits(page, model, tokens, ours, theirs):
+    found = torch.tensor(page.evaluate(LOGITS, [model.seed, tokens[0].tolist(), theirs]))
+    torch.testing.assert_close(found.double(), model(tokens, ours)[0], atol=1e-3, rtol=0)
+
+
+def test_digit_logits_are_pythons(lab):
+    page, model, rng = lab("digits"), circuitbook.load("digits/main"), np.random.default_rng(0)
+    for tokens, donor in model.held_out(10).inputs.reshape(5, 2, 1, -1):
+        source, target = sorted(rng.choice(D_ONES + 1, 2, replace=False).tolist())
+        layers = sorted(rng.choice(model.config.n_layers, 3, replace=False).tolist())
+        cut = {"source": source, "targets": [target, OUTPUTS[0]], "layers": layers}
+        patch = {"source": D_ONES, "targets": list(OUTPUTS), "layers": layers}
+        ours = [BlockEdge(**cut), PatchKeyValue(**patch, donor=donor)]
+        theirs = [
+            cut | {"kind": "BlockEdge"},
+            patch | {"kind": "PatchKeyValue", "donor": donor[0].tolist()},
+        ]
+        for chosen in (slice(0), slice(1), slice(1, 2), slice(2)):
+            assert_same_logits(page, model, tokens, ours[chosen], theirs[chosen])
+
+
+def test_sorter_logits_are_pythons(lab):
+    page, rng = lab("sorting"), np.random.default_rng(0)
+    for length in (1, 5, 16, 96):
+        model = circuitbook.load("sorting/main", int(rng.integers(48)))
+        tokens = model.task.replace(length=length).fresh(1).inputs
+        query, key = length + int(rng.integers(length)), int(rng.integers(length))
+        ours = [ForceAttention(layer, [query], torch.tensor([[key]])) for layer in (0, 1)]
+        theirs = [
+            {"kind": "ForceAttention", "layer": i, "query": query, "key": key} for i in (0, 1)
+        ]
+        freeze = {"kind": "Freeze", "layer": 1, "clean": tokens[0].tolist()}
+        for case in [
+            ([], []),
+            ([RemoveAttention(1)], [{"kind": "RemoveAttention", "layer": 1}]),
+            (ours[:1], theirs[:1]),
+            (ours[1:], theirs[1:]),
+            ([ours[0], Freeze(attn(1))], [theirs[0], freeze]),
+        ]:
+            assert_same_logits(page, model, tokens, *case)
+
+
+def test_the_digit_presets_show_the_papers_point(lab):
+    page = lab("digits")
+    press(page, "Donor with another N")
+    readings = page.locator("#queries tr", has_text="probe").locator("td").all_inner_texts()
+    model, probe = circuitbook.load("digits/main"), page.evaluate("LAB_DATA.probe")
+    tokens = digits.encode(np.array([[917, 7, 1], [212, 7, 1]])).inputs
+    states = model.run(tokens, record=["resid_post"])["resid_post", probe["layer"]][:, D_ONES]
+    source, donor = states.numpy() @ probe["weights"] + probe["bias"]
+    assert list(map(float, readings)) == pytest.approx([source, donor], abs=0.51)
+    assert source > donor
+    assert "05, the source’s answer" in page.inner_text("#answer")
+    for preset, text in (("Another B", "05, the source’s"), ("Another D", "00, the donor’s")):
+        press(page, preset)
+        assert text in page.inner_text("#answer")
+
+
+def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
+    page, model = lab("digits"), circuitbook.load("digits/main")
+    page.focus("#head")
+    for key in ["Tab", *["ArrowRight"] * model.config.n_layers, "Space"]:
+        page.keyboard.press(key)
+    cut = BlockEdge(D_ONES, OUTPUTS, range(model.config.n_layers))
+    prompt = digits.encode(digits.parse_prompt("N917 B7 D1")).prompts
+    tokens = torch.cat([prompt, model.generate(prompt, 2, [cut])[:, :1]], 1)
+    chance, token = model(tokens, [cut])[0, -1].softmax(-1).max(0)
+    assert page.locator(".chance").nth(3).inner_text() == f"{token} {chance:.1%}"
+    assert "With 12 cuts," in page.inner_text("#answer")
+    assert page.evaluate("document.activeElement.ariaPressed") == "true"
+
+    page.click("#mend")
+    page.locator(".edge").last.click()
+    assert "With 1 cut," in page.inner_text("#answer")
+
+
+def steps_right(page):
+    return [int(text.split()[0]) for text in page.locator("[id^=score-]").all_inner_texts()]
+
+
+def test_the_sorting_lab_opens_on_the_papers_point_and_scores_as_python_does(lab):
+    page = lab("sorting")
+    single, two = steps_right(page)
+    assert single < two
+
+    page.locator(".point.two-stage:not(.picked)").first.click()
+    type_in(page, length=40)
+    page.select_option("#experiment", "off")
+    values = list(map(int, page.input_value("#list").split()))
+    assert len(values) == 40
+    assert "told apart at the training length" in page.inner_text("#readout")
+    for kind, shown in zip(("single-stage", "two-stage"), steps_right(page), strict=True):
+        model = circuitbook.load("sorting/main", int(page.input_value(f"#seed-{kind}")))
+        examples = model.task.encode(values)
+        assert shown == (predict(model, examples, [RemoveAttention(1)]) == examples.targets).sum()
+
+
+def test_a_hijack_in_the_page_is_pythons(lab):
+    page = lab("sorting")
+    page.fill("#list", "70 5 33 90 12 48")
+    page.select_option("#experiment", "hijack-second")
+    assert page.locator("[aria-invalid]").count() == 0  # the new list got a new aim
+    page.fill("#after", "12")
+    page.fill("#decoy", "70")
+    model = circuitbook.load("sorting/main", int(page.input_value("#seed-two-stage")))
+    examples = model.task.encode([70, 5, 33, 90, 12, 48])
+    written = predict(model, examples, [ForceAttention(1, [8], torch.tensor([[0]]))])[0, 2]
+    assert f"After 12 it writes {written}," in page.inner_text("#score-two-stage")
+
+
+def test_input_as_people_type_it(lab):
+    page, seen = lab("sorting"), set()
+    for typed in ("9 3 4 5", " [9, 3,4 , 5] ", "9;3-5", "09\r\n3 - 5\r\n", "９ 3..5"):
+        page.fill("#list", typed)
+        assert page.locator("[aria-invalid]").count() == 0
+        seen.add(page.inner_text("#written-two-stage"))
+    assert len(seen) == 1
+    page = lab("digits")
+    for typed in (" 0255 ", "2.55E2", "+255"):
+        page.fill("#source-n", typed)
+        assert (
+            page.locator("#queries tr", has_text="Quotient").locator("td").first.inner_text()
+            == "36"
+        )
+
+
+MISTAKES = {
+    "digits": [
+        ("source-n", "1000", "N must be a whole number from 0 to 999"),
+        ("source-n", "", "N must be"),
+        ("source-b", "2.5", "B must be"),
+        ("donor-d", "9", "from 0 to 3 for 212 in base 7"),
+        ("donor-n", "<img src=x>", "“<img src=x>”"),
+    ],
+    "sorting": [
+        ("list", "4 4", "appears twice"),
+        ("list", "0-99999999999", "past the largest value"),
+        ("list", "3 -5", "negative"),
+        ("list", " ", "at least one value"),
+        ("list", "<b>1</b>", "“<b>1</b>”"),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_bad_input_gets_a_message_beside_its_field_and_stays_text(name, lab):
+    page = lab(name)
+    for field, typed, cause in MISTAKES[name]:
+        lab(name, "?patch=all")
+        page.fill(f"#{field}", typed)
+        message = page.locator("#" + page.get_attribute(f"#{field}", "aria-describedby"))
+        assert cause in message.inner_text()
+        assert message.locator("*").count() == 0
+        assert page.locator(".result:visible").count() == 0
+        assert not any(on_show(page)[2])
+        assert page.input_value(f"#{field}") == typed
+
+
+def test_a_typed_query_is_answered_plainly_and_kept_by_every_preset(lab):
+    page = lab("digits")
+    type_in(page, source_n=100, source_b=7, source_d=0)
+    assert page.inner_text("#answer") == "The model writes 02, which is right."
+    for preset, field in (("Donor with another N", 0), ("Another B", 1), ("Another D", 2)):
+        press(page, preset)
+        values = on_show(page)[0]
+        assert values[:3] == ["100", "7", "0"]
+        assert [i for i in range(3) if values[i] != values[3 + i]] == [field]
+        assert "fits both" not in page.inner_text("#answer")
+
+
+def test_every_wrong_field_is_flagged(lab):
+    page = lab("digits")
+    type_in(page, source_n=1000, source_b=1, source_d="abc")
+    assert page.locator("[aria-invalid]").count() == 3
+    press(page, "Another D")
+    assert "No answer" in page.inner_text("#readout")
+
+
+def test_a_donor_with_another_n_and_d_lends_only_its_place(lab):
+    page = lab("digits", "?patch=all")  # 917 is 2450 in base 7, and 212 is 422
+    type_in(page, donor_d=3)
+    assert "02, the digit of your N and B, at the donor’s place." in page.inner_text("#answer")
+
+
+def test_a_cut_shows_the_share_of_answers_that_survive_it(lab):
+    page, model = lab("digits"), circuitbook.load("digits/main")
+    type_in(page, source_n=255, source_b=16, source_d=1)
+    press(page, "Cut it in the deeper half")
+    press(page, "Cut D_ones→O")
+    queries = np.array(page.evaluate("LAB_DATA.answered"))
+    assert {*map(tuple, queries)} <= {*map(tuple, digits.held_out(model, "test"))}
+    cut = BlockEdge(D_ONES, OUTPUTS, range(model.config.n_layers))
+    share = answered_correctly(model, digits.encode(queries), [cut]).mean()
+    expect(page.locator("#survival")).to_contain_text("Of 200 test answers,", timeout=120_000)
+    shown = int(re.search(r"(\d+)%", page.inner_text("#survival"))[1])
+    assert shown == pytest.approx(100 * share, abs=0.51)
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "typed"),
+    [
+        ("digits", "Another D", {"source_n": 255}),
+        ("sorting", "Hijack attention 2", {"list": "9 30 4 71"}),
+    ],
+)
+def test_back_and_a_shared_link_restore_controls_and_results(name, preset, typed, lab):
+    page = lab(name)
+    seen = [on_show(page)]
+    press(page, preset)
+    seen.append(on_show(page))
+    type_in(page, **typed)
+    seen.append(on_show(page))
+    assert seen[0] != seen[1] != seen[2]
+    shared = page.evaluate("location.search")
+    page.locator("article a[href$='setup.html']").click()
+    page.wait_for_url("**/setup.html")
+    for expected in reversed(seen):
+        page.go_back()
+        page.wait_for_selector("#lab")
+        assert on_show(page) == expected
+    assert on_show(lab(name, shared)) == seen[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "query"),
+    [
+        ("digits", "patch=99"),
+        ("digits", "cuts=9-2-0"),
+        ("digits", "head=%3Cb%3E"),
+        ("sorting", "seed-two-stage=999&experiment=hijack-first"),
+        ("sorting", "experiment=constructor"),
+        ("sorting", "list=1+2&length=5"),
+    ],
+)
+def test_a_broken_link_gets_a_message_and_no_answer(name, query, lab):
+    page = lab(name, f"?{query}")
+    assert "No answer" in page.inner_text("#readout")
+    assert page.locator("[aria-invalid]").count() == 1
+
+
+def test_a_list_typed_key_by_key_is_as_when_pasted(lab):
+    page = lab("sorting", "?experiment=hijack-direct")
+    page.fill("#list", "70 5 33 90 12 48")
+    pasted = on_show(page)
+    type_in(lab("sorting", "?experiment=hijack-direct"), list="70 5 33 90 12 48")
+    assert on_show(page) == pasted
+    assert page.input_value("#length") == "6"
+    press(page, "Attention 2 off")
+    assert page.input_value("#list") == "70 5 33 90 12 48"
+
+
+@pytest.mark.parametrize("preset", ["Hijack attention 1", "Hijack attention 2"])
+def test_the_hijack_presets_fool_the_opening_model(preset, lab):
+    page = lab("sorting")
+    press(page, preset)
+    assert "the decoy" in page.inner_text("#score-two-stage")
+
+
+def test_every_seeds_point_can_be_hit(lab):
+    page = lab("sorting", "?list=1+2")
+    page.locator("#population").evaluate("(chart) => chart.scrollIntoView({behavior: 'instant'})")
+    page.evaluate("scrollBy({top: -150, behavior: 'instant'})")
+    for seed in range(48):
+        box = page.locator(f"#point-{seed} circle").bounding_box()
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        assert str(seed) in on_show(page)[0][-2:]
