@@ -83,7 +83,8 @@ function startScorecard(table) {
   };
   for (const row of rows) {
     row.firstElementChild.addEventListener("click", ({ target }) => {
-      if (!target.closest("a")) open(row, row.lastElementChild.hidden);
+      if (target.closest("a")) history.replaceState(null, "", `#${row.id}`); // for Back to return to
+      else open(row, row.lastElementChild.hidden);
     });
   }
   document.querySelector("#filters").addEventListener("change", () => {
@@ -95,4 +96,4 @@ function startScorecard(table) {
   draw();
 }
 
-document.querySelectorAll("#claims").forEach(startScorecard);
+document.querySelectorAll("#claim-table").forEach(startScorecard);

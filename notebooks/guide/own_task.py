@@ -18,10 +18,10 @@
 # only conclusions. Those are what nbval compares.
 
 # %% tags=["parameters"]
-scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
+scale = "laptop"  # "smoke" trains for a few steps only
 device = "auto"
-seeds = None  # such as "0-7"; None is the whole group
-# Recipe settings. None keeps the group's own, and any other value trains new models.
+seeds = None  # such as "0-7"; None is 0 to 3
+# Recipe settings. None keeps those of the recipe below.
 vocab = None
 length = None
 d_model = None

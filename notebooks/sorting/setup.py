@@ -70,7 +70,7 @@ print("writes:", *task.token_names(written[0]))
 # *right* values so far, which takes one forward pass. Here is that view of a longer list.
 
 # %%
-LENGTH = max(K, 3 * N // 4)
+LENGTH = N  # the longest there is: every value once
 example = task.replace(length=LENGTH).fresh(1)
 right = example.targets[0]
 guessed = model(example.inputs)[0, -LENGTH:].argmax(-1)  # from the separator on

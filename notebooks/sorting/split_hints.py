@@ -173,8 +173,8 @@ nb.figure(
 # mean gives? Here is the test on a few splits of three values.
 
 # %%
-single = scores.over_x().loc[:, z + 1 :].idxmax(axis=1)  # the best key above z, for each hint
-split = tables[3, middle].loc[:, z + 1 :].idxmax(axis=1)
+single = scores.over_x().idxmax(axis=1)  # the best key for each hint
+split = tables[3, middle].idxmax(axis=1)
 for x in split.index[z + 1 :: 4][:4]:
     mean = x + middle
     to_minimum, to_mean = abs(split[x] - single[x]), abs(split[x] - single[mean])

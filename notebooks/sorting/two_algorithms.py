@@ -228,7 +228,8 @@ nb.answer(
     "Yes. The seed decides whether a model needs its second attention layer.",
     "No. These seeds do not fall into two clean groups.",
     f"Of {len(population)} models trained in the same way, {(low & sorts).sum()} fail without it, "
-    f"{(high & sorts).sum()} hardly miss it, and {(~low & ~high).sum()} lie between.",
+    f"{(high & sorts).sum()} hardly miss it, and {(~low & ~high).sum()} lie between, "
+    "and count as the kind that they are nearer to.",
     f"On lists of the whole vocabulary, two-stage models get {scores(TWO_STAGE, N).mean():.1%} of "
     f"the steps right, and single-stage models {scores(SINGLE_STAGE, N).mean():.1%}.",
 )

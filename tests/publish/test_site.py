@@ -75,7 +75,7 @@ def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
     page, rows = visit("book/scorecard"), scorecard.as_rows(scorecard.results(BOOK))
 
     def shown():
-        return page.locator("#claims > tbody:visible .claim button").all_inner_texts()
+        return page.locator("#claim-table > tbody:visible .claim button").all_inner_texts()
 
     assert shown() == [row["id"] for row in rows]
     page.select_option("[name=paper]", "digits")
@@ -92,14 +92,23 @@ def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.click("#D18 .claim a")
     expect(page.locator("img#figure-circuit")).to_be_in_viewport()
+    page.go_back()
+    expect(page.locator("#D18 .card-row")).to_be_in_viewport()
+    page.click("#D18 .claim a")
     page.click("#D20 a")
     expect(page.locator("#D20 .card-row")).to_be_in_viewport()
+
+
+def test_no_page_raises_an_error_or_scrolls_sideways_on_a_phone(site, visit):
+    for path in (site / "book").rglob("*.html"):
+        page = visit(path.relative_to(site).with_suffix(""))
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path.name
 
 
 def test_the_scorecard_fits_a_few_screens(visit):
     page = visit("book/scorecard")
     page.set_viewport_size({"width": 1280, "height": 900})
-    assert page.locator("#claims").bounding_box()["height"] < 4 * 900
+    assert page.locator("#claim-table").bounding_box()["height"] < 4 * 900
 
 
 def test_download_saves_the_notebook_from_a_file_url(visit, downloads):

@@ -136,12 +136,16 @@ startLab({
   defaults: DEFAULTS,
   read,
   show: (experiment) => (experiment ? showExperiment(experiment) : measureSurvival([])),
-  presets: [
-    ["No intervention", cutRoute([])],
-    ["Donor with another N", donorWithAnother("number", NUMBERS, 295)],
-    ["Another B", donorWithAnother("base", BASES, 4)],
-    ["Another D", donorWithAnother("place", PLACES, PLACES[1])],
-    ["Cut D_ones→O", cutRoute(LAYERS)],
-    ["Cut it in the deeper half", cutRoute(LAYERS.slice(LAYERS.length / 2))],
-  ],
+  presets: {
+    Patch: [
+      ["No intervention", cutRoute([])],
+      ["Donor with another N", donorWithAnother("number", NUMBERS, 295)],
+      ["Another B", donorWithAnother("base", BASES, 4)],
+      ["Another D", donorWithAnother("place", PLACES, PLACES[1])],
+    ],
+    "Or cut": [
+      ["Cut D_ones→O", cutRoute(LAYERS)],
+      ["Cut it in the deeper half", cutRoute(LAYERS.slice(LAYERS.length / 2))],
+    ],
+  },
 });

@@ -99,8 +99,8 @@ function showExperiment({ values, experiment, seeds, hijack }) {
     showSorter(type, run, values, ascending(values), hijack, experiment === "off");
   }
   const offLength =
-    `The types are told apart at the training length, ${LAB_DATA.length}. At other lengths, ` +
-    "a single-stage model may miss attention 2 as well.";
+    `The types are told apart at the training length, ${LAB_DATA.length}. At other lengths ` +
+    "a single-stage model may miss attention 2 as well, so try “The training length”.";
   show("remark", experiment === "off" && values.length !== LAB_DATA.length ? offLength : (hijack?.note ?? ""));
 }
 
@@ -121,9 +121,8 @@ function follow(id, text) {
   return ["after", "decoy"].includes(id) ? { after: byId("after").value, decoy: byId("decoy").value } : {};
 }
 
-// An intervention keeps the reader's list. If they have chosen none, it takes the training length.
 const { long_list: longList, short_list: shortList } = LAB_DATA;
-const intervene = (experiment) => (given) => ({ list: given.list ?? shortList.join(" "), experiment, after: null, decoy: null });
+const intervene = (experiment) => () => ({ experiment, after: null, decoy: null });
 
 for (const type of LAB_DATA.types) setOptions(`seed-${type}`, seedsOf(type).map((seed) => [seed, seed]));
 byId("draw").addEventListener("click", () => change(randomList(byId("length").value)));
@@ -139,13 +138,17 @@ startLab({
     showPopulation();
     if (experiment) showExperiment(experiment);
   },
-  presets: [
-    ["A long list", () => newList(longList)],
-    ["The training length", () => newList(shortList)],
-    ["Consecutive values", () => newList(shortList.map((value) => 40 + ascending(shortList).indexOf(value)))],
-    ["No intervention", () => ({ experiment: null })],
-    ["Attention 2 off", intervene("off")],
-    ["Hijack attention 1", intervene("hijack-direct")],
-    ["Hijack attention 2", intervene("hijack-second")],
-  ],
+  presets: {
+    List: [
+      ["A long list", () => newList(longList)],
+      ["The training length", () => newList(shortList)],
+      ["Consecutive values", () => newList(shortList.map((value) => 40 + ascending(shortList).indexOf(value)))],
+    ],
+    Experiment: [
+      ["No intervention", intervene(null)],
+      ["Attention 2 off", intervene("off")],
+      ["Hijack attention 1", intervene("hijack-direct")],
+      ["Hijack attention 2", intervene("hijack-second")],
+    ],
+  },
 });

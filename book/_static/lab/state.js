@@ -72,10 +72,10 @@ function draw() {
     const text = reader.state[control.id] ?? "";
     if (control.value !== text) control.value = text; // or the caret would jump
   }
-  lab.presets.forEach(([, preset], index) => {
+  Object.values(lab.presets).flat().forEach(([, preset], index) => {
     const [now, then] = [complete(given), complete(withChanges(given, preset(given)))];
     const same = Object.keys({ ...now, ...then }).every((key) => String(now[key]) === String(then[key]));
-    byId("presets").children[index].setAttribute("aria-pressed", same);
+    byId("presets").querySelectorAll("button")[index].setAttribute("aria-pressed", same);
   });
   showProblems(reader.problems);
   lab.show(reader.problems.length ? null : experiment);
@@ -85,12 +85,13 @@ function draw() {
 
 // defaults: each control's text, by its id.
 // read: a Reader → an experiment.  show: draws one, or is given null if the input is wrong.
-// presets: labels, each with a function from the state to its changes.
+// presets: named rows of labels, each with a function from the state to its changes.
 // follow: what else changes when a control does.
 function startLab(parts) {
   lab = { follow: () => ({}), ...parts };
   const button = ([label, preset]) => html("button", { type: "button", click: () => change(preset(chosen())) }, label);
-  show("presets", lab.presets.map(button));
+  const row = ([name, presets]) => html("div", { class: "fields" }, html("b", {}, name), presets.map(button));
+  show("presets", Object.entries(lab.presets).map(row));
   byId("lab").addEventListener("input", ({ target: { id, value, tagName } }) => {
     change({ [id]: value, ...lab.follow(id, value) }, tagName === "SELECT" ? null : id);
   });

@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 from docutils import nodes
-from docutils.parsers.rst.directives.images import Figure
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective, SphinxRole
 
@@ -45,14 +44,6 @@ class _FromChapters(SphinxDirective):
     def results(self) -> list[Result]:
         """The verdicts whose ids start with one of the argument's letters."""
         return [result for result in _results(self.book) if result.id[0] in self.arguments[0]]
-
-    def output(self) -> Any:
-        """The output that the argument names as ``chapter::name``."""
-        chapter, _, name = self.arguments[0].partition("::")
-        for output in scorecard.notebook_outputs(self.book / f"{chapter}.ipynb"):
-            if output.get("metadata", {}).get("name") == name:
-                return output
-        raise self.error(f"{chapter} has no output {name!r}")
 
     def link(self, target: str, text: str, title: str = "") -> str:
         """`target` is a place in the scorecard, such as ``#D15``."""
@@ -141,22 +132,12 @@ class ChapterList(_FromChapters):
         return list(self.parse_text_to_nodes("\n".join([*rows, "", total])))
 
 
-class ChapterText(_FromChapters):
-    """What a chapter said, such as ``digits/patch_route::answer``."""
+class ChapterAnswer(_FromChapters):
+    """The bold words with which a chapter's answer opens."""
 
     def run(self) -> list[nodes.Node]:
-        first_paragraph = self.output()["data"]["text/markdown"].split("\n\n")[0]
-        return list(self.parse_text_to_nodes(first_paragraph))
-
-
-class ChapterFigure(Figure, _FromChapters):  # type: ignore[misc]
-    """A chapter's figure, such as ``digits/patch_route::matches``."""
-
-    def run(self) -> list[nodes.Node]:
-        output = self.output()
-        self.options["alt"] = output["metadata"]["image/png"]["alt"]
-        self.arguments[0] = "data:image/png;base64," + output["data"]["image/png"].strip()
-        return list(super().run())
+        answer = scorecard.named_output(self.book / f"{self.arguments[0]}.ipynb", "answer")
+        return list(self.parse_text_to_nodes(answer["text/markdown"].split("**")[1]))
 
 
 def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
@@ -171,8 +152,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("misses", Misses)
     app.add_directive("caveats", Caveats)
     app.add_directive("paper-size", PaperSize)
-    app.add_directive("chapter-text", ChapterText)
-    app.add_directive("chapter-figure", ChapterFigure)
+    app.add_directive("chapter-answer", ChapterAnswer)
     app.add_directive("chapter-list", ChapterList)
     app.add_role("ours", Ours())
     app.connect("html-page-context", _drop_thebe)

@@ -43,6 +43,14 @@ def _filter(name: str, values: Iterable[str]) -> str:
     return f"<label>{name.capitalize()} {menu}</select></label>"
 
 
+def _deciding_value(result: Result) -> str:
+    """The first condition that is not met, or else the first of all."""
+    for value in sorted(result.conditions, key=lambda value: bool(value.met))[:1]:
+        needs = f"<small>needs {escape(value.needs or '')}</small>"
+        return f"<span title='{escape(value.label)}'>{value.text.partition(' ')[0]}</span> {needs}"
+    return ""
+
+
 def _rows(result: Result) -> str:
     about, facets = claim(result.id), _facets(result)
     larger = paper_size.stored().results.get(result.id)
@@ -51,7 +59,7 @@ def _rows(result: Result) -> str:
         f"<button type='button' aria-expanded='false'>{result.id}</button>",
         escape(about.statement),
         f"{cards.badge(result)} <small>{escape(facets['reason'])}</small>",
-        f"<span title='{escape(about.measure)}'>{result.ours.partition(' ')[0]}</span>",
+        _deciding_value(result),
         f"<small>{NOT_RUN}</small>" if larger is None else cards.badge(larger),
         f"<a href='{about.chapter}.html#{about.anchor}'>{kind}</a>" * bool(result.chapter),
     ]
@@ -70,6 +78,6 @@ def table(results: list[Result]) -> str:
     filters = "".join(_filter(name, (each[name] for each in facets)) for name in facets[0])
     head = "".join(f"<th scope='col'>{escape(text)}</th>" for text in _HEADINGS)
     return (
-        f"<div id='filters'>{filters}<output></output></div><table id='claims'>"
+        f"<div id='filters'>{filters}<output></output></div><table id='claim-table'>"
         f"<thead><tr>{head}</tr></thead>{''.join(map(_rows, results))}</table>"
     )

@@ -15,6 +15,12 @@ def notebook_outputs(path: Path) -> Iterator[dict[str, Any]]:
     return (output for cell in read_notebook(path).cells for output in cell.get("outputs", ()))
 
 
+def named_output(path: Path, name: str) -> dict[str, Any]:
+    """The forms of a figure or a sentence that a chapter gave a name."""
+    (found,) = (o for o in notebook_outputs(path) if o.get("metadata", {}).get("name") == name)
+    return dict(found["data"])
+
+
 def notebook_results(path: Path) -> list[Result]:
     notebook, found = read_notebook(path), []
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
@@ -57,7 +63,11 @@ def quote(found: list[Result], wanted: str) -> str:
         value = next(v.measured for v in (*result.conditions, *result.context) if v.label == label)
     if value is None:
         return "–"
-    return f"{100 * value:.0f}" if spec == "points" else format(value, spec or "g")
+    return (
+        f"{100 * value:.{0 if value >= 0.1 else 1}f}"
+        if spec == "points"
+        else format(value, spec or "g")
+    )
 
 
 def _row(result: Result) -> dict[str, Any]:

@@ -60,9 +60,8 @@ def execute_book(parameters: Mapping[str, Any], out: Path) -> None:
 
 
 def readme_picture() -> bytes:
-    outputs = scorecard.notebook_outputs(BOOK / "sorting" / "two_algorithms.ipynb")
-    (found,) = (each for each in outputs if each.get("metadata", {}).get("name") == "headline")
-    return base64.b64decode(found["data"]["image/png"])
+    figure = scorecard.named_output(BOOK / "sorting" / "two_algorithms.ipynb", "headline")
+    return base64.b64decode(figure["image/png"])
 
 
 def refresh(chapters: Sequence[str]) -> None:
