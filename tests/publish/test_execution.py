@@ -235,6 +235,8 @@ def test_nbval_fails_on_a_changed_result(tmp_path):
 def test_nbval_fails_on_a_changed_weight(tmp_path):
     package = tmp_path / "src" / "circuitbook"
     shutil.copytree(SHIPPED.parent, package)
+    for folder in (BOOK, NOTEBOOKS):
+        (tmp_path / folder.name).symlink_to(folder)
     path = package / "pretrained" / "sorting" / "main" / "seed-5.safetensors"
     model = circuitbook.read_model(path)
     model.embed.weight[40, 0] += 0.01

@@ -24,13 +24,14 @@ def commands(page):
     return [words for line in lines if (words := shlex.split(line, comments=True))]
 
 
-def test_the_python_runs():
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_the_python_runs(page):
     namespace = {}
-    for page in PAGES:
-        for snippet in blocks(page, "python"):
-            if "to_transformer_lens" not in snippet:  # tests/installed runs that one
-                exec(snippet, namespace)
-    assert isinstance(namespace["model"], circuitbook.TrainedModel)
+    for snippet in blocks(page, "python"):
+        if "to_transformer_lens" not in snippet:  # tests/installed runs that one
+            exec(snippet, namespace)
+    model = namespace.get("model") or namespace["population"].models[0]
+    assert isinstance(model, circuitbook.TrainedModel)
 
 
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)

@@ -125,9 +125,8 @@ def _compare() -> None:
     run = running()
     if not (other := run.settings.compare) or not run.chapter:
         return
-    shared = run.settings.model_dump(
-        include={"scale", "device", "n_sequences", "n_events"}, exclude_unset=True
-    )
+    names = run.names & {"scale", "device", "n_sequences", "n_events"}
+    shared = run.settings.model_dump(include=set(names))
     options = [
         word for pair in {**shared, "group": other}.items() for word in ("-p", *map(str, pair))
     ]

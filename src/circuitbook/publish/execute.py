@@ -26,6 +26,7 @@ from circuitbook.publish.sources import declared_parameters, is_edited, read_not
 
 __all__ = ["ChapterError", "declared_parameters", "execute", "execute_file", "read_source"]
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+_KEPT = ("tags", "lines_to_next_cell")  # the second lets jupytext write the source back unchanged
 
 
 class ChapterError(RuntimeError):
@@ -78,9 +79,9 @@ def _tidy(notebook: NotebookNode) -> None:
     notebook.metadata = {"kernelspec": _KERNEL, "language_info": language}
     notebook.nbformat_minor = 5  # the first with cell ids
     for index, cell in enumerate(notebook.cells):
-        cell.id, tags = f"cell-{index}", cell.metadata.get("tags")
-        cell.metadata = {"tags": tags} if tags else {}
-        if "hide-input" in (tags or ()):  # the site's tag, in the form that JupyterLab reads
+        cell.id = f"cell-{index}"
+        cell.metadata = {key: cell.metadata[key] for key in _KEPT if cell.metadata.get(key)}
+        if "hide-input" in cell.metadata.get("tags", ()):  # in the form that JupyterLab reads
             cell.metadata["jupyter"] = {"source_hidden": True}
         if cell.cell_type == "code":  # stderr holds progress bars, which were shown as it ran
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
