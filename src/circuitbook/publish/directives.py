@@ -25,7 +25,6 @@ from circuitbook.notebook.paths import default_parameters, published_chapters, s
 from circuitbook.publish import score_table, scorecard
 from circuitbook.publish.site import TIMES
 
-EVERYWHERE = ("scale", "device", "seeds")
 _results = cache(scorecard.results)
 
 
@@ -121,10 +120,13 @@ class ChapterList(_FromChapters):
     required_arguments = 0
 
     def run(self) -> list[nodes.Node]:
+        from circuitbook.notebook.settings import RECIPE_SETTINGS  # imports torch
+
+        everywhere = {"scale", "device", "seeds", *RECIPE_SETTINGS}
         times = json.loads((self.book / TIMES).read_bytes())
         rows = ["| Chapter | In the paper | Parameters | Seconds |", "|---|---|---|--:|"]
         for name in published_chapters():
-            own = ", ".join(f"`{p}`" for p in default_parameters(name) if p not in EVERYWHERE)
+            own = ", ".join(f"`{p}`" for p in default_parameters(name) if p not in everywhere)
             link, seconds = f"[{title(name)}](../{name}.ipynb)", times["seconds"].get(name, "–")
             rows.append(f"| {link}<br>`{name}` | {section(name)} | {own} | {seconds} |")
         minutes = sum(times["seconds"].values()) / 60

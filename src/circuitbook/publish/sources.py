@@ -33,9 +33,9 @@ def locate(typed: str) -> tuple[Path, str]:
 
 def read_notebook(path: Path) -> NotebookNode:
     try:
-        formats = {".py": "py:percent"}
+        suffix = path.suffix.lower()
         notebook: NotebookNode = jupytext.reads(
-            path.read_text("utf-8-sig"), formats.get(path.suffix, path.suffix)
+            path.read_text("utf-8-sig"), "py:percent" if suffix == ".py" else suffix
         )
     except ValueError as error:
         raise ValueError(f"Cannot read the notebook {path}: {error}") from None
