@@ -25,7 +25,7 @@ from circuitbook.parsing import Bool, Checked, Float, Int, unknown
 from circuitbook.publish.sources import declared_parameters, is_edited, read_notebook, read_source
 
 __all__ = ["ChapterError", "declared_parameters", "execute", "execute_file", "read_source"]
-_KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+_KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 _KEPT = ("tags", "lines_to_next_cell")  # the second lets jupytext write the source back unchanged
 
 
