@@ -49,7 +49,8 @@ def _link_first_uses(app: Sphinx, tree: nodes.document, page: str) -> None:
 
 def _add_spellings(app: Sphinx, tree: nodes.document) -> None:
     """So that "rerun" finds "re-run", and "generalization" finds "generalisation"."""
-    prose = " ".join(part.astext() for part in tree.findall(nodes.paragraph)).lower()
+    parts = tree.findall(lambda node: isinstance(node, nodes.paragraph | nodes.title | nodes.term))
+    prose = " ".join(part.astext() for part in parts).lower()
     joined = {word.replace("-", "") for word in re.findall(r"\b[a-z]+-[a-z]+\b", prose)}
     american = {f"{a}iz{b}" for a, b in re.findall(r"\b([a-z]{4,})is(e[sd]?|ing|ation)\b", prose)}
     american |= {"license"} if "licence" in prose else set()

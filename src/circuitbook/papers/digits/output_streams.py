@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from circuitbook.analysis import patching
+from circuitbook.analysis.batches import with_progress
 from circuitbook.analysis.interchange import Interchange
 from circuitbook.analysis.probes import probe_features
 from circuitbook.analysis.statistics import SEED
@@ -55,7 +56,7 @@ class HeldOut:
         pairs = pairs[self._read_out(n_layers - 1).numpy()[pairs["source"]]]
         chosen = np.random.default_rng(SEED).permutation(pairs["source"].unique())[:n_sources]
         rows = []
-        for factor, (site, positions) in product("NBD", SITES.items()):
+        for factor, (site, positions) in with_progress([*product("NBD", SITES.items())], "site"):
             own = pairs[pairs["source"].isin(chosen) & (pairs["differs_in"] == factor)]
             before, wanted = (self.examples.targets[own[r].to_list()] for r in ("source", "donor"))
             if site == "O[0]":
@@ -75,7 +76,7 @@ class HeldOut:
         `telling` is the same share among the pairs that `digit_swaps.swaps` calls so.
         """
         rows = []
-        for search, basis in bases.items():
+        for search, basis in with_progress(bases.items(), "subspace"):
             pairs = swaps(self.queries, search.variable, n_pairs, np.random.default_rng(SEED))
             place = search.layer, OUTPUTS, projection(basis)
             match = self.interchange.writes(pairs, answer_tokens(pairs), *place)
@@ -104,9 +105,10 @@ def erase_from_d_ones(model: TrainedModel) -> pd.DataFrame:
         "D": erasure.every_linear_trace(pd.get_dummies(place)),
     }
     fitting, scored = (erasure.Streams(model, encode(q).inputs, D_ONES) for q in (train, probed))
-    erasers = {"nothing": erasure.Eraser(D_ONES)} | {n: fitting.fit(m) for n, m in methods.items()}
+    erasers = {"nothing": erasure.Eraser(D_ONES)}
+    erasers |= {name: fitting.fit(how) for name, how in with_progress(methods.items(), "fit")}
     target, rows = digits.quantities(probed)[["⌊N/B^D⌋"]], []
-    for name, eraser in erasers.items():
+    for name, eraser in with_progress(erasers.items(), "erasure"):
         readable = scored.states(eraser)[:-1].cpu().numpy()
         r2 = max(probe_features(states, target)["r2"].item() for states in readable)
         exact = patching.answered_correctly(model, encode(test), eraser.edits(len(test))).mean()

@@ -9,8 +9,8 @@ from pathlib import Path
 import safetensors
 import safetensors.torch
 from filelock import FileLock
-from tqdm import tqdm
 
+from circuitbook.analysis.batches import with_progress
 from circuitbook.files import write_atomically
 from circuitbook.models.file import METADATA_KEY, TrainedModel, name_in_errors
 from circuitbook.models.store import SHIPPED, Store
@@ -49,7 +49,7 @@ def subspaces(
             raise ValueError(
                 f"There is no layer {search.layer} to search, only 0 to {n_layers - 1}"
             )
-    for search in tqdm(searches, "Learning subspaces", delay=5):
+    for search in with_progress(searches, "subspace"):
         card = {"format": FORMAT, "weights": weights, "search": search.model_dump()}
         digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode()).hexdigest()[:16]
         path = SHIPPED / FOLDER / f"{search.variable}-layer-{search.layer}-{digest}.safetensors"
