@@ -67,18 +67,20 @@ print("writes:", *task.token_names(written[0]))
 
 # %% [markdown]
 # One slip can derail all that follows it. So the book mostly scores each step alone, after the
-# *right* values so far, which takes one forward pass. Here is that view of a longer list.
+# *right* values so far, which takes one forward pass. Here is that view of a longer list, in the
+# first few seeds.
 
 # %%
 LENGTH = N  # the longest there is: every value once
 example = task.replace(length=LENGTH).fresh(1)
 right = example.targets[0]
-guessed = model(example.inputs)[0, -LENGTH:].argmax(-1)  # from the separator on
 
-slips = (guessed != right).nonzero().flatten().tolist()
-print(f"{LENGTH - len(slips)} of {LENGTH} steps are right")
-for step in slips[:5]:
-    print(f"step {step}: it writes {guessed[step]}, where {right[step]} comes next")
+for model in population.models[:5]:
+    guessed = model(example.inputs)[0, -LENGTH:].argmax(-1)  # from the separator on
+    slips = (guessed != right).nonzero().flatten().tolist()
+    print(f"seed {model.seed}: {LENGTH - len(slips)} of {LENGTH} steps are right")
+    for step in slips[:2]:
+        print(f"    at step {step} it writes {guessed[step]}, where {right[step]} comes next")
 
 # %% [markdown]
 # ## Longer lists have smaller gaps
