@@ -140,7 +140,7 @@ def change(rates, name):
 
 nb.answer(
     nb.holds("S28", "S29"),
-    "Yes. A larger vocabulary favours two stages, and a wider model one.",
+    "Yes. A larger vocabulary favours two stages, and a wider model a single stage.",
     "No, not clearly, in at least one of the two sweeps.",
     change(at_width, "width"),
     change(at_vocab, "a vocabulary of"),

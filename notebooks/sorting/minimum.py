@@ -238,7 +238,7 @@ nb.answer(
     nb.holds("M02"),
     "Yes. Two stages are not always the better solution.",
     "No. The single-stage models do not do clearly better on long lists.",
-    f"On lists of {grid[-1]} values, their accuracy differs from the two-stage models' by "
+    f"On lists of {grid[-1]} values, single-stage accuracy differs from the two-stage models' by "
     f"{lead:+.2f}.",
     f"The same difference is {crowded:+.2f} where the minimum is crowded, and {duplicates:+.2f} "
     "where its rival has many copies.",

@@ -45,10 +45,11 @@ def _filter(name: str, values: Iterable[str]) -> str:
 
 def _deciding_value(result: Result) -> str:
     """The first condition that is not met, or else the first of all."""
-    for value in sorted(result.conditions, key=lambda value: bool(value.met))[:1]:
-        needs = f"<small>needs {escape(value.needs or '')}</small>"
-        return f"<span title='{escape(value.label)}'>{value.text.partition(' ')[0]}</span> {needs}"
-    return ""
+    if not result.conditions:
+        return ""
+    value = min(result.conditions, key=lambda value: bool(value.met))
+    needs = f"<small>needs {escape(value.needs or '')}</small>"
+    return f"<span title='{escape(value.label)}'>{value.text.partition(' ')[0]}</span> {needs}"
 
 
 def _rows(result: Result) -> str:
