@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 
 from circuitbook.analysis import circuits
@@ -54,3 +56,12 @@ def test_fast_drops_equal_those_of_full_greedy_decoding():
     edges += [(*edge, through) for edge in [(5, 8), (6, 9)] for through in range(3)]  # these resume
     assert [fast(*edge) for edge in edges] == pytest.approx([plain(*edge) for edge in edges])
     assert sum(fast(*edge) > 0 for edge in edges) >= 5
+
+
+def test_a_search_frees_its_keys_and_values_without_the_garbage_collector():
+    model = random_model(15, n_layers=2, n_positions=11)
+    drops = circuits.edge_drops(model, Digits().fresh(4))
+    drops(0, 1, 1)
+    alive = weakref.ref(drops)
+    del drops
+    assert alive() is None

@@ -51,10 +51,8 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
     progress = with_progress(count(), "passes")
 
     @cache
-    def drop(source: int, destination: int, through: int) -> float:
+    def measure(source: int, destination: int, through: int) -> float:
         cut = BlockEdge(source, [destination], range(through + 1))
-        if through == last_layer and destination < first_answer:  # which no answer reads
-            return drop(source, destination, through - 1) if through else 0.0
         resumes = upcoming.get((source, destination, through)) or repeat(None)
         upcoming.clear()  # one edge's worth bounds the memory
         following = upcoming[source, destination, through + 1] = []
@@ -69,6 +67,11 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
         changed = torch.cat(tops)
         answers = torch.cat([predicted[:, : last - changed.shape[1]], changed], 1)
         return baseline - examples.accuracy(answers)["sample_accuracy"]
+
+    def drop(source: int, destination: int, through: int) -> float:
+        if through == last_layer and destination < first_answer:  # which no answer reads
+            return measure(source, destination, through - 1) if through else 0.0
+        return measure(source, destination, through)
 
     return drop
 
