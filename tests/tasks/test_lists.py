@@ -52,6 +52,13 @@ def test_coins_against_a_plain_greedy_loop(size, cap, seed):
         assert inputs[length + 2 :][: len(expected) - 1] == expected[:-1]
 
 
+def test_an_amount_that_the_coins_cannot_pay_has_no_right_answer():
+    task, coins = Coins(vocab=64, length=3, max_coins=3), np.array([[5, 20, 50]])
+    assert task.encode(coins, np.array([55])).targets.tolist() == [[5, 0, IGNORE]]
+    with pytest.raises(ValueError, match="remainder 3"):
+        task.encode(coins, np.array([58]))
+
+
 def test_every_ordered_draw_is_equally_likely():
     counts = Counter(map(tuple, distinct(30_000, 3, 5, np.random.default_rng(0))))
     assert len(counts) == 5 * 4 * 3

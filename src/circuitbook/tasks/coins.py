@@ -33,6 +33,8 @@ class Coins(ListTask):
         left, remainders = amounts[:, None], []
         for _ in range(self.max_coins):
             after = left - np.where(coins <= left, coins, 0).max(1, keepdims=True)
+            if (stuck := left[(after == left) & (left > 0)]).size:
+                raise ValueError(f"No coin fits the remainder {stuck[0]}: add the coin 1")
             remainders.append(np.where(left > 0, after, IGNORE))
             left = after
         prompts = np.hstack([self.with_separator(coins), amounts[:, None]])
