@@ -5,8 +5,18 @@ from math import nan
 import pytest
 
 from circuitbook.analysis.statistics import Estimate
+from circuitbook.notebook import paper_size
 from circuitbook.notebook.cards import card
-from circuitbook.notebook.claims import NOT_REPRODUCED, REPRODUCED, all_claims, claim, meets
+from circuitbook.notebook.claims import (
+    NARROW,
+    NOT_REPRODUCED,
+    NOT_RUN,
+    REPRODUCED,
+    Result,
+    all_claims,
+    claim,
+    meets,
+)
 
 
 @pytest.mark.parametrize(
@@ -34,8 +44,16 @@ def test_no_claim_is_reproduced_by_what_was_not_measured(id):
     about = claim(id)
     names = [*about.values, *(about.amended.values if about.amended else ())]
     result = about.judge(dict.fromkeys(names, nan))
-    assert result.verdict == NOT_REPRODUCED
+    assert result.verdict == NOT_RUN
     assert {condition.met for condition in result.conditions} == {False}
+
+
+@pytest.mark.parametrize(
+    ("half", "verdict"),
+    [(Estimate(0.2, 0.1, 0.3), NOT_RUN), (Estimate(0, -0.1, 0.1), NOT_REPRODUCED)],
+)
+def test_a_missing_interval_is_no_miss_unless_another_condition_fails(half, verdict):
+    assert claim("S03").judge({"lead": Estimate(0.3), "half": half}).verdict == verdict
 
 
 def test_a_card_names_the_condition_that_a_good_headline_figure_hides():
@@ -49,6 +67,25 @@ def test_a_card_names_the_condition_that_a_good_headline_figure_hides():
     assert result.amended.met  # and yet the verdict stays
     assert all(text in card(result) for text in ("0.249", "not met", "26 models", "chosen after"))
     assert claim("S14").judge(measured | {"slope": 0.25}).verdict == REPRODUCED
+
+
+@pytest.mark.parametrize(
+    ("clustered", "warned"),
+    [
+        (Estimate(0.92, 0.8, 0.97), True),
+        (Estimate(0.95, 0.9, 0.99), False),
+        (Estimate(0.85, 0.8, 0.97), False),
+    ],
+)
+def test_a_pass_says_when_its_interval_reaches_across_the_criterion(clustered, warned):
+    result = claim("S01").judge({"clustered": clustered, "smaller": 0.4})
+    assert (NARROW in card(result)) == warned
+
+
+def test_a_card_gives_every_condition_at_the_papers_size():
+    for id, larger in paper_size.stored().results.items():
+        shown = card(Result(id=id, verdict=REPRODUCED))
+        assert all(value.text in shown for value in larger.conditions if value.measured), id
 
 
 def test_a_misnamed_or_missing_measurement_is_refused():

@@ -57,6 +57,16 @@ def count_models(n: int | None) -> str:
     return "" if n is None else f"{n} model{'s' * (n != 1)}"
 
 
+def _in_words(result: Result) -> str:
+    """A verdict with every condition's value, in place of a second table."""
+    headline = claim(result.id).measure
+    met = [
+        f"Met: {v.label} ({v.text})." for v in result.conditions if v.met and v.label != headline
+    ]
+    opening = f"{result.verdict}, {result.ours}, on {count_models(result.n_models)}."
+    return " ".join([opening, *([] if result else [result.finding]), *met])
+
+
 def card_body(result: Result, key: str = "") -> str:
     about, values = claim(result.id), [*result.conditions, *result.context]
     values.sort(key=lambda value: value.label != about.measure)
@@ -72,13 +82,11 @@ def card_body(result: Result, key: str = "") -> str:
         _note("The paper:", about.paper),
     ]
     if result.on_shipped_models:
-        parts.append(_note("Keep in mind:", about.caveat))
+        parts.append(_note("Keep in mind:", result.caveat))
         if about.miss and not result:
             parts.append(_note(f"Why it misses: {about.miss.reason}.", about.miss.evidence))
         if (larger := paper_size.stored().results.get(result.id)) is not None:
-            missed = "" if larger else f" {larger.finding}"
-            text = f"{larger.verdict}, {larger.ours}, on {count_models(larger.n_models)}.{missed}"
-            parts.append(_note("At the paper's size:", text))
+            parts.append(_note("At the paper's size:", _in_words(larger)))
     if result.amended and about.amended:
         parts.append(_note("Amended measure, chosen after seeing the results.", about.amended.why))
         parts.append(_table(result.amended.conditions, result))

@@ -18,6 +18,7 @@ from circuitbook.parsing import unknown
 MIME_TYPE = "application/vnd.circuitbook.verdict+json"
 REPRODUCED, NOT_REPRODUCED, NOT_RUN = "reproduced", "not reproduced", "not run"
 OWN_STUDIES = "X"
+NARROW = "An interval reaches across its criterion, so other seeds could miss it."
 _RELATIONS = {
     "≥": operator.ge,
     ">": operator.gt,
@@ -82,6 +83,17 @@ class Value(BaseModel):
         met = bool(meets(found, needs)) if needs else None
         return cls(label=label, measured=value, interval=interval, text=text, needs=needs, met=met)
 
+    @property
+    def undecided(self) -> bool:
+        """Whether it lacks the value, or the interval, by which it would be judged."""
+        return self.measured is None or ("clearly" in (self.needs or "") and not self.interval)
+
+    @property
+    def narrow(self) -> bool:
+        """Whether it is met, though an end of its interval would not be."""
+        ends = (Estimate(end, end, end) for end in self.interval or ())
+        return bool(self.met and self.needs and not all(meets(end, self.needs) for end in ends))
+
 
 class Amendment(BaseModel):
     why: str
@@ -131,6 +143,13 @@ class Result(BaseModel):
     def on_shipped_models(self) -> bool:
         return self.scale == "laptop" and not self.changes and self.verdict != NOT_RUN
 
+    @property
+    def caveat(self) -> str:
+        """What to keep in mind about a verdict on the shipped models."""
+        narrow = self and any(value.narrow for value in self.conditions)
+        notes = [claim(self.id).caveat, NARROW if narrow else ""]
+        return " ".join(filter(None, notes)) * self.on_shipped_models
+
 
 class Claim(BaseModel):
     """An entry of `claims.yaml`, whose head says what each field means."""
@@ -174,11 +193,12 @@ class Claim(BaseModel):
         )
         conditions = [value for value in own if value.needs]
         missed = [value for value in conditions if not value.met]
+        failed = NOT_RUN if all(value.undecided for value in missed) else NOT_REPRODUCED
         return Result(
             id=self.id,
             measured=own[0].measured,
             interval=own[0].interval,
-            verdict=NOT_REPRODUCED if missed else REPRODUCED,
+            verdict=failed if missed else REPRODUCED,
             finding=" ".join(map(_shortfall, missed)) or "Every condition is met.",
             conditions=conditions,
             context=[value for value in own if not value.needs],
@@ -195,7 +215,7 @@ class Claim(BaseModel):
 
 
 def _shortfall(value: Value) -> str:
-    if value.measured is None:
+    if value.undecided:
         return f"Too few models or events of the right kind to measure: {value.label}."
     return f"Not met: {value.label} ({value.text}, where it needs {value.needs})."
 

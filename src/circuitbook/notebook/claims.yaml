@@ -5,7 +5,8 @@
 #   headline figure. One without `needs` is shown for context, and decides nothing.
 # limits: thresholds inside a measure, which the chapter reads from here.
 # amended: a measure chosen after seeing the results. It stands beside the verdict.
-# caveat, miss: what to know about the result on the shipped models.
+# caveat, miss: what to know about the result on the shipped models. A pass whose interval reaches
+#   across its criterion says so by itself.
 # A dagger marks a value from the authors' repository, not their paper.
 
 D01:
@@ -17,9 +18,7 @@ D01:
   values:
     exact: [held-out exact accuracy, "≥ 0.99"]
     validation: ["the same on the validation queries, which have other bases"]
-  caveat: >-
-    It passes on the mean, but the interval over three seeds includes the criterion. The validation
-    queries miss it.
+  caveat: The validation queries miss the criterion.
 
 D02:
   chapter: digits/setup
@@ -29,8 +28,6 @@ D02:
   paper: "0.9983"
   values:
     weaker: [the lower of the two digits' accuracies, "≥ 0.99"]
-  caveat: >-
-    It passes on the mean, but the interval over three seeds includes the criterion.
 
 D03:
   chapter: digits/probes
@@ -85,8 +82,6 @@ D06:
   values:
     r2: [best R² of any target from N_ones or B_ones, "≤ 0.15"]
     steps: ["the same without the answer, which is always below B"]
-  caveat: >-
-    It passes on the mean, but the interval over three seeds includes the criterion.
 
 D07:
   chapter: digits/probes
@@ -267,8 +262,6 @@ D21:
   paper: "0.9277"
   values:
     overlap: [mean intersection over union of the 3×3 threshold sweep with the shared circuit, "≥ 0.85"]
-  caveat: >-
-    It passes on the mean, but the interval over three seeds includes the criterion.
 
 D22:
   chapter: digits/companion

@@ -86,9 +86,9 @@ class Caveats(_FromChapters):
     """The claims that were reproduced, but say less than their words suggest, folded."""
 
     def run(self) -> list[nodes.Node]:
-        own = [claim(each.id) for each in filter(score_table.has_caveat, self.results())]
+        own = list(filter(score_table.has_caveat, self.results()))
         items = "".join(
-            f"<li>{self.link(f'#{each.id}', each.statement)} {escape(each.caveat)}</li>"
+            f"<li>{self.link(f'#{each.id}', claim(each.id).statement)} {escape(each.caveat)}</li>"
             for each in own
         )
         summary = f"<summary>{len(own)} of those reproduced come with a caveat</summary>"

@@ -29,7 +29,7 @@ def reason(result: Result) -> str:
 
 
 def has_caveat(result: Result) -> bool:
-    return bool(result and result.on_shipped_models and claim(result.id).caveat)
+    return bool(result and result.caveat)
 
 
 def _facets(result: Result) -> dict[str, str]:
@@ -44,11 +44,13 @@ def _filter(name: str, values: Iterable[str]) -> str:
 
 
 def _deciding_value(result: Result) -> str:
-    """The first condition that is not met, or else the first of all."""
+    """The first condition that is not met, or else the claim's headline figure."""
     if not result.conditions:
         return ""
-    value = min(result.conditions, key=lambda value: bool(value.met))
-    needs = f"<small>needs {escape(value.needs or '')}</small>"
+    values, headline = [*result.conditions, *result.context], claim(result.id).measure
+    value = next((v for v in values if v.met is False), None)
+    value = value or min(values, key=lambda v: v.label != headline)
+    needs = f"<small>needs {escape(value.needs)}</small>" if value.needs else ""
     return f"<span title='{escape(value.label)}'>{value.text.partition(' ')[0]}</span> {needs}"
 
 

@@ -79,7 +79,7 @@ def _row(result: Result) -> dict[str, Any]:
         for name in ["id", "section", "statement", "measure", "paper", "criterion"]
     }
     row |= result.model_dump(mode="json", exclude=set() if result.amended else {"amended"})
-    row["caveat"] = about.caveat * result.on_shipped_models
+    row["caveat"] = result.caveat
     row |= {"reason": miss and miss.reason, "evidence": miss and miss.evidence}
     row["paper_size"] = larger.model_dump(include={"verdict", "measured", "n_models"})
     row["paper_size"]["recipe"] = column.recipes.get(larger.chapter)
