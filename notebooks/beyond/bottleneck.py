@@ -218,7 +218,7 @@ nb.score("X05", tested, relations=stats.mean(list(map(len, joined))), both=both,
 # %% tags=["hide-input"]
 nb.answer(
     nb.holds("X04"),
-    "Yes. The test fires where N and B must pass through D_ones, and not otherwise.",
+    "Yes. It fires in a model that is built to send them that way, and not in its control.",
     "No. The test does not cleanly tell the two models apart.",
     f"With the bottleneck, N and B donors bring their own answers at least {lower.value:.1%} of "
     f"the time, against at most {control.value:.1%} without it.",
@@ -239,7 +239,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the patch by hand, swap one layer alone. At which layer does N cross the bottleneck?
+# - In the patch by hand, swap layer `[1]` alone, then `[2]`, then `[1, 2]`. Does N cross the
+#   bottleneck at one layer?
 # - Give the donor another base instead, such as `"N 583 B 11 D 1"`.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

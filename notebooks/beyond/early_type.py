@@ -113,7 +113,7 @@ left.fill_between(
     list(by_step), list(told.low), list(told.high), color=style.GREY, alpha=0.25, lw=0
 )
 left.axhline(commoner, color=style.BLACK, linestyle="--", linewidth=1, label="commoner type")
-plots.fraction_axis(left, "training step", "later seeds told correctly")
+plots.fraction_axis(left, "training step", "held-out seeds told correctly")
 drawn = rule.signal if rule else "loss"
 plots.curves_by_type(right, curves[curves.held_out], "step", drawn, settings.show_seeds, False)
 right.set(xlabel="training step", ylabel=in_words(drawn).replace(" without", "\nwithout"))
@@ -132,7 +132,7 @@ nb.figure(
     "forecast",
     figure,
     {"rules": told.reset_index(), "signals": curves[curves.held_out]},
-    "**Telling the type from the curve.** Left: accuracy on the later seeds, with Wilson's 95% "
+    "**Telling the type from the curve.** Left: accuracy on held-out seeds, with Wilson's 95% "
     f"interval. Right: the signal that was chosen at the dotted step, {early:,}, for those seeds.",
     alt="The share of held-out seeds told correctly at each step, and the chosen signal by type.",
 )
@@ -167,7 +167,7 @@ nb.source(forecast.saving)
 # %% tags=["hide-input"]
 nb.answer(
     nb.holds("X01"),
-    "Yes. One threshold on one signal tells the type.",
+    "Yes. A single measurement, a tenth of the way through training, tells the type.",
     "No, not clearly better than guessing the commoner type.",
     f"The rule expects two stages if {in_words(rule.signal)} is "
     f"{'at most' if rule.below else 'above'} {rule.threshold:.3g}."

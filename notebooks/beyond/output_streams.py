@@ -242,11 +242,11 @@ nb.score("X08", lost=probed.lost, control=summary.lost["D"], new_probe=probed.r2
 # %% tags=["hide-input"]
 nb.answer(
     nb.holds("X07"),
-    "Yes. A subspace of the output streams acts like the quotient.",
-    "No. We found no subspace that acts like the quotient, which does not rule one out.",
-    f"The best gives the predicted answer on {match.learned.mean():.0%} of held-out pairs, against "
-    f"{match.untrained.mean():.0%} in an untrained model. The same search for D, which the model "
-    f"must use, reaches {control.value:.0%}.",
+    "Yes. Some directions in the output streams act like the quotient.",
+    "No. Our search found nothing there that acts like the quotient, but could have missed it.",
+    f"The best subspace gives the predicted answer on {match.learned.mean():.0%} of held-out "
+    f"pairs, against {match.untrained.mean():.0%} in an untrained model. The same search for D, "
+    f"which the model must use, reaches {control.value:.0%}.",
     f"{slowest} is the last field to arrive: after two thirds of the layers, a donor's output "
     f"streams bring its {slowest} to {held[slowest].value:.0%} of answers.",
     f"Back at D_ones, erasing the direction that the probe reads costs {probed.lost.value:z.1%} of "
@@ -268,5 +268,5 @@ nb.answer(
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
-# circuitbook run beyond/output_streams -p seeds 42
+# circuitbook run beyond/output_streams -p seeds "0, 42"
 # ```

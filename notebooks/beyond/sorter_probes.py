@@ -76,7 +76,7 @@ for model in [nb.shown(population, kind) for kind in TYPES]:
     )
 
 # %% tags=["hide-input"]
-nb.draw_paths(depth, {"": [swap]}, "**The swap.** Everything after attention 2 sees the donor's.")
+nb.draw_paths(depth, {"": [swap]}, "**The swap.** Everything after it sees the donor's output.")
 
 # %% [markdown]
 # ## What is represented, and what is used
@@ -170,9 +170,9 @@ nb.score(
 nb.answer(
     nb.holds("X03"),
     "Yes. Here too, represented is not computed.",
-    "No. The idle attention is not a case of something represented and not computed.",
-    f"A probe reads the gap from it with an R² of {idle.r2.mean():z.2f}, and swapping it changes "
-    f"{moved.mean():.1%} of answers.",
+    "No. We found no sign of it, though a linear probe could miss it.",
+    f"A probe reads the gap from the idle attention with an R² of {idle.r2.mean():z.2f}, and "
+    f"swapping it changes {moved.mean():.1%} of answers.",
     f"Swapping the same models' first MLP changes {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}. "
     "Given the current value too, a probe reads the gap from that MLP with an R² of "
     f"{readable(SINGLE_STAGE, 'mlp(0)', 'conditional gap').r2.mean():z.2f}.",
@@ -187,7 +187,8 @@ nb.answer(
 #
 # - In the swap by hand, use attention 1: change the layer in both `"attn_out", 1` and `attn(1)` to
 #   0.
-# - Take another pair, such as `sources[5:6]` and `donors[5:6]`.
+# - Take other pairs, such as `sources[1:2]` and `donors[1:2]`. Does the two-stage model always
+#   write the donor's successor?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

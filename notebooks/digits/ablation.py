@@ -144,7 +144,8 @@ nb.answer(
 # ## Things to try
 #
 # - Set `STREAM = "N_ones"`. Until which layer do the outputs go on reading the number?
-# - In the query by hand, cut one output alone, with `OUTPUTS[:1]`. Which digit goes wrong?
+# - In the query by hand, cut one output alone, with `OUTPUTS[:1]` and then `OUTPUTS[1:]`. Which
+#   output needs the route for this query?
 # - Cut any edge with a click in the [digit lab](../../book/lab/digits.md).
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

@@ -70,7 +70,8 @@ clean = accuracy(loaded[0], part="val")
 cuts = [BlockEdge(source, [target], range(through + 1)) for through in range(depth)]
 falls = [clean - accuracy(loaded[0], [cut], "val") for cut in cuts]
 print("fall in accuracy, by the last layer blocked:", *(f"{fall:z.3f}" for fall in falls))
-print("the rule keeps this edge through layer", circuits.kept_through(falls, *RULE))
+last = circuits.kept_through(falls, *RULE)
+print("the rule", "drops this edge" if last is None else f"keeps this edge through layer {last}")
 
 # %% tags=["hide-input"]
 nb.is_papers_experiment(RULE == (0.02, 0.2))

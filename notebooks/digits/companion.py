@@ -44,7 +44,7 @@ depth = nb.recipe("digits", min_layers=2).model.n_layers
 # ## The three tests on one query
 #
 # We [block the route](ablation.ipynb), [patch it at layer 1](patch_layer.ipynb), and [patch it at
-# every layer](patch_route.ipynb). The source's right answer is 06, and the donor's is 04.
+# every layer](patch_route.ipynb). The source's right answer is 06.
 
 # %%
 source, donor = "N 583 B 7 D 1", "N 583 B 7 D 2"
@@ -56,6 +56,7 @@ tests = {
 }
 
 loaded = nb.models()
+print("the donor's own answer:", digits.ask(loaded[0], donor))
 for name, edits in {"untouched": [], **tests}.items():
     print(f"{name:>22}:", digits.ask(loaded[0], source, edits))
 
@@ -119,12 +120,12 @@ nb.score(
 nb.answer(
     nb.holds("D22"),
     f"Yes. With {depth} layers too, the route carries D alone.",
-    f"No. With {depth} layers, at least one part of the pattern is missing.",
+    "No. At least one part of the pattern is missing here.",
     f"A donor with another N leaves {every_layer['N'].source_match.mean():.1%} of answers as they "
     f"were, and one with another B leaves {every_layer['B'].source_match.mean():.1%}.",
     f"One with another D brings its own answer {every_layer['D'].donor_match.mean():.1%} of the "
-    f"time. Blocking the first two layers takes accuracy from {accuracy[0]:.0%} to "
-    f"{accuracy[2]:.0%}.",
+    f"time, or {one_layer.donor_match.mean():.0%} with layer 1 alone patched.",
+    f"Blocking the first two layers takes accuracy from {accuracy[0]:.0%} to {accuracy[2]:.0%}.",
 )
 
 # %% [markdown]
@@ -143,8 +144,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Give the donor another N and another D at once. The answer should be the *source's* number at
-#   the *donor's* place.
+# - Make the donor `"N 410 B 7 D 2"`, with another N and another D at once. The answer should be
+#   the *source's* number at the *donor's* place, and not the donor's own.
 # - Set `group = "digits/fixed-order"`, a model that only ever saw the fields in one order.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

@@ -126,7 +126,7 @@ nb.answer(
 #
 # - Set `layer = 0`, or a deep layer. Where does the swap stop mattering?
 # - In the pair by hand, patch several layers at once, with `layers=[1, 2]`.
-# - Give that donor another N instead. Guess the result first.
+# - Make that donor `"N 410 B 7 D 1"`, which differs in N instead. Guess the result first.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

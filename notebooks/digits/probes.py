@@ -32,7 +32,7 @@ learning_rate = None
 # %% tags=["hide-input"]
 import torch
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold, cross_validate
 
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
@@ -58,7 +58,8 @@ nb.draw_routes(
 #
 # A *probe* is a least-squares fit from one stream at one layer to one quantity. Its score is R²,
 # by five-fold cross-validation over held-out queries: 1 is perfect, and 0 is no better than the
-# mean. Layer 0 is the stream after the first block.
+# mean. The quotient runs up to 999, so a high R² need not mean that the probe reads it exactly.
+# Layer 0 is the stream after the first block.
 
 # %%
 loaded = nb.models()
@@ -76,7 +77,11 @@ states = torch.cat([read_stream(batch) for batch in digits.encode(queries).input
 wanted = number // base**place
 
 folds = KFold(5, shuffle=True, random_state=0)
-print(f"R² = {cross_val_score(LinearRegression(), states, wanted, cv=folds).mean():z.2f}")
+scoring = {"r2": "r2", "error": "neg_root_mean_squared_error"}
+fits = cross_validate(LinearRegression(), states, wanted, cv=folds, scoring=scoring)
+print(
+    f"R² = {fits['test_r2'].mean():z.2f}, and a typical error is {-fits['test_error'].mean():.0f}"
+)
 
 # %% [markdown]
 # ## Every stream, layer and seed

@@ -145,6 +145,7 @@ nb.answer(
     change(at_width, "width"),
     change(at_vocab, "a vocabulary of"),
     f"That last figure rests on the {last.isin(TYPES).sum()} of {len(last)} seeds that learned.",
+    f"Of all {len(last)}, {(last == TWO_STAGE).mean():.0%} are two-stage.",
 )
 
 # %% [markdown]
@@ -157,7 +158,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Add 40 to `widths`, to find where the change happens.
+# - Set `widths = [24, 32, 40, 48, 64]`, to find where the change happens. The models for 40 train
+#   once, and stay in your store.
 # - Raise `steps`, so that more seeds learn the largest vocabulary. Are they still two-stage?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

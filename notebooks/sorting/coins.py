@@ -201,7 +201,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the amount by hand, use the coins of a real currency, which are fewer than in training.
+# - In the amount by hand, set `coins = np.array([[1, 2, 5, 10, 20, 50]])`, which is fewer than in
+#   training. Coins must be below `vocab`.
 # - Set a smaller largest set in `lengths`, where the models still beat the baseline.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

@@ -60,10 +60,11 @@ grid, gap_grid = length_grid(task, settings.lengths), choose_gaps(task, settings
 population = nb.sweep(plan)
 model, examples = population.models[0], task.fresh(settings.n_sequences)
 
-for count in range(depth + 1):
-    removed = [RemoveAttention(layer) for layer in range(count, depth)]
+for kept in [range(count) for count in range(depth + 1)]:
+    removed = [RemoveAttention(layer) for layer in range(depth) if layer not in kept]
     predicted = model(examples.inputs, removed)[:, K:].argmax(-1)
-    print(f"with the first {count} kept, it sorts {examples.exact(predicted).double().mean():.1%}")
+    sorts = examples.exact(predicted).double().mean()
+    print(f"with attention {[layer + 1 for layer in kept]} kept, it sorts {sorts:.1%}")
 
 # %% tags=["hide-input"]
 later = [RemoveAttention(index) for index in range(depth // 2, depth)]
@@ -75,7 +76,8 @@ nb.draw_paths(depth, {"": later}, "**One subset:** the earlier attention layers 
 # A model *needs* the smallest subset of its attention layers that is enough, and is single-stage
 # if that is attention 1 alone. By our rule, a subset is enough if it stays within 0.01 of the
 # model's own sample accuracy. The paper's rule asks for 0.999, which assumes far longer training:
-# under it, a model that is below 0.999 when intact has no type. We show both.
+# under it, a model that is below 0.999 when intact has no type. We show both. Either is stricter
+# than the two-layer rule behind the "Outcomes" line above, which asks only for half of the lists.
 #
 # The recipes come in two pairs. Each has one recipe with equal scales, and one with smaller scales
 # after the first layer. The first pair is the paper's. We added the second, whose first layer
@@ -282,7 +284,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the model by hand, remove one layer at a time, or only a middle one.
+# - In the model by hand, let `kept` run over `[[0, 2, 3], [0, 1, 3]]`, which counts from 0. Can it
+#   do without a middle layer?
 # - Take the last model there, whose later layers started small.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

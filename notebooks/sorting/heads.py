@@ -77,10 +77,11 @@ model = max(reversed(population.models), key=lambda model: model.config.n_heads)
 
 for index in range(model.config.n_layers):
     scores = []
-    for head in range(model.config.n_heads):
-        predicted = model(examples.inputs, [RemoveHead(index, head)])[:, K:].argmax(-1)
-        scores.append(f"{examples.exact(predicted).double().mean():4.0%}")
-    print(f"lists sorted without each head of attention {index + 1}:", *scores)
+    for gone in [[head] for head in range(model.config.n_heads)]:
+        removed = [RemoveHead(index, head) for head in gone]
+        predicted = model(examples.inputs, removed)[:, K:].argmax(-1)
+        scores.append(f"{gone} {examples.exact(predicted).double().mean():.0%}")
+    print(f"lists sorted without these heads of attention {index + 1}:\n   ", ", ".join(scores))
 
 # %% [markdown]
 # ## Every model
@@ -216,7 +217,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the model by hand, remove two heads at once. Can each be spared alone, but not both?
+# - In the model by hand, let `gone` run over `[[0], [4], [0, 4], [0, 4, 5, 6]]`. Can heads be
+#   spared alone, but not together?
 # - Choose a model with two heads there, such as `next(m for m in population.models if
 #   m.config.n_heads == 2)`.
 #

@@ -64,12 +64,13 @@ population = nb.population()
 model = nb.shown(population)
 
 values = [v for v in (z + 7, z + 2, z, z + 30, z + 4, z + 12, z + 18) if v < N]
-tokens, step = task.encode(values).inputs, len(values) + 1  # z is written first
+tokens, others = task.encode(values).inputs, sorted(set(values) - {z})
+step = len(values) + 1 + sorted(values).index(z)  # where it has just written z
 
-for hint in sorted(values)[1:]:
+for hint in others:
     force = ForceAttention(0, [step], torch.tensor([[values.index(hint)]]))
     weights = model.run(tokens, [force], record=["pattern"])["pattern", 1][0, 0, step]
-    row = ", ".join(f"{v}: {weights[values.index(v)]:.2f}" for v in sorted(values)[1:])
+    row = ", ".join(f"{v}: {weights[values.index(v)]:.2f}" for v in others)
     print(f"after {z}, with the hint {hint}, attention 2 weighs {row}")
 
 # %% tags=["hide-input"]
@@ -217,7 +218,8 @@ nb.answer(
     if nb.holds("S14")
     else "Yes for the bound, though the best key follows the hint too weakly for our criterion.",
     "No. Attention 2's best key often lies outside that window.",
-    f"Its best key lies between the current value and the hint {inside.value:.0%} of the time.",
+    "The key that attention 2 scores highest lies between the current value and the hint "
+    f"{inside.value:.0%} of the time.",
     f"That key moves with a near hint at a slope of {near.value:z.3f}, or "
     f"{summary.spaced_slope.mean():z.3f} on the authors' spacing of the hints, and with a far one "
     f"at {far.value:z.3f}.",
@@ -228,7 +230,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the hint by hand, give the list other values, or a hint below z.
+# - In the hint by hand, add `z - 5` to the list. Where does attention 2 look when the hint is
+#   below z?
 # - Use `nb.shown(population, SINGLE_STAGE)` there. Does its attention 2 react to the hint?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

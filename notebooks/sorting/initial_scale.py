@@ -177,8 +177,9 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the seed by hand, choose another seed. Does the same σ tip it over?
-# - Add a scale between two of ours to `scales`, to see how sharp the change is.
+# - In the seed by hand, choose another, from 1 to 11. At which σ is it two-stage?
+# - Set `scales = [0.03, 0.05, 0.1]`, to see how sharp the change is. The models for 0.05 train
+#   once, and stay in your store.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

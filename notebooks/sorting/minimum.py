@@ -247,8 +247,10 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the lists by hand, space the crowd out, with `4 * np.arange(K)`. When does it stop hurting?
-# - Make the list of duplicates ten times as long.
+# - In the lists by hand, space the crowd out, with `4 * np.arange(K)`, and then 8 and 16. When
+#   does it stop hurting each type?
+# - Cut the duplicates from `K - 1` copies to 2, then 5, then 8. Which of these two models fails
+#   first?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -187,8 +187,8 @@ nb.answer(
 # ## Things to try
 #
 # - Give the model a list of your own, with two values or with forty. Where does it first go wrong?
-# - Train two new seeds with the command below. They are kept in your store, so the next run reads
-#   them.
+# - Train two new seeds with the command below. That is too few for an answer, but you get their
+#   curves. They are kept in your store, so the next run reads them.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

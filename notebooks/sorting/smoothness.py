@@ -156,7 +156,7 @@ nb.answer(
 # ## Things to try
 #
 # - In the model by hand, set `hint = tried[0]`. Is the narrowest window a steady fall?
-# - Try another current value, near either end of the vocabulary.
+# - Try another current `value`, from 0 up to 9 below the size of the vocabulary.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -215,7 +215,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the split by hand, weight one value twice by naming its position twice.
+# - In the split by hand, weight one value twice by naming its position twice. Compare `[2, 2, 20]`
+#   with `[2, 20, 20]`.
 # - Try wider `spacings`, where the minimum and the mean are further apart.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

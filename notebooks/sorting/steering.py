@@ -162,8 +162,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the seed by hand, choose another seed. At which tilt does it change type?
-# - Add a Δ of your own to `deltas`. Its models train once, and stay in your store.
+# - In the seed by hand, choose another, from 1 to 11. At which tilt does it change type?
+# - Set `deltas = [-0.02, 0.006, 0.04]`. The models for 0.006 train once, and stay in your store.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -236,11 +236,12 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the hard list by hand, make the jump smaller until every model gets it right.
-# - Add a training length of your own to `lengths`. Its models train once, and stay in your store.
+# - In the hard list by hand, replace `N - 1` with 40. Which models now make the jump, and which
+#   slip inside the run?
+# - Set `lengths = [4, 10, 16]`. The models for 10 train once, and stay in your store.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
-# circuitbook run sorting/training_length -p lengths "4, 16"
+# circuitbook run sorting/training_length -p lengths "4, 8, 16"
 # ```

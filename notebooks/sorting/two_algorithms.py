@@ -243,7 +243,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the list by hand, try `without_first`. Can either type do without attention 1?
+# - In the list by hand, add `("no attention 1", without_first)` to the loop. Can either type do
+#   without attention 1?
 # - Set `group = "sorting/paper-size-unsteered"`, which has the paper's own architecture.
 # - Give a model of each type a list of your own in the [sorting lab](../../book/lab/sorting.md).
 #

@@ -67,7 +67,7 @@ for gap in grid:
         print(f"gap {gap:2}: after {current:2} comes {current + gap:2}, and it writes {written:2}")
 
 # %% tags=["hide-input"]
-nb.draw_paths(model.config.n_layers, {"": removed}, "**The first layer on its own.**")
+nb.draw_paths(model.config.n_layers, {"": removed}, "**What is removed** in the steps by hand.")
 
 # %% [markdown]
 # ## Every value, gap and seed
