@@ -48,8 +48,7 @@ def _deciding_value(result: Result) -> str:
     if not result.conditions:
         return ""
     values, headline = [*result.conditions, *result.context], claim(result.id).measure
-    value = next((v for v in values if v.met is False), None)
-    value = value or min(values, key=lambda v: v.label != headline)
+    value = min(values, key=lambda v: (v.met is not False, v.label != headline))
     needs = f"<small>needs {escape(value.needs)}</small>" if value.needs else ""
     return f"<span title='{escape(value.label)}'>{value.text.partition(' ')[0]}</span> {needs}"
 
