@@ -1,5 +1,6 @@
 """One transformer for both papers, and the one forward pass that every experiment uses."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -30,7 +31,8 @@ from circuitbook.parsing import unknown
 
 def _softmax(scores: Tensor) -> Tensor:
     if scores.is_cpu and scores.shape[-1] < 16:  # where PyTorch's own takes four times as long
-        weights = (scores - scores.amax(-1, keepdim=True)).exp()
+        # exp takes a slow path on masked scores, and exp2 does not.
+        weights = (scores - scores.amax(-1, keepdim=True)).mul_(1 / math.log(2)).exp2_()
         return weights / weights.sum(-1, keepdim=True)
     return scores.softmax(-1)
 
@@ -54,7 +56,8 @@ class Attention(nn.Module):
     ) -> Residual:
         n_queries, n_keys = q.shape[2], k.shape[2]
         scaled = q * q.shape[-1] ** -0.5
-        scores = scaled @ k.mT
+        # Flattening first spares the slow, transposing copy of the keys that @ would make.
+        scores = torch.bmm(scaled.flatten(0, 1), k.flatten(0, 1).mT).unflatten(0, q.shape[:2])
         causal = torch.ones(n_queries, n_keys, dtype=torch.bool).tril(n_keys - n_queries)
         if self.config.bottleneck:
             causal &= ~self.config.cut_off(torch.arange(n_keys))[-n_queries:]
@@ -87,7 +90,8 @@ class GELU(nn.GELU):
             return super().forward(input)
         # The tanh form through a sigmoid, which a CPU computes in half the time.
         x, slope = input, (8 / torch.pi) ** 0.5
-        return (x * x).mul_(0.044715 * slope).add_(slope).mul_(x).sigmoid_().mul_(x)
+        inner = torch.addcmul(x.new_full((), slope), x, x, value=0.044715 * slope)
+        return inner.mul_(x).sigmoid_().mul_(x)
 
 
 class MLP(nn.Module):
@@ -201,7 +205,7 @@ class Transformer(nn.Module):
         trace = Trace(frozenset(listed(record)))
         for name in trace.wanted.difference(ACTIVATIONS):
             raise unknown("activation", name, ACTIVATIONS)
-        self._check(tokens)
+        embedded = self.embedded(tokens)
         edits = bind_all(Context(self.config, tokens, listed(interventions), self.run))
         length = tokens.shape[1]
         last = length if last is None else last
@@ -212,9 +216,7 @@ class Transformer(nn.Module):
         start = min(edit.first_position for edit in edits) if reuse and edits else 0
         run = Pass(length, edits, trace, reuse if start else None)
 
-        resid = self.embed(tokens[:, start:].to(self.device))
-        if self.config.n_positions:
-            resid = resid + self.pos_embed.weight[start:length]
+        resid = embedded[:, start:]
         for edit in edits:
             resid = edit.on_embed(resid, length)
         resid = run.write(EMBED, self.dropout(resid))
@@ -248,7 +250,8 @@ class Transformer(nn.Module):
             tokens[:, prompt.shape[1] + step] = logits[:, 0].argmax(-1)
         return tokens[:, prompt.shape[1] :]
 
-    def _check(self, tokens: Tokens) -> None:
+    def embedded(self, tokens: Tokens) -> Residual:
+        """The stream before the first block."""
         if tokens.ndim != 2 or not tokens.numel():
             raise ValueError(f"tokens must have shape (batch, position), not {tuple(tokens.shape)}")
         if 0 < self.config.n_positions < tokens.shape[1]:
@@ -257,3 +260,7 @@ class Transformer(nn.Module):
             )
         if not tokens.is_meta and not 0 <= tokens.min() <= tokens.max() < self.n_tokens:
             raise ValueError(f"tokens must lie between 0 and {self.n_tokens - 1}")
+        resid: Residual = self.embed(tokens.to(self.device))
+        if self.config.n_positions:
+            resid = resid + self.pos_embed.weight[: tokens.shape[1]]
+        return resid

@@ -49,7 +49,7 @@ def test_fast_drops_equal_those_of_full_greedy_decoding():
     model = random_model(
         15, n_layers=3, n_positions=11, n_heads=2, init_scale=1, tied=False
     ).float()
-    prompts = Digits().fresh(200).prompts
+    prompts = Digits().draw(200).prompts
     examples = Examples.from_parts(prompts.numpy(), model.generate(prompts, 2).numpy())
     fast, plain = circuits.edge_drops(model, examples), plain_drops(model, examples)
     edges = [(0, 1, 0), (2, 6, 1), (3, 8, 2), (8, 9, 0), (1, 9, 2), (9, 10, 1), (4, 10, 2)]
@@ -60,7 +60,7 @@ def test_fast_drops_equal_those_of_full_greedy_decoding():
 
 def test_a_search_frees_its_keys_and_values_without_the_garbage_collector():
     model = random_model(15, n_layers=2, n_positions=11)
-    drops = circuits.edge_drops(model, Digits().fresh(4))
+    drops = circuits.edge_drops(model, Digits().draw(4))
     drops(0, 1, 1)
     alive = weakref.ref(drops)
     del drops

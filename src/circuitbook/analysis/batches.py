@@ -1,7 +1,8 @@
 """Running the forward pass over any number of examples in bounded memory."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from typing import TypeVar
 
@@ -9,13 +10,15 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from circuitbook.analysis.prefixes import needs_plain_passes, run_sharing
 from circuitbook.hooks import Activation, Intervention, Trace, listed
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
 
 Item = TypeVar("Item")
 Module = TypeVar("Module", bound=nn.Module)
-ELEMENTS = {"cpu": 500_000, "cuda": 100_000_000}
+Variant = TypeVar("Variant", bound=tuple[Intervention, ...])
+ELEMENTS = {"cpu": 1_000_000, "cuda": 100_000_000}
 """The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
 CLOSE_CALL = 0.05
 """A lead between the top two logits that float32 rounding is far too small to overturn."""
@@ -81,7 +84,7 @@ def traces(
     edits, names = listed(interventions), listed(record)
     for rows in with_progress(list(batch_rows(model, examples)), "batch"):
         batch, own = examples[rows], [edit.take(rows, len(examples)) for edit in edits]
-        trace = model.run(batch.inputs, own, record=names, last=batch.n_answers)
+        trace = run_sharing(model, batch.inputs, own, names, batch.n_answers)
         for edit in edits:
             if not edit.reaches(examples.prompts.shape[1] - 1, model.config.n_layers - 1):
                 raise ValueError(f"{edit} changes only prompt rows of the last layer, so no answer")
@@ -89,9 +92,11 @@ def traces(
 
 
 def _top(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The likeliest token, and its lead over the next. `topk` takes five times as long."""
-    best, token = logits.max(-1)
-    return token, best - logits.scatter(-1, token[..., None], -torch.inf).amax(-1)
+    """The likeliest token, and whether another is close. `topk` takes ten times as long."""
+    # NumPy's argmax is four times as quick as PyTorch's on a CPU.
+    token = torch.from_numpy(logits.numpy().argmax(-1)) if logits.is_cpu else logits.argmax(-1)
+    near = (logits - logits.gather(-1, token[..., None])).add_(CLOSE_CALL)
+    return token.cpu(), (near.sign_().relu_().sum(-1) > 1).cpu()
 
 
 def predict(
@@ -110,12 +115,40 @@ def settle(
     model: Transformer, examples: Examples, edits: Sequence[Intervention], rough: Iterable[Tensor]
 ) -> Tensor:
     """`predict`, given the batches of float32 logits."""
-    answers, leads = (torch.cat(parts).cpu() for parts in zip(*map(_top, rough), strict=True))
-    close = ((leads < CLOSE_CALL) & (examples.targets != IGNORE)).any(1).nonzero()[:, 0]
+    return _settle(model, examples, edits, map(_top, rough))
+
+
+def _settle(
+    model: Transformer,
+    examples: Examples,
+    edits: Sequence[Intervention],
+    tops: Iterable[tuple[Tensor, Tensor]],
+) -> Tensor:
+    answers, unsure = map(torch.cat, zip(*tops, strict=True))
+    close = (unsure & (examples.targets != IGNORE)).any(1).nonzero()[:, 0]
     if len(close):
         again = traces(model, examples[close], [edit.take(close, len(examples)) for edit in edits])
         answers[close] = torch.cat([trace.logits.argmax(-1) for _, trace in again]).cpu()
     return answers
+
+
+@torch.no_grad()
+def predict_each(
+    model: Transformer,
+    examples: Examples,
+    variants: Sequence[Variant],
+    shortcut: Callable[
+        [Transformer, Examples, Sequence[Variant]], Iterable[tuple[Variant, Tensor]]
+    ],
+) -> list[Tensor]:
+    """`predict` under each set of interventions, where a `shortcut` gives a batch's logits."""
+    if needs_plain_passes(model):
+        return [predict(model, examples, edits) for edits in variants]
+    quick, tops = in_float32(model), defaultdict(list)
+    for rows in with_progress(list(batch_rows(model, examples)), "batch"):
+        for edits, logits in shortcut(quick, examples[rows], variants):
+            tops[edits].append(_top(logits))
+    return [_settle(model, examples, edits, tops[edits]) for edits in variants]
 
 
 def decode(

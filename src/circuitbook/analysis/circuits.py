@@ -7,11 +7,11 @@ from itertools import count, repeat
 from math import nan
 
 import pandas as pd
-import torch
 
 from circuitbook.analysis.batches import in_float32, with_progress
+from circuitbook.analysis.packs import Around, Packs, in_packs
 from circuitbook.analysis.patching import answered_correctly
-from circuitbook.hooks import Residual
+from circuitbook.hooks import Context
 from circuitbook.interventions import BlockEdge
 from circuitbook.model import Transformer
 from circuitbook.tasks import Examples
@@ -33,40 +33,28 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
     An answer is exactly right under greedy decoding if and only if it is under teacher forcing,
     so one pass does the work of one for each token. That pass starts at the destination, because
     an edge into it changes no earlier position. Along one edge's curve it also starts at the
-    newly blocked layer, because the layers below are as in the pass before.
+    newly blocked layer, because the layers below are as in the pass before. Examples that begin
+    alike share their first rows.
     """
     model = in_float32(model)
-    size = max(
-        1, BATCH_TOKENS.get(model.device.type, BATCH_TOKENS["cpu"]) // examples.inputs.shape[1]
-    )
-    batches, last = examples.inputs.to(model.device).split(size), examples.n_answers
-    clean = [model.run(tokens, record=["k", "v"], last=last) for tokens in batches]
-    for trace in clean:  # every pass copies these, which is quicker if they are contiguous
-        trace.activations = {key: part.contiguous() for key, part in trace.activations.items()}
-    predicted = torch.cat([trace.logits.argmax(-1) for trace in clean])
-    baseline = examples.accuracy(predicted)["sample_accuracy"]
+    size = BATCH_TOKENS.get(model.device.type, BATCH_TOKENS["cpu"])
+    batches = list(in_packs(model, examples, size))
+    baseline = sum(batch.n_right for batch in batches) / len(examples)
 
     last_layer, first_answer = model.config.n_layers - 1, examples.prompts.shape[1] - 1
-    upcoming: dict[tuple[int, int, int], list[tuple[int, Residual]]] = {}
+    upcoming: dict[tuple[int, int, int], Sequence[Around]] = {}
     progress = with_progress(count(), "passes")
 
     @cache
     def measure(source: int, destination: int, through: int) -> float:
         cut = BlockEdge(source, [destination], range(through + 1))
-        resumes = upcoming.get((source, destination, through)) or repeat(None)
+        cut.bind(Context(model.config, examples.inputs, [cut], model.run))  # which checks it
+        befores = upcoming.get((source, destination, through)) or repeat(None)
         upcoming.clear()  # one edge's worth bounds the memory
-        following = upcoming[source, destination, through + 1] = []
-        tops = []
-        for tokens, own, resume in zip(batches, clean, resumes, strict=False):
-            run = model.run(
-                tokens, [cut], record=["resid_post"], last=last, reuse=own, resume=resume
-            )
-            following.append((through + 1, run["resid_post", through]))
-            tops.append(run.logits.argmax(-1))
+        passes = map(Packs.blocked, batches, repeat(cut), repeat(through), befores)
+        right, upcoming[source, destination, through + 1] = zip(*passes, strict=True)
         progress.update()
-        changed = torch.cat(tops)
-        answers = torch.cat([predicted[:, : last - changed.shape[1]], changed], 1)
-        return baseline - examples.accuracy(answers)["sample_accuracy"]
+        return baseline - int(sum(right)) / len(examples)
 
     def drop(source: int, destination: int, through: int) -> float:
         if through == last_layer and destination < first_answer:  # which no answer reads

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from circuitbook.analysis.batches import with_progress
+from circuitbook.analysis.prefixes import run_sharing
 from circuitbook.hooks import Activation, Tokens, Trace
 from circuitbook.interventions.streams import Projection, SetStream
 from circuitbook.model import Transformer
@@ -29,7 +30,7 @@ class Interchange:
         self.clean: dict[tuple[Activation, int], Tensor] = {}
         for start in with_progress(range(0, len(pool), BATCH), "batch"):
             with torch.no_grad():
-                trace = model.run(pool.inputs[start : start + BATCH], record=_KEPT)
+                trace = run_sharing(model, pool.inputs[start : start + BATCH], record=_KEPT)
             for key, value in trace.activations.items():
                 value = value[:, first_position:] if key[0] == "resid_post" else value
                 if not start:

@@ -1,7 +1,7 @@
 """Cutting and patching an attention route, and choosing donors that differ in one factor."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,23 +11,13 @@ from torch import Tensor
 
 from circuitbook.analysis.batches import batch_rows, in_float32, predict, settle, with_progress
 from circuitbook.analysis.interchange import Interchange
+from circuitbook.analysis.prefixes import StartBy
 from circuitbook.analysis.statistics import SEED
 from circuitbook.hooks import Intervention, Trace
 from circuitbook.interventions import BlockEdge, PatchKeyValue
 from circuitbook.model import Transformer
 from circuitbook.tasks import Examples
 from circuitbook.tasks.base import Array
-
-
-@dataclass(frozen=True)
-class _StartBy(Intervention):
-    """Changes nothing, but keeps a pass from skipping the rows from `position` on."""
-
-    position: int
-
-    @property
-    def first_position(self) -> int:
-        return self.position
 
 
 class _Pool:
@@ -58,7 +48,7 @@ class _Pool:
             own = edit.take(part, len(rows))
             if isinstance(own, PatchKeyValue) and donors is not None:
                 own = replace(own, _clean=self._trace(donors[part], own.source + 1))
-            edits, reuse = [own, _StartBy(first)], self._trace(rows[part])
+            edits, reuse = [own, StartBy(first)], self._trace(rows[part])
             return self.quick.run(
                 wanted.inputs[part], edits, last=wanted.n_answers, reuse=reuse
             ).logits

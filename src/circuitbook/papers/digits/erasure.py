@@ -11,11 +11,12 @@ from torch import Tensor
 
 from circuitbook.analysis.probes import RANK_TOLERANCE
 from circuitbook.analysis.statistics import SEED
-from circuitbook.hooks import Tokens, Trace
+from circuitbook.hooks import Pass, Tokens, Trace
 from circuitbook.interventions import SetStream
 from circuitbook.interventions.streams import Projection
 from circuitbook.model import Transformer
 
+BATCH = 128
 States = Float[Tensor, "example d_model"]
 Method = Callable[[States], Projection]
 """From centred states, the projection onto what is to be erased."""
@@ -95,7 +96,7 @@ class Streams:
     def __init__(self, model: Transformer, tokens: Tokens, position: int) -> None:
         self.model, self.position = model, position
         self.batches, clean_states = [], []
-        for batch in tokens[:, : position + 1].split(128):
+        for batch in tokens[:, : position + 1].split(BATCH):
             trace = model.run(batch, record=["k", "v", "resid_post"], last=1)
             clean_states.append(self._take_states(trace))
             self.batches.append((batch, trace))
@@ -119,14 +120,25 @@ class Streams:
             parts.append(self._take_states(trace))
         return torch.cat(parts, 1)
 
+    def _through(self, layer: int, states: States) -> States:
+        """One block's output at this position, when its input there is `states`."""
+        block, parts = self.model.blocks[layer], states.to(self.model.unembedding).split(BATCH)
+        after = (
+            block(own[:, None], layer, Pass(self.position + 1, clean=clean))[:, 0]
+            for own, (_, clean) in zip(parts, self.batches, strict=True)
+        )
+        return torch.cat(list(after)).double()
+
     def fit(self, method: Method) -> Eraser:
         """Erase after each layer that a later one can read.
 
         Each is fitted with the earlier erasures in place, because a layer can restore the quantity.
         """
-        eraser = Eraser(self.position)
+        layers, states = [], self.clean[0]
         for layer in range(self.model.config.n_layers - 1):
-            states = self.states(eraser)[layer]
+            states = self._through(layer, states) if layer else states
             mean = states.mean(0)
-            eraser = Eraser(self.position, (*eraser.layers, (mean, method(states - mean))))
-        return eraser
+            projection = method(states - mean)
+            layers.append((mean, projection))
+            states = states + (mean - states) @ projection
+        return Eraser(self.position, tuple(layers))

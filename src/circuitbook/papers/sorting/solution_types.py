@@ -4,10 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from circuitbook.analysis.batches import predict
+from circuitbook.analysis.removals import accuracy_keeping
 from circuitbook.analysis.seeds import DIVERGED, LEARNED, NOT_LEARNED, Population, run_outcome
 from circuitbook.analysis.statistics import share
-from circuitbook.interventions import RemoveAttention
 from circuitbook.models.file import TrainedModel
 
 TWO_STAGE, SINGLE_STAGE = TYPES = ("two-stage", "single-stage")
@@ -28,10 +27,7 @@ def classify(model: TrainedModel, n: int = 1000) -> dict[str, Any]:
     In a deeper model, "two-stage" means that it needs any attention after the first. The types
     are rivals only where one layer could do the task, so a digit model is just "learned".
     """
-    examples = model.held_out(n)
-    later = [RemoveAttention(layer) for layer in range(1, model.config.n_layers)]
-    clean = examples.accuracy(predict(model, examples))
-    ablated = examples.accuracy(predict(model, examples, later)) if later else clean
+    clean, ablated = accuracy_keeping(model, model.held_out(n), [range(model.config.n_layers), [0]])
     kind = outcome(
         clean["sample_accuracy"], ablated["sample_accuracy"], model.card.diverged_at is not None
     )
