@@ -1,7 +1,6 @@
 """Executing a notebook through papermill."""
 
 import ast
-import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,9 +9,6 @@ from typing import Any
 
 import nbformat
 import papermill
-from ipykernel.kernelspec import make_ipkernel_cmd
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from nbformat import NotebookNode
 from pydantic import create_model
@@ -22,6 +18,7 @@ from circuitbook.notebook.environment import DECLARED_VARIABLE, EDITED_VARIABLE
 from circuitbook.notebook.paths import NOTEBOOKS
 from circuitbook.notebook.settings import KNOWN, read_parameters
 from circuitbook.parsing import Bool, Checked, Float, Int, unknown
+from circuitbook.publish.kernels import kernel_manager
 from circuitbook.publish.sources import declared_parameters, is_edited, read_notebook, read_source
 
 __all__ = ["ChapterError", "declared_parameters", "execute", "execute_file", "read_source"]
@@ -31,20 +28,6 @@ _KEPT = ("tags", "lines_to_next_cell")  # the second lets jupytext write the sou
 
 class ChapterError(RuntimeError):
     """A chapter stopped with an error."""
-
-
-def _kernel_manager(environment: Mapping[str, str]) -> type[AsyncKernelManager]:
-    class OwnInterpreter(AsyncKernelManager):
-        """The kernel that Jupyter calls python3 may belong to another environment."""
-
-        @property
-        def kernel_spec(self) -> KernelSpec:
-            return KernelSpec(argv=make_ipkernel_cmd(), language="python")
-
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            await super().start_kernel(**options | {"env": {**os.environ, **environment}})
-
-    return OwnInterpreter
 
 
 def _like(default: Any, name: str, typed: Any) -> Any:
@@ -89,7 +72,9 @@ def _tidy(notebook: NotebookNode) -> None:
     CoalesceStreamsPreprocessor().preprocess(notebook, {})
 
 
-def execute_file(path: Path, parameters: Mapping[str, Any], **environment: str) -> NotebookNode:
+def execute_file(
+    path: Path, parameters: Mapping[str, Any], forked: bool = False, **environment: str
+) -> NotebookNode:
     source = read_notebook(path)
     source.metadata["kernelspec"] = _KERNEL
     values = _checked(parameters, source)
@@ -98,7 +83,7 @@ def execute_file(path: Path, parameters: Mapping[str, Any], **environment: str) 
     try:
         notebook: NotebookNode = papermill.execute_notebook(
             source, None, values, progress_bar=False,
-            kernel_manager_class=_kernel_manager(environment),
+            kernel_manager_class=kernel_manager(environment, forked),
             extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
         )  # fmt: skip
     except papermill.PapermillExecutionError as error:
@@ -112,11 +97,13 @@ def write_notebook(notebook: NotebookNode, path: Path) -> None:
     write_atomically(path, (nbformat.writes(notebook) + "\n").encode())
 
 
-def execute(chapter: str, parameters: Mapping[str, Any], out: Path) -> tuple[Path, float]:
+def execute(
+    chapter: str, parameters: Mapping[str, Any], out: Path, forked: bool = False
+) -> tuple[Path, float]:
     """Run a chapter into ``out/<chapter>.ipynb``, which a failed run leaves as it was.
 
     Returns that path, and the seconds taken.
     """
     path, start = out / f"{chapter}.ipynb", time.monotonic()
-    write_notebook(execute_file(NOTEBOOKS / f"{chapter}.py", parameters), path)
+    write_notebook(execute_file(NOTEBOOKS / f"{chapter}.py", parameters, forked=forked), path)
     return path, time.monotonic() - start

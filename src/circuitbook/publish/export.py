@@ -38,7 +38,7 @@ def export_run(typed: str, parameters: Mapping[str, Any], out: Path) -> Path:
     if blocking := next((each for each in path.parents if each.is_file()), None):
         raise ValueError(f"The run needs a folder at {blocking}, which is a file")
     with TemporaryDirectory() as scratch:
-        notebook = execute_file(source, parameters, **{EXPORT_VARIABLE: scratch})
+        notebook = execute_file(source, parameters, forked=False, **{EXPORT_VARIABLE: scratch})
         write_notebook(notebook, path)
         write_atomically(path.with_suffix(".html"), page(notebook, name).encode())
         for earlier in figures.glob("*"):

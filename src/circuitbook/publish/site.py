@@ -22,6 +22,12 @@ GPU_WORKERS = 3
 """Each has a CUDA context of its own, which takes memory."""
 
 
+def _slowest_first(chapters: Sequence[str]) -> list[str]:
+    """So that no core waits at the end for one long chapter."""
+    seconds = json.loads((BOOK / TIMES).read_bytes())["seconds"]
+    return sorted(chapters, key=lambda name: -seconds.get(name, 0))
+
+
 def execute_all(
     chapters: Sequence[str], parameters: Mapping[str, Any], out: Path
 ) -> dict[str, int]:
@@ -37,15 +43,18 @@ def execute_all(
         workers = min(workers, GPU_WORKERS)
     # At paper scale each chapter trains, and already fills the machine.
     pool = worker_pool(1 if parameters.get("scale") == "paper" else workers)
-    seconds = {}
+    seconds: dict[str, int] = {}
     try:
-        futures = {pool.submit(execute, name, parameters, out): name for name in chapters}
+        futures = {
+            pool.submit(execute, name, parameters, out, forked=True): name
+            for name in _slowest_first(chapters)
+        }
         for count, future in enumerate(as_completed(futures), 1):
             name = futures[future]
             seconds[name] = round(future.result()[1])
             print(f"[{count}/{len(chapters)}] {name}: {seconds[name]} s", flush=True)
     finally:
-        pool.shutdown(kill_workers=True)
+        pool.shutdown(kill_workers=len(seconds) < len(chapters))
     return {name: seconds[name] for name in chapters}
 
 
