@@ -32,6 +32,7 @@ init_scale = None
 # %% tags=["hide-input"]
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.analysis.removals import accuracy_keeping
 from circuitbook.interventions import RemoveAttention
 from circuitbook.notebook import sweep_plots
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES, classify
@@ -71,7 +72,7 @@ for sweep in (by_vocab, by_width):
 # %%
 vocab_shares = by_vocab.shares("vocab")
 nb.table(vocab_shares.rename_axis("N"))
-nb.source(classify)
+nb.source(classify, accuracy_keeping)
 
 # %% tags=["hide-input"]
 nb.figure(

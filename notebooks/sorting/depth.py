@@ -103,7 +103,7 @@ for rule, needed in (("our rule", ours), ("the paper's rule", strict)):
     names = needed.kept.map(lambda kept: "+".join(str(layer + 1) for layer in kept))
     outcomes = names.reindex(recipes.index).fillna("no type").rename(f"layers needed, by {rule}")
     nb.table(pd.crosstab(outcomes, recipes))
-nb.source(removals.by_layers_kept)
+nb.source(removals.by_layers_kept, removals.accuracy_keeping)
 
 # %% tags=["hide-input"]
 figure, (left, right) = style.panels(1, 2, height=3.3)
