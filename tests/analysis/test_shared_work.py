@@ -145,6 +145,12 @@ def test_removed_layers_and_heads_against_one_pass_for_each(seed, hooked, monkey
         assert row.sample_accuracy == max(own["sample_accuracy"] for own in each)
 
 
+def test_keeping_a_layer_that_is_not_there_is_refused():
+    tokens = random_tokens()
+    with pytest.raises(ValueError, match="no layer 2 to keep, only 0 to 1"):
+        removals.accuracy_keeping(random_model(), Examples(tokens, tokens[:, -1:]), [[0], [1, 2]])
+
+
 def test_a_lead_that_float32_cannot_see_is_settled_in_float64():
     model = random_model(n_tokens=2, tied=False)
     with torch.no_grad():

@@ -1,6 +1,6 @@
 """Which attention layers and heads a model can do without."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 import pandas as pd
@@ -60,10 +60,12 @@ def _subtracting_heads(
 
 
 def accuracy_keeping(
-    model: Transformer, examples: Examples, subsets: Iterable[Sequence[int]]
+    model: Transformer, examples: Examples, subsets: Sequence[Sequence[int]]
 ) -> list[dict[str, float]]:
     """Token and sample accuracy with only each subset of the attention layers."""
     layers = range(model.config.n_layers)
+    if absent := set().union(*subsets).difference(layers):
+        raise ValueError(f"There is no layer {min(absent)} to keep, only 0 to {layers[-1]}")
     variants = [tuple(RemoveAttention(i) for i in layers if i not in kept) for kept in subsets]
     return [*map(examples.accuracy, predict_each(model, examples, variants, _sharing_lower_layers))]
 
