@@ -227,7 +227,7 @@ class Transformer(nn.Module):
             read_later = not all(map(run.skips_attention, range(layer + 1, self.config.n_layers)))
             resid = self.blocks[layer](resid, layer, run, None if read_later else last)
 
-        trace.logits = self.ln_final(run.read(READOUT, resid)) @ self.unembedding.T
+        trace.logits = self.unembedded(run.read(READOUT, resid))
         return trace
 
     def forward(
@@ -264,3 +264,8 @@ class Transformer(nn.Module):
         if self.config.n_positions:
             resid = resid + self.pos_embed.weight[: tokens.shape[1]]
         return resid
+
+    def unembedded(self, resid: Residual) -> Float[Tensor, "batch position token"]:
+        """The logits that the final norm and the unembedding read from a stream."""
+        logits: Tensor = self.ln_final(resid) @ self.unembedding.T
+        return logits

@@ -67,7 +67,7 @@ def logit_lens(model: Transformer, examples: Examples) -> pd.DataFrame:
         scored = batch.targets != IGNORE
         for layer in range(-1, model.config.n_layers):
             resid = trace["resid_pre", 0] if layer < 0 else trace["resid_post", layer]
-            logits = (model.ln_final(resid[:, -n:]) @ model.unembedding.T).cpu()
+            logits = model.unembedded(resid[:, -n:]).cpu()
             columns = scored_rows(logits, trace.logits, batch.targets)
             columns["token_accuracy"] = (logits.argmax(-1) == batch.targets)[scored]
             columns["probability"] = (

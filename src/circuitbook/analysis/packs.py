@@ -70,7 +70,7 @@ class Packs:
         return streams
 
     def _read_out(self, resid: Residual) -> Tensor:
-        return torch.argmax(self.model.ln_final(resid) @ self.model.unembedding.T, -1)
+        return self.model.unembedded(resid).argmax(-1)
 
     def _count_right(self, changed: Tensor) -> int:
         unchanged = self.predicted[:, : self.predicted.shape[1] - changed.shape[1]]

@@ -28,7 +28,7 @@ def _sharing_lower_layers(
 
     def onward(resid: Residual, layer: int, alike: list[Layers]) -> Iterator[tuple[Layers, Tensor]]:
         if layer == n_layers:
-            yield alike[0], model.ln_final(resid) @ model.unembedding.T
+            yield alike[0], model.unembedded(resid)
             return
         later = {RemoveAttention(each) for each in range(layer + 1, n_layers)}
         for removed in (False, True):
