@@ -71,6 +71,13 @@ def test_a_terms_first_use_on_a_page_links_to_the_glossary(site, pages):
     assert len(targets) == len(set(targets))
 
 
+def test_in_place_of_is_not_linked_to_a_digits_place(site, pages):
+    idiom, digit = (site / "book" / page for page in ("guide/own_task.html", "digits/setup.html"))
+    assert "in place of" in pages[idiom].text
+    assert not pages[idiom].select("a[href$=term-place]")
+    assert pages[digit].select("a[href$=term-place]")
+
+
 def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
     page, rows = visit("book/scorecard"), scorecard.as_rows(scorecard.results(BOOK))
 

@@ -26,7 +26,8 @@ def _link_first_uses(app: Sphinx, tree: nodes.document, page: str) -> None:
     definitions, linked = _definitions(app), set[str]()
     longest_first = sorted(map(re.escape, definitions), key=len, reverse=True)
     words = "|".join(longest_first).replace(r"\ ", r"\s")
-    pattern = re.compile(rf"(?<![\w-])({words})s?(?![\w-])", re.IGNORECASE)
+    idiom = r"(?<=\bin\s)place\b(?!\s\d)"  # "in place of" names no digit's place
+    pattern = re.compile(rf"(?<![\w-])(?!{idiom})({words})s?(?![\w-])", re.IGNORECASE)
     glossary = app.builder.get_relative_uri(page, GLOSSARY)
     for paragraph in list(tree.findall(nodes.paragraph)):
         for text in list(paragraph.findall(nodes.Text)):
