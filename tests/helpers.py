@@ -9,7 +9,7 @@ import torch
 from circuitbook.config import ModelConfig
 from circuitbook.model import Transformer
 from circuitbook.models.recipe import Recipe
-from circuitbook.tasks import Sorting
+from circuitbook.tasks import Examples, Sorting
 from circuitbook.training.loop import Run
 
 CPU = torch.device("cpu")
@@ -32,6 +32,11 @@ def random_model(n_tokens=9, seed=0, **config):
 
 def random_tokens(batch=4, length=6, n_tokens=9, seed=0):
     return torch.randint(n_tokens, (batch, length), generator=torch.Generator().manual_seed(seed))
+
+
+def own_answers(model, prompts, n=2):
+    """Examples that the model gets right, so that any change shows."""
+    return Examples.from_parts(prompts, model.generate(prompts, n))
 
 
 def tiny_model(seed=0, **settings):

@@ -141,25 +141,6 @@ def test_order_does_not_matter_and_the_model_is_unchanged():
     assert torch.equal(model(tokens), clean)
 
 
-@pytest.mark.parametrize("edits", [MIXED, MIXED[:1], MIXED[1:3], [Drop(EMBED, mlp(2))], []])
-@pytest.mark.parametrize("last", [1, 2])
-def test_skipping_rows_gives_the_same_logits(edits, last):
-    model, tokens = random_model(n_layers=3, n_heads=2, n_positions=6), random_tokens()
-    clean = model.run(tokens, record=["k", "v"])
-    quick = model.run(tokens, edits, last=last, reuse=clean).logits
-    torch.testing.assert_close(quick, model(tokens, edits)[:, -last:])
-
-
-def test_resuming_at_a_layer_gives_the_same_logits():
-    model, tokens = random_model(n_layers=3, n_heads=2, n_positions=6), random_tokens()
-    edits = [BlockEdge(1, [3], range(3))]
-    whole = model.run(tokens, edits, record=["resid_pre"])
-    resume = 2, whole["resid_pre", 2]
-    assert torch.equal(model.run(tokens, edits, resume=resume).logits, whole.logits)
-    with pytest.raises(ValueError, match="resumes"):
-        model.run(tokens, [Drop(mlp(0))], resume=resume)
-
-
 def test_a_patch_from_the_example_itself_changes_nothing():
     model, tokens = random_model(n_heads=2), random_tokens()
     patch = PatchKeyValue(2, [3, 5], range(2), tokens)
@@ -183,7 +164,7 @@ KEY = torch.tensor([[0]])
         ([BlockEdge(0, [1], [])], "at least one layer"),
         ([BlockEdge(0, [0], [0])], "every key"),
         ([BlockEdge(0, [1], [1]), BlockEdge(1, [1], [1])], "every key"),
-        ([PatchKeyValue(1, [2], [0], KEY)], "reaches the source"),
+        ([PatchKeyValue(1, [2], [0], KEY)], "reaches position 1"),
         ([ForceAttention(0, [1], torch.tensor([[2]]))], "future"),
         ([ForceAttention(0, [1], torch.tensor([[-1]]))], "not all -1"),
         ([ForceAttention(0, [1, 2], KEY)], "each query"),
@@ -226,17 +207,6 @@ def test_a_stream_patch_combines_with_paths_on_either_side_of_it(micro):
     patch = PatchStream(0, 2, torch.zeros_like(TOKENS))
     assert readout(micro, [patch, Freeze(attn(1))]) == [3.75, 1.25, 2.625 + 5 / 7 + BIAS]
     assert readout(micro, [patch, Drop(attn(0), mlp(0))]) == [3.75, 1.25, 3.75]
-
-
-@pytest.mark.parametrize("last", [2, 6])
-def test_skipping_a_removed_attention_gives_what_zeroing_it_does(last):
-    model, tokens, edits = (
-        random_model(n_layers=3),
-        random_tokens(),
-        [RemoveAttention(0), RemoveAttention(2)],
-    )
-    zeroed = model.run(tokens, edits, record=["pattern"], last=last)
-    assert torch.equal(model.run(tokens, edits, last=last).logits, zeroed.logits)
 
 
 def test_patching_a_stream_takes_the_donors(micro):

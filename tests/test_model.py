@@ -68,13 +68,6 @@ def test_only_known_and_requested_activations_are_given():
         model.run(tokens, record=["k"])["v", 0]
 
 
-def test_the_quick_tanh_gelu_is_pytorchs():
-    model, tokens = random_model(activation="gelu_tanh", init_scale=2), random_tokens()
-    with torch.no_grad():
-        quick = model(tokens)
-    torch.testing.assert_close(quick, model(tokens), atol=1e-12, rtol=1e-12)
-
-
 def test_greedy_decoding_matches_a_token_by_token_loop():
     model, tokens = random_model(n_positions=9, tied=False), random_tokens(batch=20)
     grown = tokens

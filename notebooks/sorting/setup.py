@@ -76,7 +76,7 @@ example = task.replace(length=LENGTH).fresh(1)
 right = example.targets[0]
 
 for model in population.models[:5]:
-    guessed = model(example.inputs)[0, -LENGTH:].argmax(-1)  # from the separator on
+    guessed = model(example.inputs)[0, -LENGTH:].argmax(-1).cpu()  # from the separator on
     slips = (guessed != right).nonzero().flatten().tolist()
     print(f"seed {model.seed}: {LENGTH - len(slips)} of {LENGTH} steps are right")
     for step in slips[:2]:

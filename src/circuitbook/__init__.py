@@ -7,8 +7,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from circuitbook import _moved
-
 if TYPE_CHECKING:
     from circuitbook.config import ModelConfig
     from circuitbook.model import Transformer
@@ -33,8 +31,6 @@ _MODULES = (
     "models.importers",
     "training.library",
 )
-
-_moved.install()
 
 
 def __getattr__(name: str) -> Any:

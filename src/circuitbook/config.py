@@ -7,6 +7,7 @@ from torch import Tensor
 
 from circuitbook.parsing import AnyCase, Bool, Checked, Float, Int, Listed
 
+MAX_PARAMETERS = 500_000_000
 Scale = Annotated[Float, Field(gt=0, le=100)]
 
 
@@ -50,9 +51,14 @@ class ModelConfig(Checked):
         """The initial scale of each layer."""
         return self.layer_scales or (self.init_scale,) * self.n_layers
 
-    def cut_off(self, positions: Tensor) -> Tensor:
-        """For each query and key at these positions, whether the bottleneck lies between them."""
-        return (positions[:, None] > self.bottleneck) & (positions < self.bottleneck)
+    def allowed(self, positions: Tensor) -> Tensor:
+        """For each query and key at these positions, whether the one may attend to the other."""
+        query, key = positions[:, None], positions
+        return (key <= query) & ((query <= self.bottleneck) | (key >= self.bottleneck))
+
+    def require_size(self, n_tokens: int) -> None:
+        if (count := self.n_parameters(n_tokens)) > MAX_PARAMETERS:
+            raise ValueError(f"{count:,} parameters is past the limit of {MAX_PARAMETERS:,}")
 
     def n_parameters(self, n_tokens: int) -> int:
         d, hidden = self.d_model, self.d_mlp

@@ -1,13 +1,16 @@
-"""The places where the forward pass can be read or changed."""
+"""What an intervention is, and how a forward pass calls it."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Self, get_args
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from jaxtyping import Bool, Float, Int
-from torch import Tensor, cat
+from numpy import ndarray
+from torch import Tensor
 
 from circuitbook.config import ModelConfig
+from circuitbook.parsing import listed, unknown
 
 Tokens = Int[Tensor, "batch position"]
 Residual = Float[Tensor, "batch position d_model"]
@@ -20,15 +23,8 @@ Activation = Literal[
     "resid_mid", "mlp_hidden", "mlp_out", "resid_post",
 ]  # fmt: skip
 ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)
-SHARED = {"shared": True}
-"""Marks a tensor field of an intervention that is the same for every example."""
-
-
-def listed(values: Any) -> tuple[Any, ...]:
-    """One thing is taken wherever a list of them is."""
-    return (
-        tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
-    )
+HOOKS = tuple(f"on_{name}" for name in (*ACTIVATIONS, "mask", "read"))
+SHARED, PER_EXAMPLE = {"per_example": False}, {"per_example": True}
 
 
 @dataclass(frozen=True)
@@ -39,12 +35,17 @@ class Component:
     layer: int = 0
 
     def __repr__(self) -> str:
-        layered = self.kind in ("attn", "mlp")
-        return f"{self.kind}({self.layer})" if layered else self.kind.upper()
+        return f"{self.kind}({self.layer})" if self.kind in ("attn", "mlp") else self.kind.upper()
+
+    @property
+    def output(self) -> tuple[Activation, int]:
+        """Where a trace holds what this writes."""
+        if self.kind == "embed":
+            return "resid_pre", 0
+        return "attn_out" if self.kind == "attn" else "mlp_out", self.layer
 
 
-EMBED = Component("embed")
-READOUT = Component("readout")
+EMBED, READOUT = Component("embed"), Component("readout")
 
 
 def attn(layer: int) -> Component:
@@ -57,17 +58,21 @@ def mlp(layer: int) -> Component:
     return Component("mlp", layer)
 
 
-@dataclass
 class Trace:
     """What one forward pass recorded: ``trace.logits`` and ``trace["pattern", layer]``."""
 
-    wanted: frozenset[Activation]
-    logits: Float[Tensor, "batch position token"] = field(init=False)
-    activations: dict[tuple[Activation, int], Tensor] = field(default_factory=dict)
+    logits: Float[Tensor, "batch position token"]
 
-    def keep(self, layer: int, **values: Tensor) -> None:
-        for name in self.wanted.intersection(values):
-            self.activations[name, layer] = values[name]
+    def __init__(self, record: Iterable[Activation] = ()) -> None:
+        self.wanted = frozenset(listed(record))
+        self.activations: dict[tuple[Activation, int], Tensor] = {}
+        for name in self.wanted.difference(ACTIVATIONS):
+            raise unknown("activation", name, ACTIVATIONS)
+
+    def keep(self, name: Activation, layer: int, x: Tensor) -> Tensor:
+        if name in self.wanted:
+            self.activations[name, layer] = x
+        return x
 
     def __getitem__(self, key: tuple[Activation, int]) -> Tensor:
         if key not in self.activations:
@@ -83,125 +88,140 @@ class Context:
     tokens: Tokens
     interventions: Sequence["Intervention"]
     run_clean: Callable[..., Trace]
+    """``run_clean(tokens, record=names)`` runs the model with no intervention."""
+    latest: dict[Activation, Tensor] = field(default_factory=dict)
+    """As the pass goes on, the newest value of each activation, for a hook that needs another."""
 
 
-@dataclass(frozen=True)
 class Intervention:
-    """A change to a forward pass. A subclass overrides the hooks that it needs.
+    """A change to a forward pass. A subclass defines the hooks that it needs.
 
-    A pass may skip rows that cannot have changed, so a hook's query rows are the *last* rows of
-    the sequence. Keys always cover all of it. Tensor fields hold one entry for each example,
-    unless they are `SHARED`.
+    Whatever `record` can keep, ``on_<that name>(self, layer, x)`` can change. It is called at every
+    layer with a copy of the activation, for whole sequences, and returns the value to use:
+
+    - (batch, position, d_model): ``resid_pre``, ``attn_out``, ``resid_mid``, ``mlp_out`` and
+      ``resid_post``. At layer 0, ``resid_pre`` is the embeddings.
+    - (batch, head, position, d_head): ``q``, ``k``, ``v``, and the heads' outputs ``z``.
+    - (batch, head, query, key): ``scores``, before the mask, and ``pattern``, after the softmax.
+    - (batch, position, d_mlp): ``mlp_hidden``, after the GELU.
+
+    Interventions act in the order of their list. Analyses run in batches, and cut a tensor field to
+    each batch if its first axis counts the examples. Where that could be chance, they ask for
+    ``field(metadata=PER_EXAMPLE)`` or ``field(metadata=SHARED)``.
     """
 
+    acts_first: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        for name in dir(cls):
+            if name.startswith("on_") and name not in HOOKS and callable(getattr(cls, name)):
+                raise unknown("hook", name, HOOKS)
+
+    def _unchanged(self, layer: int, x: Tensor, /) -> Tensor:
+        return x
+
+    on_resid_pre = on_q = on_k = on_v = on_scores = on_pattern = on_z = on_attn_out = _unchanged
+    on_resid_mid = on_mlp_hidden = on_mlp_out = on_resid_post = _unchanged
+
+    def on_mask(self, layer: int, allowed: Mask, /) -> Mask:
+        """Which keys each query may attend to, on the CPU. The result may add an axis of heads."""
+        return allowed
+
+    def on_read(
+        self, reader: Component, resid: Residual, written: Mapping[Component, Residual], /
+    ) -> Residual:
+        """The stream as one reader sees it, given what each component has written so far."""
+        return resid
+
     def bind(self, context: Context) -> "Intervention":
-        """Raise if this cannot take effect; return the value whose hooks will be called."""
+        """Raise if this cannot take effect; return the value whose hooks this pass will call."""
         return self
 
     def needs(self, context: Context) -> set[Hashable]:
-        """The parts of the pass that no other intervention may override."""
+        """The parts of the pass that must not be among another intervention's `overrides`."""
         return set()
 
     def overrides(self, context: Context) -> set[Hashable]:
         return set()
 
-    @property
-    def first_position(self) -> int:
-        """No position before this one is changed."""
-        return 0
-
     def reaches(self, position: int, last_layer: int) -> bool:
-        """Whether this can change the logits at `position` or later."""
+        """Whether this can change the logits at `position` or later. If not, it is refused."""
         return True
 
     def take(self, rows: slice | Tensor, total: int) -> Self:
         """The same intervention for one batch out of `total` examples."""
-        values = {
-            item.name: getattr(self, item.name) for item in fields(self) if item.metadata != SHARED
-        }
-        tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}
-        for name, tensor in tensors.items():
-            if len(tensor) != total:
-                raise ValueError(f"{name} has {len(tensor)} rows for {total} examples")
-        return replace(self, **{name: tensor[rows] for name, tensor in tensors.items()})
+        declared, cut = getattr(self, "__dataclass_fields__", {}), {}
+        for name in {*declared, *vars(self)}:
+            value, marks = getattr(self, name, None), getattr(declared.get(name), "metadata", {})
+            fits = isinstance(value, Tensor | ndarray) and value.shape[:1] == (total,)
+            if value is not None and marks.get("per_example", fits):
+                if len(value) != total:
+                    raise ValueError(f"{name} has {len(value)} rows for {total} examples")
+                cut[name] = value[rows]
+        return self._with(**cut) if cut else self
 
-    def removes_attention(self, layer: int) -> bool:
-        """If so, a pass that records nothing need not compute that attention."""
-        return False
+    def _with(self, **values: Any) -> Self:
+        """`dataclasses.replace` would call a subclass's own ``__init__``, without its arguments."""
+        other = copy(self)
+        for name, value in values.items():
+            object.__setattr__(other, name, value)
+        return other
 
-    def on_embed(self, resid: Residual, length: int) -> Residual:
-        return resid
-
-    def on_read(
-        self, reader: Component, resid: Residual, written: Mapping[Component, Residual]
-    ) -> Residual:
-        return resid
-
-    def on_scores(self, layer: int, scores: Scores, q: Heads) -> Scores:
-        return scores
-
-    def on_mask(self, layer: int, allowed: Mask) -> Mask:
-        return allowed
-
-    def on_pattern(self, layer: int, pattern: Scores) -> Scores:
-        return pattern
-
-    def on_mix(self, layer: int, z: Heads, pattern: Scores, v: Heads) -> Heads:
-        return z
-
-    def on_z(self, layer: int, z: Heads) -> Heads:
-        return z
-
-    def on_attn_out(self, layer: int, attn_out: Residual) -> Residual:
-        return attn_out
-
-    def on_resid(self, layer: int, resid: Residual, length: int) -> Residual:
-        """The stream after a block, in a sequence of `length` tokens."""
-        return resid
+    def _defines(self, hook: str) -> bool:
+        return getattr(getattr(self, hook), "__func__", None) is not getattr(Intervention, hook)
 
 
 @dataclass
-class Pass:
-    """One forward pass under way: its interventions, and what it has written and recorded."""
+class Hook:
+    """``hook(name, x)`` lets the interventions change a value, records it, and returns it."""
 
-    length: int
     edits: Sequence[Intervention] = ()
-    trace: Trace = field(default_factory=lambda: Trace(frozenset()))
-    clean: Trace | None = None
-    """Holds the keys and values of the first rows, if the pass skips them."""
+    trace: Trace = field(default_factory=Trace)
+    latest: dict[Activation, Tensor] = field(default_factory=dict)
     written: dict[Component, Residual] = field(default_factory=dict)
+    layer: int = 0
 
-    def write(self, component: Component, output: Residual) -> Residual:
-        self.written[component] = output
-        return output
+    def __call__(self, name: Activation, x: Tensor) -> Tensor:
+        x = self.latest[name] = self._edited(f"on_{name}", self.layer, x)
+        for component in (EMBED, attn(self.layer), mlp(self.layer)):
+            if component.output == (name, self.layer):
+                self.written[component] = x
+        return self.trace.keep(name, self.layer, x)
 
     def read(self, reader: Component, resid: Residual) -> Residual:
-        for edit in self.edits:
-            resid = edit.on_read(reader, resid, self.written)
-        return resid
+        return self._edited("on_read", reader, resid, self.written)
 
-    def skips_attention(self, layer: int) -> bool:
-        return not self.trace.wanted and any(edit.removes_attention(layer) for edit in self.edits)
+    def mask(self, allowed: Mask) -> Mask:
+        allowed = self._edited("on_mask", self.layer, allowed)
+        if not allowed.any(-1).all():
+            raise ValueError(f"The interventions mask every key of a query in layer {self.layer}")
+        return allowed
 
-    def with_skipped_rows(self, layer: int, k: Heads, v: Heads) -> tuple[Heads, Heads]:
-        if self.clean is None:
-            return k, v
-        skipped = self.length - k.shape[2]
-        early_k, early_v = self.clean["k", layer], self.clean["v", layer]
-        return cat([early_k[:, :, :skipped], k], 2), cat([early_v[:, :, :skipped], v], 2)
+    def _edited(self, hook: str, where: int | Component, x: Tensor, *more: Any) -> Tensor:
+        for edit in (each for each in self.edits if each._defines(hook)):
+            changed = getattr(edit, hook)(where, x.clone(), *more)
+            if not isinstance(changed, Tensor):
+                raise ValueError(f"{type(edit).__name__}.{hook} must return a tensor")
+            x = changed.to(x) if hook == "on_mask" else changed.to(x).expand_as(x)
+        return x
 
 
 def bind_all(context: Context) -> list[Intervention]:
     """Check the interventions alone and against each other."""
     given = context.interventions
-    bound = [intervention.bind(context) for intervention in given]
-    owners: dict[Hashable, list[int]] = {}
-    for index, intervention in enumerate(given):
-        for part in intervention.overrides(context):
-            owners.setdefault(part, []).append(index)
-    for index, intervention in enumerate(given):
-        for part in intervention.needs(context):
-            for other in owners.get(part, ()):
-                if other != index:
-                    raise ValueError(f"{intervention} cannot take effect beside {given[other]}")
-    return bound
+    bound = [each.bind(context) if isinstance(each, Intervention) else None for each in given]
+    for each, edit in zip(given, bound, strict=True):
+        if not isinstance(edit, Intervention) or not any(map(edit._defines, HOOKS)):
+            raise ValueError(f"{each} must be an Intervention, and bind to one that has a hook")
+    overridden = [each.overrides(context) for each in given]
+    for index, needed in enumerate(each.needs(context) for each in given):
+        for other, parts in enumerate(overridden):
+            if other != index and not needed.isdisjoint(parts):
+                raise ValueError(f"{given[index]} cannot take effect beside {given[other]}")
+    return sorted(filter(None, bound), key=lambda edit: not edit.acts_first)
+
+
+def require_reach(edits: Iterable[Intervention], first_answer: int, config: ModelConfig) -> None:
+    for edit in edits:
+        if isinstance(edit, Intervention) and not edit.reaches(first_answer, config.n_layers - 1):
+            raise ValueError(f"{edit} changes only prompt rows of the last layer, so no answer")

@@ -19,6 +19,12 @@ from pydantic import (
 MAX_LIST_LENGTH = 10_000
 
 
+def listed(values: Any) -> tuple[Any, ...]:
+    """One thing is taken wherever a list of them is."""
+    several = isinstance(values, Iterable) and getattr(values, "ndim", None) != 0
+    return tuple(values) if several and not isinstance(values, str) else (values,)
+
+
 def unknown(kind: str, name: object, known: Iterable[str], nearest: str = "") -> ValueError:
     """An error for a misspelt name, which offers the nearest right one."""
     choices = sorted(known)

@@ -21,7 +21,7 @@ from circuitbook.cli import STOPPED, main
 from circuitbook.models.store import SHIPPED
 from circuitbook.notebook import claims
 from circuitbook.notebook.environment import EDITED
-from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, offline_chapters
+from circuitbook.notebook.paths import BOOK, NOTEBOOKS, offline_chapters
 from circuitbook.publish import pairing, scorecard
 
 pytestmark = pytest.mark.slow
@@ -82,17 +82,6 @@ def test_a_notebook_that_is_no_chapter_takes_its_own_parameters(tmp_path):
     assert main(["run", "plain.ipynb", "-p", "rate", "3E-2", "-p", "loud", "false"]) == 0
     (output,) = scorecard.notebook_outputs(tmp_path / "runs" / "plain" / "plain.ipynb")
     assert output["text"] == "0.06 False\n"
-
-
-def test_a_chapter_of_the_first_release_still_runs(tmp_path):
-    assert main(["run", str(ROOT / "tests" / "released" / "chapter.py"), "-p", "seeds", "0-7"]) == 0
-    assert main(["run", "sorting/value_and_gap", "-p", "seeds", "0-7", "--out", "new"]) == 0
-    old, new = (
-        {id: (r.verdict, r.ours) for id, r in verdicts(tmp_path / n).items()}
-        for n in ("runs", "new")
-    )
-    assert old == new
-    assert new["S23"][0] == claims.REPRODUCED
 
 
 def test_a_chapter_is_also_a_script():

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from circuitbook import _moved
 from circuitbook.analysis.batches import predict
 from circuitbook.hooks import Intervention
 from circuitbook.model import Transformer
@@ -15,7 +14,4 @@ def accuracy(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> pd.DataFrame:
     """One row: teacher-forced token accuracy, and sample accuracy (greedy exact match)."""
-    return pd.DataFrame([examples.accuracy(predict(model, examples, interventions))])
-
-
-__getattr__ = _moved.fallback(__name__)
+    return pd.DataFrame([examples.accuracy(predict(model, examples, interventions, to_score=True))])

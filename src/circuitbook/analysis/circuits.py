@@ -3,15 +3,14 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import count, repeat
+from itertools import count
 from math import nan
 
 import pandas as pd
+import torch
 
-from circuitbook.analysis.batches import in_float32, with_progress
-from circuitbook.analysis.packs import Around, Packs, in_packs
+from circuitbook.analysis.batches import replays, with_progress
 from circuitbook.analysis.patching import answered_correctly
-from circuitbook.hooks import Context
 from circuitbook.interventions import BlockEdge
 from circuitbook.model import Transformer
 from circuitbook.tasks import Examples
@@ -24,42 +23,33 @@ THRESHOLDS, FRACTIONS = (0.01, 0.02, 0.05), (0.1, 0.2, 0.3)
 PATIENCE = 2
 FAITHFUL = 0.85
 """A circuit that keeps less than this share of the accuracy gets a warning."""
-BATCH_TOKENS = {"cpu": 4_000, "cuda": 200_000}
 
 
 def edge_drops(model: Transformer, examples: Examples) -> Drops:
-    """Measure drops on demand, each once, in float32.
+    """Measure drops on demand, each once.
 
     An answer is exactly right under greedy decoding if and only if it is under teacher forcing,
-    so one pass does the work of one for each token. That pass starts at the destination, because
-    an edge into it changes no earlier position. Along one edge's curve it also starts at the
-    newly blocked layer, because the layers below are as in the pass before. Examples that begin
-    alike share their first rows.
+    so one pass does the work of one for each token. A `Replay` spares each pass whatever it shares
+    with the one before.
     """
-    model = in_float32(model)
-    size = BATCH_TOKENS.get(model.device.type, BATCH_TOKENS["cpu"])
-    batches = list(in_packs(model, examples, size))
-    baseline = sum(batch.n_right for batch in batches) / len(examples)
+    batches, progress = (
+        [replay for _, replay, _ in replays(model, examples)],
+        with_progress(count(), "passes"),
+    )
 
-    last_layer, first_answer = model.config.n_layers - 1, examples.prompts.shape[1] - 1
-    upcoming: dict[tuple[int, int, int], Sequence[Around]] = {}
-    progress = with_progress(count(), "passes")
+    @torch.no_grad()
+    def n_right(*cut: BlockEdge) -> int:
+        progress.update()
+        return sum(
+            int(batch.examples.exact(batch.predict(cut, to_score=True)).sum()) for batch in batches
+        )
+
+    clean = n_right()
 
     @cache
-    def measure(source: int, destination: int, through: int) -> float:
-        cut = BlockEdge(source, [destination], range(through + 1))
-        cut.bind(Context(model.config, examples.inputs, [cut], model.run))  # which checks it
-        befores = upcoming.get((source, destination, through)) or repeat(None)
-        upcoming.clear()  # one edge's worth bounds the memory
-        passes = map(Packs.blocked, batches, repeat(cut), repeat(through), befores)
-        right, upcoming[source, destination, through + 1] = zip(*passes, strict=True)
-        progress.update()
-        return baseline - int(sum(right)) / len(examples)
-
     def drop(source: int, destination: int, through: int) -> float:
-        if through == last_layer and destination < first_answer:  # which no answer reads
-            return measure(source, destination, through - 1) if through else 0.0
-        return measure(source, destination, through)
+        cut = BlockEdge(source, [destination], range(through + 1))
+        return clean / len(examples) - n_right(cut) / len(examples)
 
     return drop
 

@@ -1,12 +1,12 @@
 """Graded measures of an intervention, for when accuracy is too coarse to move."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from circuitbook.analysis.batches import traces
+from circuitbook.analysis.batches import replays, stream_keys, traces
 from circuitbook.hooks import Intervention
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
@@ -32,6 +32,7 @@ def scored_rows(
     }
 
 
+@torch.no_grad()
 def metrics(
     model: Transformer,
     examples: Examples,
@@ -45,16 +46,28 @@ def metrics(
     """
     if rivals is not None and rivals.shape != examples.targets.shape:
         raise ValueError(f"rivals needs the shape of the targets, {tuple(examples.targets.shape)}")
-    parts, answers, done = [], [], 0
-    for (batch, clean), (_, run) in zip(
-        traces(model, examples), traces(model, examples, interventions), strict=True
-    ):
-        own = None if rivals is None else rivals[done : done + len(batch)]
-        parts.append(scored_rows(run.logits, clean.logits, batch.targets, own))
-        answers.append(run.logits.argmax(-1))
-        done += len(batch)
+    parts, answers = [], []
+    for part, replay, edits in replays(model, examples, interventions, exact=True):
+        clean = replay.run().logits
+        logits = replay.run(edits).logits if edits else clean
+        own = None if rivals is None else rivals.cpu()[part]
+        parts.append(scored_rows(logits, clean, replay.examples.targets, own))
+        answers.append(logits.argmax(-1))
     means = {name: torch.cat([part[name] for part in parts]).mean().item() for name in parts[0]}
     return pd.DataFrame([examples.accuracy(torch.cat(answers)) | means])
+
+
+def layer_logits(
+    model: Transformer, examples: Examples
+) -> Iterator[tuple[Examples, Tensor, Tensor]]:
+    """Each batch, its answers' logits, and those read from the embeddings and after each layer."""
+    n, rows = examples.n_answers, range(examples.inputs.shape[1])
+    for batch, trace in traces(model, examples, (), ["resid_pre", "resid_post"], rows):
+        lens = [
+            model.unembedded(trace[key])[:, -n:].detach().cpu().clone()
+            for key in stream_keys(model)
+        ]
+        yield batch, trace.logits[:, -n:], torch.stack(lens)
 
 
 def logit_lens(model: Transformer, examples: Examples) -> pd.DataFrame:
@@ -62,13 +75,11 @@ def logit_lens(model: Transformer, examples: Examples) -> pd.DataFrame:
 
     Layer -1 is the embeddings. An early layer may hold the answer in a form that this misses.
     """
-    parts, n = [], examples.n_answers
-    for batch, trace in traces(model, examples, record=["resid_pre", "resid_post"]):
+    parts = []
+    for batch, final, lens in layer_logits(model, examples):
         scored = batch.targets != IGNORE
-        for layer in range(-1, model.config.n_layers):
-            resid = trace["resid_pre", 0] if layer < 0 else trace["resid_post", layer]
-            logits = model.unembedded(resid[:, -n:]).cpu()
-            columns = scored_rows(logits, trace.logits, batch.targets)
+        for layer, logits in enumerate(lens, -1):
+            columns = scored_rows(logits, final, batch.targets)
             columns["token_accuracy"] = (logits.argmax(-1) == batch.targets)[scored]
             columns["probability"] = (
                 logits[scored].softmax(-1).gather(1, batch.targets[scored][:, None])[:, 0]

@@ -1,79 +1,33 @@
 """Cutting and patching an attention route, and choosing donors that differ in one factor."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
-from circuitbook.analysis.batches import batch_rows, in_float32, predict, settle, with_progress
-from circuitbook.analysis.interchange import Interchange
-from circuitbook.analysis.prefixes import StartBy
+from circuitbook.analysis.batches import predict, predict_each, replays
 from circuitbook.analysis.statistics import SEED
-from circuitbook.hooks import Intervention, Trace
+from circuitbook.hooks import Intervention
 from circuitbook.interventions import BlockEdge, PatchKeyValue
 from circuitbook.model import Transformer
 from circuitbook.tasks import Examples
 from circuitbook.tasks.base import Array
 
 
-class _Pool:
-    """Examples whose keys and values are kept, so that a pass computes only what changes."""
-
-    def __init__(self, model: Transformer, examples: Examples) -> None:
-        self.model, self.quick, self.examples = model, in_float32(model), examples
-        self.known = Interchange(self.quick, examples, examples.inputs.shape[1]).clean
-
-    def _trace(self, rows: Tensor, length: int | None = None) -> Trace:
-        parts = {key: part[rows, :, :length] for key, part in self.known.items() if key[0] in "kv"}
-        return Trace(frozenset(), parts)
-
-    def writes(
-        self,
-        rows: Tensor,
-        answers: Tensor,
-        edit: BlockEdge | PatchKeyValue,
-        donors: Tensor | None = None,
-    ) -> Tensor:
-        """Whether each of `rows` gives its row of `answers`, under an edit from `donors`."""
-        wanted = Examples.from_parts(self.examples.prompts[rows].numpy(), answers.numpy())
-        first = wanted.prompts.shape[1] - 1
-        if not edit.reaches(first, self.model.config.n_layers - 1):
-            raise ValueError(f"{edit} changes only prompt rows of the last layer, so no answer")
-
-        def logits(part: slice) -> Tensor:
-            own = edit.take(part, len(rows))
-            if isinstance(own, PatchKeyValue) and donors is not None:
-                own = replace(own, _clean=self._trace(donors[part], own.source + 1))
-            edits, reuse = [own, StartBy(first)], self._trace(rows[part])
-            return self.quick.run(
-                wanted.inputs[part], edits, last=wanted.n_answers, reuse=reuse
-            ).logits
-
-        rough = map(logits, with_progress(list(batch_rows(self.model, wanted)), "batch"))
-        return wanted.exact(settle(self.model, wanted, [edit], rough))
-
-
 def cumulative_ablation(
     model: Transformer, examples: Examples, source: int, targets: Sequence[int]
 ) -> pd.DataFrame:
     """Exact accuracy with a route blocked at the first few layers, and at the last few."""
-    layers, pool = range(model.config.n_layers), _Pool(model, examples)
-
-    @cache  # the two sweeps share their ends
-    def exact(blocked: range) -> float:
-        if not blocked:
-            return float(answered_correctly(model, examples).mean())
-        cut = BlockEdge(source, targets, blocked)
-        return (
-            pool.writes(torch.arange(len(examples)), examples.targets, cut).double().mean().item()
-        )
-
+    layers = range(model.config.n_layers)
+    spans = [*(layers[: last + 1] for last in layers), *(layers[first:] for first in layers[1:])]
+    answers = predict_each(model, examples, [[BlockEdge(source, targets, s)] for s in spans])
+    exact = {
+        blocked: examples.accuracy(own)["sample_accuracy"]
+        for blocked, own in zip([range(0), *spans], answers, strict=True)
+    }
     return pd.DataFrame(
-        {"sweep": sweep, "n_blocked": count, "accuracy": exact(blocked)}
+        {"sweep": sweep, "n_blocked": count, "accuracy": exact[blocked]}
         for count in range(len(layers) + 1)
         for sweep, blocked in (
             ("forward", layers[:count]),
@@ -114,9 +68,10 @@ def answered_correctly(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> np.ndarray:
     """Whether each greedy answer is right, which it is if and only if the teacher-forced one is."""
-    return examples.exact(predict(model, examples, interventions)).numpy()
+    return examples.exact(predict(model, examples, interventions, to_score=True)).numpy()
 
 
+@torch.no_grad()
 def patch_route(
     model: Transformer,
     examples: Examples,
@@ -126,11 +81,12 @@ def patch_route(
     layers: Iterable[int],
 ) -> pd.DataFrame:
     """`pairs`, with whether the patched greedy answer is the source's own or the donor's."""
-    own, donors = (torch.tensor(pairs[role].to_numpy(int)) for role in ("source", "donor"))
-    patch = PatchKeyValue(source, targets, layers, examples.inputs[donors])
-    pool = _Pool(model, examples)
-    matches: dict[str, object] = {
-        name: pool.writes(own, examples.targets[rows], patch, donors).numpy() if len(pairs) else []
-        for name, rows in (("source_match", own), ("donor_match", donors))
-    }
-    return pairs.assign(**matches).astype(dict.fromkeys(matches, bool))
+    own, donors = (examples[pairs[role].to_numpy(int)] for role in ("source", "donor"))
+    patch = PatchKeyValue(source, targets, layers, donors.inputs)
+    matches = np.zeros((2, len(pairs)), bool)
+    for part, replay, edits in replays(model, own, [patch]) if len(pairs) else ():
+        predicted = replay.predict(edits)
+        matches[:, part] = [
+            replay.writes(each.targets[part], edits, predicted) for each in (own, donors)
+        ]
+    return pairs.assign(source_match=matches[0], donor_match=matches[1])

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from sklearn.model_selection import KFold
 from torch import Tensor
 
-from circuitbook.analysis.batches import decode, traces
+from circuitbook.analysis.batches import activations, decode, stream_keys
 from circuitbook.analysis.statistics import SEED
 from circuitbook.model import Transformer
 from circuitbook.tasks import Examples
@@ -25,7 +25,7 @@ class _Regressions:
     """Cross-validated least squares at many sites, from running sums, in constant memory."""
 
     def __init__(self, targets: pd.DataFrame, fold_seed: int) -> None:
-        values = torch.tensor(targets.to_numpy(float))
+        values = torch.from_numpy(np.array(targets, float))
         if len(values) < 2 * FOLDS or not values.isfinite().all():
             raise ValueError(f"A probe needs finite targets for at least {2 * FOLDS} examples")
         self.targets, self.seen = values - values.mean(0), 0
@@ -86,7 +86,7 @@ def probe_features(
 ) -> pd.DataFrame:
     """The R² of each column of `targets` from given features, such as the raw inputs."""
     regressions = _Regressions(targets, fold_seed)
-    regressions.add(torch.tensor(features)[None])
+    regressions.add(torch.from_numpy(np.array(features))[None])
     return pd.DataFrame({"target": targets.columns, "r2": regressions.r2()[0].numpy()})
 
 
@@ -103,15 +103,11 @@ def probe_streams(
     """
     if len(streams) != examples.inputs.shape[1] or len(targets) != len(examples):
         raise ValueError("A probe needs a name for each position, and targets for each example")
-    inputs = examples.prompts
     if examples.n_answers > 1:  # the last answer token is no stream's input
-        fed_back = Examples(examples.inputs[:, :-1], examples.targets[:, :-1])
-        inputs = torch.cat([inputs, decode(model, fed_back)], 1)
+        examples = examples.with_answers(decode(model, examples))
     regressions, layers = _Regressions(targets, fold_seed), range(model.config.n_layers)
-    every_row = Examples(inputs, inputs)
-    for _, trace in traces(model, every_row, record=["resid_pre", "resid_post"]):
-        states = torch.stack([trace["resid_pre", 0], *(trace["resid_post", i] for i in layers)])
-        regressions.add(states.transpose(1, 2).flatten(0, 1))
+    for states in activations(model, examples, stream_keys(model)):
+        regressions.add(torch.stack(states).transpose(1, 2).flatten(0, 1))
     index = pd.MultiIndex.from_product(
         [[INPUT_LAYER, *layers], streams, targets.columns], names=["layer", "stream", "target"]
     )

@@ -80,7 +80,7 @@ def plain_drops(model: Transformer, examples: Examples) -> Drops:
     def exact(*cut: BlockEdge) -> float:
         tokens = examples.prompts.to(model.device)
         for _ in range(examples.n_answers):
-            present = [edge for edge in cut if edge.first_position < tokens.shape[1]]
+            present = [edge for edge in cut if min(edge.targets) < tokens.shape[1]]
             tokens = torch.cat([tokens, model(tokens, present)[:, -1:].argmax(-1)], 1)
         return examples.accuracy(tokens[:, -examples.n_answers :])["sample_accuracy"]
 

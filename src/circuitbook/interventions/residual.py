@@ -1,79 +1,148 @@
-"""Interventions on what a reader sees of the residual stream."""
+"""Interventions on the residual stream: on the stream itself, and on what one reader sees of it."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
+import torch
+from jaxtyping import Float
 from torch import Tensor
 
-from circuitbook.hooks import (
-    EMBED,
-    READOUT,
-    Activation,
-    Component,
-    Context,
-    Intervention,
-    Residual,
-    attn,
-    mlp,
-)
-from circuitbook.interventions.checks import broadcast, has_rows
-from circuitbook.interventions.streams import PatchStream, SetStream
+from circuitbook import hooks
+from circuitbook.hooks import EMBED, READOUT, Component, Context, Intervention, Residual, Tokens
+from circuitbook.interventions import checks
+from circuitbook.interventions.checks import BuiltIn, Indices, Valued
+from circuitbook.parsing import listed
+
+Projection = Float[Tensor, "*position d_model d_model"]
+
+
+@dataclass(frozen=True)
+class _Stream(BuiltIn):
+    """The residual stream at some `positions`, after the block `layer`."""
+
+    layer: int = field(metadata=checks.LAYER | {"lowest": -1})
+    positions: Indices = field(metadata=checks.POSITIONS)
+    projection: Projection | None = field(
+        default=None, repr=False, kw_only=True, metadata=hooks.SHARED
+    )
+
+    def bind(self, context: Context) -> Intervention:
+        super().bind(context)
+        square = (context.config.d_model,) * 2
+        shapes = square, (len(self.positions), *square)
+        if self.projection is not None and self.projection.shape not in shapes:
+            raise ValueError(f"{self} needs a projection of shape {shapes[0]} or {shapes[1]}")
+        for path in context.interventions:
+            if isinstance(path, _Path) and path.component.layer <= self.layer:
+                readers = path._readers(context)
+                if any(each == READOUT or each.layer > self.layer for each in readers):
+                    raise ValueError(f"{self} leaves no separate {path.component} for {path}")
+        return self
+
+    def reaches(self, position: int, last_layer: int) -> bool:
+        return self.layer < last_layer or max(self.positions) >= position
+
+    def needs(self, context: Context) -> set[Hashable]:
+        return {("stream", self.layer, position) for position in self.positions}
+
+    overrides = needs
+
+    def on_resid_pre(self, layer: int, x: Residual) -> Residual:
+        return self._set(x) if (layer, self.layer) == (0, -1) else x
+
+    def on_resid_post(self, layer: int, x: Residual) -> Residual:
+        return self._set(x) if layer == self.layer else x
+
+    def _set(self, x: Residual) -> Residual:
+        value, own = vars(self)["_put"].to(x), x[:, self.positions]
+        if self.projection is not None:
+            each = self.projection.to(x).expand(len(self.positions), -1, -1)
+            value = own + torch.einsum("bpd,pde->bpe", value - own, each)
+        x[:, self.positions] = value
+        return x
+
+
+@dataclass(frozen=True)
+class SetStream(_Stream, Valued):
+    """Put `value` in the residual stream at some `positions`, after the block `layer`.
+
+    Layer -1 is the embeddings. With a `projection` P, for all the positions or one for each, only
+    that part changes: a row x becomes x + (value − x) P. The result may be a state that no input
+    produces.
+    """
+
+    value: Residual = field(repr=False)
+
+    def bind(self, context: Context) -> Intervention:
+        super().bind(context)
+        shape = len(context.tokens), len(self.positions), context.config.d_model
+        return self._with(_put=self._broadcast(*shape))
+
+
+@dataclass(frozen=True)
+class PatchStream(_Stream):
+    """`SetStream` to what the same positions hold in a clean run of `donor`.
+
+    `donor` holds one sequence for each example. Later layers still read the example's own tokens at
+    the other positions, so no change in the output does not show that the stream lacks something.
+    """
+
+    donor: Tokens = field(repr=False, metadata=hooks.PER_EXAMPLE)
+
+    def bind(self, context: Context) -> Intervention:
+        super().bind(context)
+        key = EMBED.output if self.layer == -1 else ("resid_post", self.layer)
+        theirs = self._run(self.donor, max(self.positions), context, key[0])[key]
+        return self._with(_put=theirs[:, self.positions])
 
 
 def _in_order(context: Context) -> list[Component]:
     layers = range(context.config.n_layers)
-    return [EMBED, *(part(layer) for layer in layers for part in (attn, mlp)), READOUT]
+    return [EMBED, *(part(layer) for layer in layers for part in (hooks.attn, hooks.mlp)), READOUT]
 
 
 @dataclass(frozen=True)
-class _Path(Intervention):
+class _Path(BuiltIn):
     """What some `readers` see of one `component` of the residual stream. None means all of them."""
 
     component: Component
-    readers: Component | Iterable[Component] | None = None
+    readers: Any = None
 
     def __post_init__(self) -> None:
         if self.readers is not None:
-            readers = self.readers if isinstance(self.readers, Iterable) else [self.readers]
-            object.__setattr__(self, "readers", tuple(readers))
+            object.__setattr__(self, "readers", listed(self.readers))
 
-    def _named_readers(self) -> tuple[Component, ...]:
-        return tuple(self.readers) if isinstance(self.readers, Iterable) else ()
-
-    def _readers(self, context: Context) -> tuple[Component, ...]:
+    def _later(self, context: Context) -> list[Component]:
         order = _in_order(context)
         if self.component not in order[:-1]:
             raise ValueError(f"{self}: the components are {order[:-1]}")
-        later = tuple(order[order.index(self.component) + 1 :])
-        readers = later if self.readers is None else self._named_readers()
-        if not readers or not set(readers) <= set(later):
+        return order[order.index(self.component) + 1 :]
+
+    def _readers(self, context: Context) -> set[Component]:
+        later = self._later(context)
+        readers = set(later if self.readers is None else self.readers)
+        if not readers or not readers <= set(later):
             raise ValueError(f"{self}: the readers of {self.component} are {later}")
         return readers
 
     def bind(self, context: Context) -> Intervention:
-        return replace(self, readers=self._readers(context))
+        return self._with(readers=self._readers(context))
 
     def needs(self, context: Context) -> set[Hashable]:
-        paths = self.overrides(context) - {self.component}
-        return paths | set(self._named_readers())
+        return self.overrides(context) - {self.component} | set(self.readers or ())
 
     def overrides(self, context: Context) -> set[Hashable]:
-        readers, order = self._readers(context), _in_order(context)
-        parts: set[Hashable] = {(self.component, reader) for reader in readers}
-        hidden_from_all = set(readers) == set(order[order.index(self.component) + 1 :])
-        return parts | {self.component} if hidden_from_all else parts
+        paths: set[Hashable] = {(self.component, reader) for reader in self._readers(context)}
+        return paths | {self.component} if len(paths) == len(self._later(context)) else paths
 
     def on_read(
         self, reader: Component, resid: Residual, written: Mapping[Component, Residual]
     ) -> Residual:
-        if reader not in self._named_readers():
+        if reader not in self.readers:
             return resid
-        n_rows = resid.shape[1]
-        return resid - self._excess(written[self.component][:, -n_rows:])
-
-    def _excess(self, actual: Residual) -> Residual:
-        return actual
+        instead: Tensor = vars(self).get("_put", torch.zeros(())).to(resid)
+        return resid - (written[self.component] - instead)
 
 
 @dataclass(frozen=True)
@@ -88,22 +157,14 @@ class Drop(_Path):
 
 
 @dataclass(frozen=True)
-class Replace(_Path):
+class Replace(_Path, Valued):
     """Show some readers, or all, `value` in place of a component, at every position."""
 
     value: Residual = field(repr=False, kw_only=True)
 
     def bind(self, context: Context) -> Intervention:
-        shape = (*context.tokens.shape, context.config.d_model)
-        return replace(
-            self, readers=self._readers(context), value=broadcast(self, self.value, shape)
-        )
-
-    def take(self, rows: slice | Tensor, total: int) -> Self:
-        return super().take(rows, total) if has_rows(self.value) else self
-
-    def _excess(self, actual: Residual) -> Residual:
-        return actual - self.value[:, -actual.shape[1] :].to(actual)
+        value = self._broadcast(*context.tokens.shape, context.config.d_model)
+        return super().bind(context)._with(_put=value)
 
 
 @dataclass(frozen=True)
@@ -115,21 +176,19 @@ class Freeze(_Path):
     """
 
     def bind(self, context: Context) -> Intervention:
-        readers, order = self._readers(context), _in_order(context)
-        upstream = order[1 : order.index(self.component) + 1]
-        changes = (other for other in context.interventions if not isinstance(other, Freeze))
-        if not any(_changes(other, upstream, context) for other in changes):
+        bound, key = super().bind(context), self.component.output
+        upstream = _in_order(context)[1 : -len(self._later(context))]
+        others = (other for other in context.interventions if not isinstance(other, Freeze))
+        if not any(_changes(other, upstream, context) for other in others):
             raise ValueError(f"{self} has no effect: no other intervention changes it")
-        name: Activation = "attn_out" if self.component.kind == "attn" else "mlp_out"
-        clean = context.run_clean(context.tokens, record=[name])[name, self.component.layer]
-        return Replace(self.component, readers, value=clean)
+        return bound._with(_put=context.run_clean(context.tokens, record=key[0])[key])
 
 
-def _changes(intervention: Intervention, components: list[Component], context: Context) -> bool:
+def _changes(edit: Intervention, components: list[Component], context: Context) -> bool:
     """Whether an intervention acts inside, or on the input of, any of the components."""
-    if isinstance(intervention, _Path):
-        return not set(intervention._readers(context)).isdisjoint(components)
-    if isinstance(intervention, SetStream | PatchStream):
-        return any(component.layer > intervention.layer for component in components)
-    needs = intervention.needs(context)
+    if isinstance(edit, _Path):
+        return not edit._readers(context).isdisjoint(components)
+    if isinstance(edit, _Stream):
+        return any(component.layer > edit.layer for component in components)
+    needs = edit.needs(context)
     return not needs or not needs.isdisjoint(components)  # a user's own may declare nothing

@@ -155,6 +155,7 @@ def _gpt2(folder: Path) -> Transformer:
     state = {k: v for k, v in state.items() if not k.endswith((".attn.bias", ".attn.masked_bias"))}
     model = Transformer(config, own["vocab_size"]).requires_grad_(False)
     model.load_state_dict(_rename(state, _GPT2, model, transposed=True))
+    model.end_token = own.get("eos_token_id")
     return model
 
 

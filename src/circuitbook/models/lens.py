@@ -40,13 +40,13 @@ def _mend_hooks(block: Any, d_head: int) -> None:
 
     seen: dict[str, torch.Tensor] = {}
 
-    class Middle(HookPoint):  # type: ignore[misc]
+    class Middle(HookPoint):  # type: ignore[misc,unused-ignore]
         def __call__(self, resid: torch.Tensor) -> torch.Tensor:
             edited: torch.Tensor = super().__call__(resid)  # after every hook of the user's
             seen["edit"] = edited - resid
             return edited
 
-    class Scores(HookPoint):  # type: ignore[misc]
+    class Scores(HookPoint):  # type: ignore[misc,unused-ignore]
         def __call__(self, pattern: torch.Tensor) -> torch.Tensor:
             if not self._forward_hooks:
                 return pattern

@@ -22,7 +22,6 @@ from circuitbook.parsing import (
 )
 from circuitbook.tasks import Task
 
-MAX_PARAMETERS = 500_000_000
 MAX_ACTIVATIONS = 20_000_000_000
 
 Beta = Annotated[Float, Field(ge=0, lt=1)]
@@ -83,9 +82,7 @@ class Recipe(Checked):
             raise ValueError(f"n_positions = {model.n_positions}, but the task needs {length}")
         if model.bottleneck and model.bottleneck >= length - 1:
             raise ValueError(f"bottleneck must be below the task's last position, {length - 1}")
-        parameters = model.n_parameters(self.task.n_tokens)
-        if parameters > MAX_PARAMETERS:
-            raise ValueError(f"{parameters:,} parameters is past the limit of {MAX_PARAMETERS:,}")
+        model.require_size(self.task.n_tokens)
         activations = self.activations
         if activations > MAX_ACTIVATIONS:
             raise ValueError(

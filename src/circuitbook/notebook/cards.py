@@ -70,10 +70,6 @@ def _in_words(result: Result) -> str:
 def card_body(result: Result, key: str = "") -> str:
     about, values = claim(result.id), [*result.conditions, *result.context]
     values.sort(key=lambda value: value.label != about.measure)
-    if not values and result.measured is not None:  # from a `Chapter`, which judges for itself
-        values = [
-            Value(label=about.measure, measured=None, text=result.ours, needs=about.criterion)
-        ]
     basis = [count_models(result.n_models), f"{result.scale} scale", result.changes]
     parts = [
         _note("Not run:", result.finding) if result.verdict == NOT_RUN else "",

@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 
 from circuitbook import interventions as edits
 from circuitbook.hooks import EMBED, READOUT, Component, Intervention, attn, mlp
-from circuitbook.interventions.checks import as_tuple
 from circuitbook.notebook import cell_outputs, plots, style
 from circuitbook.notebook.diagrams import box, tints
 
@@ -46,12 +45,12 @@ def _route(ax: Axes, streams: Sequence[str], n_layers: int, own: Iterable[Interv
     for edit in own:
         if isinstance(edit, edits.BlockEdge | edits.PatchKeyValue):
             how = CUT if isinstance(edit, edits.BlockEdge) else SWAPPED
-            for layer in as_tuple(edit.layers):  # attention reads what the layer below wrote
+            for layer in edit.layers:  # attention reads what the layer below wrote
                 _mark(ax, edit.source, layer - 1, how)
-                for target in as_tuple(edit.targets):
+                for target in edit.targets:
                     _arrow(ax, (edit.source, layer - 1), (target, layer), how, 0)
         elif isinstance(edit, edits.PatchStream | edits.SetStream):
-            for position in as_tuple(edit.positions):
+            for position in edit.positions:
                 _mark(ax, position, edit.layer, SWAPPED)
     ax.set_yticks(range(-1, n_layers), ["input", *(f"after layer {i}" for i in range(n_layers))])
     ax.set(xticks=[], xlim=(-0.6, len(streams) - 0.4), ylim=(-2.8, n_layers - 0.6))

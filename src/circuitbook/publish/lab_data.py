@@ -12,7 +12,6 @@ from circuitbook.analysis.patching import answered_correctly
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers import digits
 from circuitbook.papers.sorting.solution_types import TYPES, TypedPopulation
-from circuitbook.tasks import Examples
 from circuitbook.tasks.base import VALIDATION, stream
 from circuitbook.tasks.digit_prompts import RANGES, TOKENS, domain
 from circuitbook.training.library import load, load_all
@@ -34,11 +33,11 @@ def quotient_probe(model: TrainedModel) -> dict[str, Any]:
     """The best layer's least-squares readout of ⌊N/B^D⌋ from D_ones, scored on other queries."""
     queries = stream(VALIDATION).choice(domain(), PROBE_FIT + PROBE_SCORE, replace=False)
     quotient = digits.quantities(queries)["⌊N/B^D⌋"].to_numpy(float)
-    prompts = digits.encode(queries).inputs[:, : digits.D_ONES + 1]
     layers = range(model.config.n_layers - 1)  # no output reads what the last block writes there
+    row = range(digits.D_ONES, digits.D_ONES + 1)
     batches = [
-        torch.stack([trace["resid_post", layer][:, -1] for layer in layers])
-        for _, trace in traces(model, Examples(prompts, prompts[:, -1:]), record=["resid_post"])
+        torch.stack([trace["resid_post", layer][:, 0] for layer in layers])
+        for _, trace in traces(model, digits.encode(queries), record=["resid_post"], rows=row)
     ]
     fit, score, probes = slice(PROBE_FIT), slice(PROBE_FIT, None), []
     for layer, states in enumerate(torch.cat(batches, 1).double().numpy()):

@@ -30,6 +30,13 @@ def stream(use: int, *keys: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(use, spawn_key=keys))
 
 
+def _tokens(given: Any) -> Tensor:
+    tokens = given.cpu() if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
+    if tokens.is_floating_point() and (tokens != tokens.round()).any():
+        raise ValueError("Tokens must be whole numbers")
+    return tokens.long()
+
+
 @dataclass(frozen=True)
 class Examples:
     """Teacher-forced sequences. The `targets` belong to the last positions of `inputs`."""
@@ -37,12 +44,29 @@ class Examples:
     inputs: Int[Tensor, "example position"]
     targets: Int[Tensor, "example answer"]
 
+    def __post_init__(self) -> None:
+        inputs, targets = _tokens(self.inputs), _tokens(self.targets)
+        shapes = f"inputs of shape {tuple(inputs.shape)} and targets of {tuple(targets.shape)}"
+        if (inputs.ndim, targets.ndim) != (2, 2) or len(inputs) != len(targets):
+            raise ValueError(f"Examples needs a row of each for every example, not {shapes}")
+        if not 0 < targets.shape[1] <= inputs.shape[1]:
+            raise ValueError(f"Examples needs from one target to one a position, not {shapes}")
+        vars(self).update(inputs=inputs, targets=targets)
+
     @classmethod
-    def from_parts(cls, prompts: Array, answers: Array) -> Self:
+    def from_parts(cls, prompts: Array | Tensor, answers: Array | Tensor) -> Self:
         """From tokens of shape (example, position). One answer each may be a plain vector."""
+        prompts, answers = _tokens(prompts), _tokens(answers)
         answers = answers[:, None] if answers.ndim == 1 else answers
-        inputs = np.hstack([prompts, np.maximum(answers[:, :-1], 0)])  # IGNORE is not a token
-        return cls(torch.tensor(inputs, dtype=torch.long), torch.tensor(answers, dtype=torch.long))
+        cls(prompts, answers[:, :1])  # which checks their shapes
+        fed_back = answers[:, :-1].clamp(min=0)  # IGNORE is not a token
+        return cls(torch.cat([prompts, fed_back], 1), answers)
+
+    def with_answers(self, answers: Int[Tensor, "example answer"]) -> Self:
+        """The same prompts, teacher-forced on other answers. Under IGNORE, a token stays."""
+        own = self.inputs[:, self.prompts.shape[1] :]
+        fed_back = answers[:, :-1].where(answers[:, :-1] != IGNORE, own)
+        return type(self)(torch.cat([self.prompts, fed_back], 1), answers)
 
     @classmethod
     def join(cls, parts: Sequence["Examples"]) -> Self:
@@ -52,6 +76,9 @@ class Examples:
         return len(self.inputs)
 
     def __getitem__(self, rows: slice | Tensor | Array) -> Self:
+        rows = (
+            rows.copy() if isinstance(rows, np.ndarray) else rows
+        )  # torch refuses a reversed view
         return type(self)(self.inputs[rows], self.targets[rows])
 
     @property
@@ -64,15 +91,17 @@ class Examples:
 
     def exact(self, predictions: Int[Tensor, "example answer"]) -> Bool[Tensor, " example"]:
         """Whether every scored token of each example is right."""
+        if predictions.shape != self.targets.shape:
+            raise ValueError(f"predictions needs the targets' shape, {tuple(self.targets.shape)}")
         return ((predictions.cpu() == self.targets) | (self.targets == IGNORE)).all(1)
 
     def accuracy(self, predictions: Int[Tensor, "example answer"]) -> dict[str, float]:
         """The share of scored tokens that are right, and of examples with every one right."""
-        scored = self.targets != IGNORE
+        exact, scored = self.exact(predictions), self.targets != IGNORE
         wrong = scored & (predictions.cpu() != self.targets)
         return {
             "token_accuracy": int((scored & ~wrong).sum()) / int(scored.sum()),
-            "sample_accuracy": int(self.exact(predictions).sum()) / len(self),
+            "sample_accuracy": int(exact.sum()) / len(self),
         }
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from circuitbook.analysis.batches import predict, traces
 from circuitbook.interventions import RemoveAttention
 from circuitbook.model import Transformer
 from circuitbook.models.recipe import Training
@@ -22,7 +23,7 @@ def curve_steps(plan: Training, multiple: int) -> set[int]:
 
 @torch.no_grad()
 def signals(model: Transformer, examples: Examples, ablations: bool) -> dict[str, float]:
-    logits = model.run(examples.inputs, last=examples.n_answers).logits
+    logits = torch.cat([trace.logits for _, trace in traces(model, examples)])
     loss = nn.functional.cross_entropy(logits.mT, examples.targets.to(logits.device))
     point = {"loss": loss.item(), **examples.accuracy(logits.argmax(-1))}
     for layer, block in enumerate(model.blocks):
@@ -30,7 +31,7 @@ def signals(model: Transformer, examples: Examples, ablations: bool) -> dict[str
             matrices = [weight for weight in part.parameters() if weight.ndim == 2]
             point[f"{name}_{layer}_norm"] = nn.utils.get_total_norm(matrices).item()
         if ablations:
-            trace = model.run(examples.inputs, [RemoveAttention(layer)], last=examples.n_answers)
-            for name, value in examples.accuracy(trace.logits.argmax(-1)).items():
+            answers = predict(model, examples, [RemoveAttention(layer)])
+            for name, value in examples.accuracy(answers).items():
                 point[f"{name}_without_attn_{layer}"] = value
     return {name: float(f"{value:.4g}") for name, value in point.items()}

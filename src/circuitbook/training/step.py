@@ -1,5 +1,8 @@
 """One optimiser step."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +13,7 @@ from circuitbook.models.recipe import Training
 from circuitbook.tasks.base import Examples, Layout
 from circuitbook.training.fast import gradient_function
 from circuitbook.training.fast.cuda import Replayed
+from circuitbook.training.fast.folded import Gradients
 from circuitbook.training.fast.scored_rows import Losses
 from circuitbook.training.muon import Muon
 
@@ -25,6 +29,25 @@ def _bundle(weights: list[Tensor]) -> Tensor:
     return bundle
 
 
+def _step(
+    gradients: Callable[[Tokens, Tokens], tuple[Gradients, Losses]],
+    bundles: dict[Tensor, list[Tensor]],
+    optimizers: list[torch.optim.Optimizer],
+    clip_norm: float,
+    inputs: Tokens,
+    targets: Tokens,
+) -> Losses:
+    grads, losses = gradients(inputs, targets)
+    for bundle, weights in bundles.items():
+        assert bundle.grad is not None
+        torch.cat([grads[weight].flatten() for weight in weights], out=bundle.grad.view(-1))
+    if clip_norm:
+        nn.utils.clip_grad_norm_(list(bundles), clip_norm)
+    for optimizer in optimizers:
+        optimizer.step()
+    return losses
+
+
 class Stepper:
     """Trains a model on batches, wherever the model is. A GPU multiplies in bfloat16 if it can."""
 
@@ -33,7 +56,7 @@ class Stepper:
     ) -> None:
         self.model, self.plan, device = model, plan, model.device
         self.in_bfloat16 = bfloat16 or (device.type == "cuda" and gpu_plan(device).bfloat16)
-        allowed = layout.allowed & ~model.config.cut_off(layout.positions)
+        allowed = layout.allowed & model.config.allowed(layout.positions)
         self.layout = Layout(layout.positions.to(device), allowed.to(device))
         self.rate = torch.zeros((), device=device if device.type == "cuda" else "cpu")
 
@@ -61,7 +84,9 @@ class Stepper:
             stacks = [bundle for (kind, _), bundle in bundles.items() if kind == "muon"]
             self.optimizers.append(Muon(stacks, self.rate, plan.weight_decay, self.in_bfloat16))
         self.gradients = gradient_function(model, self.layout, self.in_bfloat16)
-        self.step = Replayed(self._step) if device.type == "cuda" else self._step
+        # No method, whose cycle would leave a graph to be collected, perhaps during a capture.
+        step = partial(_step, self.gradients, self.bundles, self.optimizers, plan.clip_norm)
+        self.step = Replayed(step) if device.type == "cuda" else step
 
     def run(self, examples: Examples, first_step: int) -> Losses:
         """One step for each batch in `examples`. On a GPU, this returns before they finish."""
@@ -76,17 +101,6 @@ class Stepper:
             losses.append(self.step(*batch))
         self.model.eval()
         return torch.cat(losses)
-
-    def _step(self, inputs: Tokens, targets: Tokens) -> Losses:
-        grads, losses = self.gradients(inputs, targets)
-        for bundle, weights in self.bundles.items():
-            assert bundle.grad is not None
-            torch.cat([grads[weight].flatten() for weight in weights], out=bundle.grad.view(-1))
-        if self.plan.clip_norm:
-            nn.utils.clip_grad_norm_(list(self.bundles), self.plan.clip_norm)
-        for optimizer in self.optimizers:
-            optimizer.step()
-        return losses
 
     def state(self) -> dict[str, Tensor]:
         """The optimisers' state, as a checkpoint keeps it."""

@@ -1,11 +1,12 @@
 """What one worker process does: train a cohort of runs into the store."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import torch
 from filelock import FileLock
 
@@ -37,6 +38,8 @@ class Job:
     seed: int
     label: str = ""
     bfloat16: bool = False
+    give_up: Callable[[Run], bool] | None = None
+    """Asked as the run goes on. If it says so, the run stops, and no model is stored."""
 
     def file(self, store: Store, suffix: str) -> Path:
         return store.path(self.recipe, self.seed).with_suffix(suffix)
@@ -64,10 +67,17 @@ def _turns(job: Job, store: Store, device: torch.device) -> Iterator[None]:
     yield  # so that every run of a cohort is built before any starts
     for _ in run.chunks():
         progress.write_text(str(run.step))
+        if job.give_up and job.give_up(run):
+            return
         yield
     write_model(run.result(), store.path(job.recipe, job.seed))
     checkpoint.unlink(missing_ok=True)
     progress.unlink(missing_ok=True)
+
+
+def _has_ended(parent: int) -> bool:
+    """On Windows `os.getppid` goes on naming a parent that has ended, and psutil does not."""
+    return all(process.pid != parent for process in psutil.Process().parents())
 
 
 def train_cohort(
@@ -91,7 +101,7 @@ def train_cohort(
             if not store.find(job.recipe, job.seed):
                 active[slot] = _turns(job, store, device)
         while active:
-            if parent is not None and os.getppid() != parent:
+            if parent is not None and _has_ended(parent):
                 os._exit(1)
             for slot, turns in list(active.items()):
                 try:

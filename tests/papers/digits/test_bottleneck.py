@@ -28,9 +28,8 @@ def test_it_is_the_free_model_with_every_edge_across_blocked(narrow):
 def test_patching_its_route_gives_the_donors_logits(narrow):
     tokens, donor = random_tokens(), random_tokens(seed=1)
     donor[:, 4:] = tokens[:, 4:]
-    edits, clean = [PatchKeyValue(3, [4, 5], LAYERS, donor)], narrow.run(tokens, record=["k", "v"])
+    edits = [PatchKeyValue(3, [4, 5], LAYERS, donor)]
     torch.testing.assert_close(narrow(tokens, edits)[:, 4:], narrow(donor)[:, 4:])
-    torch.testing.assert_close(narrow.run(tokens, edits, reuse=clean).logits, narrow(donor)[:, 4:])
 
 
 def test_the_circuit_search_tries_no_edge_across_it():

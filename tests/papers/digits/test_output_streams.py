@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 
 from circuitbook import load
 from circuitbook.analysis import patching
-from circuitbook.analysis.interchange import Interchange
 from circuitbook.analysis.statistics import SEED
 from circuitbook.interventions import PatchStream
 from circuitbook.papers import digits
@@ -23,9 +22,7 @@ from circuitbook.papers.digits import erasure, output_streams
 from circuitbook.papers.digits import queries as digit_queries
 from circuitbook.papers.digits.alignment import Search, projection
 from circuitbook.papers.digits.swaps import answer_tokens, swaps
-from circuitbook.tasks import Digits
 from circuitbook.tasks.digit_prompts import D_ONES, OUTPUTS, domain
-from helpers import random_model
 
 
 @pytest.fixture(scope="module")
@@ -41,19 +38,6 @@ def test_swaps_against_plain_arithmetic(seed, variable):
         assert pair.answer == (m // c**e % b if variable == "quotient" else n // b**e % b)
         assert pair.answer not in (n // b**d % b, m // c**e % c)
         assert pair.telling == (variable == "D" or pair.answer != m // b**e % b)
-
-
-@pytest.mark.parametrize("positions", [OUTPUTS, OUTPUTS[1:], (D_ONES,)])
-@pytest.mark.parametrize("layer", [0, 1])
-def test_an_interchange_is_a_stream_patch(positions, layer):
-    task = Digits()
-    model, pool = random_model(task.n_tokens, n_layers=3, n_positions=13), task.fresh(6)
-    pairs = pd.DataFrame({"source": [0, 3, 3], "donor": [1, 5, 2]})
-    sources, donors = (pool[pairs[role].to_list()] for role in pairs)
-    part = projection(Search(layer=layer, rank=3).start(8))[0]
-    plain = model(sources.inputs, [PatchStream(layer, positions, donors.inputs, projection=part)])
-    ours = Interchange(model, pool, D_ONES).logits(pairs, sources.targets, layer, positions, part)
-    torch.testing.assert_close(ours, plain[:, -2:])
 
 
 def test_stream_patches_at_their_known_ends(held_out):

@@ -4,6 +4,7 @@ from circuitbook.cli import main
 from circuitbook.models.store import Store
 from circuitbook.papers.sorting import screening
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, classify
+from circuitbook.training import worker
 from circuitbook.training.groups import conditions
 from circuitbook.training.library import jobs_for
 from circuitbook.training.worker import Job
@@ -23,9 +24,9 @@ def test_the_search_stops_at_the_first_two_stage_model():
 @pytest.mark.parametrize("passes", [True, False])
 def test_a_rejected_run_stops_early_and_another_is_the_usual_model(monkeypatch, passes):
     monkeypatch.setattr(screening, "RULE", screening.Rule("step", 20, below=passes))
-    monkeypatch.setattr(screening, "prepare_process", lambda: None)
+    monkeypatch.setattr(worker, "prepare_process", lambda: None)
     recipe, store = TINY.change(steps=200), Store()
-    screening._train_unless_rejected(Job(recipe, 0), store, CPU, screening.os.getppid())
+    worker.train_cohort([Job(recipe, 0, give_up=screening._unpromising)], store, CPU)
     assert bool(store.find(recipe, 0)) == passes
     assert not passes or same_weights(store.read(recipe, 0), tiny_model(steps=200))
 

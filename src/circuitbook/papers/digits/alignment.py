@@ -1,7 +1,5 @@
 """Distributed alignment search: learn the subspace whose swap acts like swapping a variable."""
 
-from copy import deepcopy
-
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -9,7 +7,9 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from circuitbook.analysis.interchange import Interchange
+from circuitbook.analysis.kernels import Weights
+from circuitbook.analysis.replay import Replay
+from circuitbook.interventions import SetStream
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.digits.swaps import Variable, answer_tokens, swaps
 from circuitbook.parsing import Checked, Int, Seed
@@ -51,17 +51,19 @@ def projection(basis: Basis) -> Float[Tensor, "position d_model d_model"]:
 
 
 class Aligner:
-    """Runs searches on one frozen model, on pairs of its training queries, in float32."""
+    """Runs searches on one frozen model, on pairs of its training queries."""
 
     def __init__(self, model: TrainedModel, pool: int) -> None:
         self.queries = stream(TRAINING, pool).permutation(queries_in(model.card.split, "train"))[
             :pool
         ]
-        self.interchange = Interchange(deepcopy(model).float(), encode(self.queries), OUTPUTS[0])
+        self.replay = Replay(Weights(model), encode(self.queries))
+        with torch.no_grad():
+            self.streams = self.replay.run(record=["resid_post"])  # at the outputs
 
     @torch.enable_grad()
     def learn(self, search: Search) -> Basis:
-        model, rng = self.interchange.model, stream(TRAINING, search.seed, 0)
+        model, rng = self.replay.model, stream(TRAINING, search.seed, 0)
         basis = search.start(model.config.d_model).float().to(model.device).requires_grad_()
         optimizer = torch.optim.Adam([basis], search.learning_rate)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, search.steps)
@@ -72,12 +74,13 @@ class Aligner:
             len(pairs), (search.steps, search.batch_size), p=chance / chance.sum()
         ):
             batch = pairs.iloc[rows]
-            wanted = answer_tokens(batch)
-            logits = self.interchange.logits(
-                batch, wanted, search.layer, OUTPUTS, projection(basis)
-            )
+            sources, donors = (torch.tensor(batch[role].to_list()) for role in ("source", "donor"))
+            wanted, value = answer_tokens(batch), self.streams["resid_post", search.layer][donors]
+            swap = SetStream(search.layer, OUTPUTS, value, projection=projection(basis))
+            forced = self.replay.examples[sources].with_answers(wanted)
+            logits = self.replay.varied(sources, forced).run([swap]).logits
             optimizer.zero_grad()
-            F.cross_entropy(logits.mT, wanted.to(model.device)).backward()
+            F.cross_entropy(logits.mT, wanted.to(model.device)).backward(inputs=[basis])
             optimizer.step()
             schedule.step()
         learned: Tensor = torch.linalg.qr(basis.detach()).Q

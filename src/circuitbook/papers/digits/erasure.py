@@ -9,14 +9,15 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from circuitbook.analysis.batches import replays
 from circuitbook.analysis.probes import RANK_TOLERANCE
 from circuitbook.analysis.statistics import SEED
-from circuitbook.hooks import Pass, Tokens, Trace
+from circuitbook.hooks import Tokens
 from circuitbook.interventions import SetStream
-from circuitbook.interventions.streams import Projection
+from circuitbook.interventions.residual import Projection
 from circuitbook.model import Transformer
+from circuitbook.tasks import Examples
 
-BATCH = 128
 States = Float[Tensor, "example d_model"]
 Method = Callable[[States], Projection]
 """From centred states, the projection onto what is to be erased."""
@@ -35,7 +36,7 @@ def _whitened(states: States, target: ArrayLike) -> tuple[Tensor, Tensor, Tensor
     The first layer's variances span twelve powers of ten. Inverting their covariance would leave
     noise above the rank cut-off, which differs between processors, so we factor the states.
     """
-    columns = torch.tensor(np.asarray(target, float)).view(len(states), -1).to(states)
+    columns = torch.from_numpy(np.array(target, float)).reshape(len(states), -1).to(states)
     columns = columns - columns.mean(0)
     u, s, v = _reduced_svd(states)
     return v / s, columns, u.T @ columns
@@ -95,50 +96,32 @@ class Streams:
 
     def __init__(self, model: Transformer, tokens: Tokens, position: int) -> None:
         self.model, self.position = model, position
-        self.batches, clean_states = [], []
-        for batch in tokens[:, : position + 1].split(BATCH):
-            trace = model.run(batch, record=["k", "v", "resid_post"], last=1)
-            clean_states.append(self._take_states(trace))
-            self.batches.append((batch, trace))
-        self.clean = torch.cat(clean_states, 1)
+        examples, row = Examples(tokens, tokens[:, -1:]), range(position, position + 1)
+        self.batches = [replay for _, replay, _ in replays(model, examples, (), row, exact=True)]
+        self.clean = self._under(Eraser(position))
 
-    def _take_states(self, trace: Trace) -> Tensor:
+    @torch.no_grad()
+    def _under(self, eraser: Eraser) -> Tensor:
         """In float64, whose rounding is below the probes' rank tolerance."""
+        traces = [
+            batch.run(eraser.edits(len(batch.tokens)), ["resid_post"]) for batch in self.batches
+        ]
         layers = range(self.model.config.n_layers)
-        return torch.stack(
-            [trace.activations.pop(("resid_post", i))[:, -1] for i in layers]
-        ).double()
+        states = (torch.cat([trace["resid_post", i][:, 0] for trace in traces]) for i in layers)
+        return torch.stack(list(states)).double()
 
     def states(self, eraser: Eraser) -> Float[Tensor, "layer example d_model"]:
         """The stream after each layer, under an eraser."""
-        if not eraser.layers:
-            return self.clean
-        parts = []
-        for batch, clean in self.batches:
-            edits = eraser.edits(len(batch))
-            trace = self.model.run(batch, edits, record=["resid_post"], last=1, reuse=clean)
-            parts.append(self._take_states(trace))
-        return torch.cat(parts, 1)
-
-    def _through(self, layer: int, states: States) -> States:
-        """One block's output at this position, when its input there is `states`."""
-        block, parts = self.model.blocks[layer], states.to(self.model.unembedding).split(BATCH)
-        after = (
-            block(own[:, None], layer, Pass(self.position + 1, clean=clean))[:, 0]
-            for own, (_, clean) in zip(parts, self.batches, strict=True)
-        )
-        return torch.cat(list(after)).double()
+        return self._under(eraser) if eraser.layers else self.clean
 
     def fit(self, method: Method) -> Eraser:
         """Erase after each layer that a later one can read.
 
         Each is fitted with the earlier erasures in place, because a layer can restore the quantity.
         """
-        layers, states = [], self.clean[0]
+        eraser = Eraser(self.position)
         for layer in range(self.model.config.n_layers - 1):
-            states = self._through(layer, states) if layer else states
+            states = self.states(eraser)[layer]
             mean = states.mean(0)
-            projection = method(states - mean)
-            layers.append((mean, projection))
-            states = states + (mean - states) @ projection
-        return Eraser(self.position, tuple(layers))
+            eraser = Eraser(self.position, (*eraser.layers, (mean, method(states - mean))))
+        return eraser

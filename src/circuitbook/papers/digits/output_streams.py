@@ -1,17 +1,19 @@
 """Inside a digit model's output streams: whole-stream patches, subspace swaps and erasure."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
 from circuitbook.analysis import patching
-from circuitbook.analysis.batches import with_progress
-from circuitbook.analysis.interchange import Interchange
+from circuitbook.analysis.batches import activations, predict_each, stream_keys, with_progress
+from circuitbook.analysis.metrics import layer_logits
 from circuitbook.analysis.probes import probe_features
 from circuitbook.analysis.statistics import SEED
+from circuitbook.interventions import SetStream
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers import digits
 from circuitbook.papers.digits import erasure
@@ -32,18 +34,31 @@ class HeldOut:
     def __init__(self, model: TrainedModel, part: Part) -> None:
         self.model, self.queries = model, digits.held_out(model, part)
         self.examples = encode(self.queries)
-        self.interchange = Interchange(model, self.examples, D_ONES)
+        batches = activations(model, self.examples, stream_keys(model)[1:])
+        self.streams = torch.cat([torch.stack(each)[:, :, D_ONES:] for each in batches], 1)
 
-    def _read_out(self, layer: int) -> torch.Tensor:
-        """Whether each answer is right if the layers above are skipped."""
-        states = self.model.ln_final(self.interchange.streams(layer, OUTPUTS))
-        return self.examples.exact((states @ self.model.unembedding.T).argmax(-1))
+    def _patch(
+        self, pairs: pd.DataFrame, layer: int, positions: Sequence[int], **options: Any
+    ) -> SetStream:
+        """`PatchStream` from each pair's donor, whose streams are known already."""
+        value = self.streams[layer, pairs["donor"].to_list()][:, [p - D_ONES for p in positions]]
+        return SetStream(layer, positions, value, **options)
+
+    def _writes(
+        self, pairs: pd.DataFrame, answers: torch.Tensor, patches: Sequence[SetStream]
+    ) -> list[pd.Series]:
+        """Under each patch, whether each source's greedy answer is that row of `answers`."""
+        forced = self.examples[pairs["source"].to_numpy()].with_answers(answers)
+        _, *written = predict_each(self.model, forced, [[patch] for patch in patches], idle=True)
+        return [pd.Series(forced.exact(each).numpy(), pairs.index) for each in written]
 
     def early_exit(self) -> pd.DataFrame:
         """Exact accuracy when the readout is applied after each layer."""
-        layers = range(self.model.config.n_layers)
-        exact = [self._read_out(layer).double().mean().item() for layer in layers]
-        return pd.DataFrame({"layer": layers, "accuracy": exact})
+        read = torch.cat(
+            [lens.argmax(-1) for *_, lens in layer_logits(self.model, self.examples)], 1
+        )
+        exact = [self.examples.accuracy(own)["sample_accuracy"] for own in read[1:]]
+        return pd.DataFrame({"layer": range(len(exact)), "accuracy": exact})
 
     def patch_streams(self, n_sources: int) -> pd.DataFrame:
         """How often each of `SITES`, patched after each layer, brings the donor's answer.
@@ -53,7 +68,7 @@ class HeldOut:
         """
         n_layers = self.model.config.n_layers
         pairs = patching.matched_pairs(self.examples, digits.factors(self.queries))
-        pairs = pairs[self._read_out(n_layers - 1).numpy()[pairs["source"]]]
+        pairs = pairs[patching.answered_correctly(self.model, self.examples)[pairs["source"]]]
         chosen = np.random.default_rng(SEED).permutation(pairs["source"].unique())[:n_sources]
         rows = []
         for factor, (site, positions) in with_progress([*product("NBD", SITES.items())], "site"):
@@ -65,23 +80,28 @@ class HeldOut:
                 wanted[:, 0] = before[:, 0]
             differs = (before != wanted).any(1)
             own, wanted = own[differs.numpy()], wanted[differs]
-            for layer in range(n_layers):
-                match = self.interchange.writes(own, wanted, layer, positions).mean()
-                rows.append((site, factor, layer, len(own), match))
+            patches = [self._patch(own, layer, positions) for layer in range(n_layers)]
+            for layer, match in enumerate(self._writes(own, wanted, patches)):
+                rows.append((site, factor, layer, len(own), match.mean()))
         return pd.DataFrame(rows, columns=["site", "differs_in", "layer", "pairs", "donor_match"])
 
     def swap_subspaces(self, bases: Mapping[Search, Basis], n_pairs: int) -> pd.DataFrame:
         """How often swapping each subspace gives the answer that swapping its variable would.
 
-        `telling` is the same share among the pairs that `digit_swaps.swaps` calls so.
+        `telling` is the same share among the pairs that `swaps` calls so.
         """
-        rows = []
-        for search, basis in with_progress(bases.items(), "subspace"):
-            pairs = swaps(self.queries, search.variable, n_pairs, np.random.default_rng(SEED))
-            place = search.layer, OUTPUTS, projection(basis)
-            match = self.interchange.writes(pairs, answer_tokens(pairs), *place)
-            shares = match.mean(), match[pairs["telling"]].mean()
-            rows.append((search.variable, search.layer, search.rank, *shares))
+        shares = {}
+        for variable in with_progress({search.variable for search in bases}, "variable"):
+            pairs = swaps(self.queries, variable, n_pairs, np.random.default_rng(SEED))
+            own = [search for search in bases if search.variable == variable]
+            patches = [
+                self._patch(pairs, s.layer, OUTPUTS, projection=projection(bases[s])) for s in own
+            ]
+            for search, match in zip(
+                own, self._writes(pairs, answer_tokens(pairs), patches), strict=True
+            ):
+                shares[search] = match.mean(), match[pairs["telling"]].mean()
+        rows = [(search.variable, search.layer, search.rank, *shares[search]) for search in bases]
         return pd.DataFrame(rows, columns=["variable", "layer", "rank", "match", "telling"])
 
 

@@ -11,6 +11,7 @@ import safetensors.torch
 from filelock import FileLock
 
 from circuitbook.analysis.batches import with_progress
+from circuitbook.analysis.replay import is_ours
 from circuitbook.files import write_atomically
 from circuitbook.models.file import METADATA_KEY, TrainedModel, name_in_errors
 from circuitbook.models.store import SHIPPED, Store
@@ -49,6 +50,8 @@ def subspaces(
             raise ValueError(
                 f"There is no layer {search.layer} to search, only 0 to {n_layers - 1}"
             )
+    if not is_ours(model):  # the store knows a model by its weights alone
+        return {search: aligner(search.pool).learn(search).double() for search in searches}
     for search in with_progress(searches, "subspace"):
         card = {"format": FORMAT, "weights": weights, "search": search.model_dump()}
         digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode()).hexdigest()[:16]

@@ -6,10 +6,10 @@ import pandas as pd
 import torch
 
 from circuitbook.analysis.batches import traces
-from circuitbook.hooks import listed
 from circuitbook.model import Transformer
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting.lengths import examples_at
+from circuitbook.parsing import listed
 from circuitbook.tasks import IGNORE, Examples
 
 CANDIDATE_WEIGHT = 0.04
@@ -25,7 +25,7 @@ def attention_rows(model: Transformer, examples: Examples) -> pd.DataFrame:
         scored[:, 0] = False
         predicted = trace.logits.argmax(-1).cpu()
         for layer in range(model.config.n_layers):
-            pattern = trace["pattern", layer][:, :, -length:].mean(1).cpu()
+            pattern = trace["pattern", layer].mean(1).cpu()
             on_input = pattern[..., :length]
             columns = {
                 "layer": torch.full_like(predicted, layer),

@@ -5,9 +5,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from circuitbook.analysis.batches import predict, traces
+from circuitbook.analysis.batches import activations, predict
 from circuitbook.analysis.probes import probe_features
-from circuitbook.hooks import EMBED, READOUT, Activation, Component, attn, mlp
+from circuitbook.hooks import EMBED, READOUT, Component, attn, mlp
 from circuitbook.interventions import Replace
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
@@ -15,13 +15,12 @@ from circuitbook.tasks import IGNORE, Examples
 
 def _outputs(model: Transformer, examples: Examples) -> dict[Component, Tensor]:
     """What each component writes, at every position."""
-    sources: dict[Component, tuple[Activation, int]] = {EMBED: ("resid_pre", 0)}
-    for layer in range(model.config.n_layers):
-        sources |= {attn(layer): ("attn_out", layer), mlp(layer): ("mlp_out", layer)}
-    every_row = Examples(examples.inputs, examples.inputs)
-    names = {name for name, _ in sources.values()}
-    found = [trace for _, trace in traces(model, every_row, record=names)]
-    return {part: torch.cat([trace[key] for trace in found]).cpu() for part, key in sources.items()}
+    parts = [
+        EMBED,
+        *(part(layer) for layer in range(model.config.n_layers) for part in (attn, mlp)),
+    ]
+    found = zip(*activations(model, examples, [part.output for part in parts]), strict=True)
+    return {part: torch.cat(batches).cpu() for part, batches in zip(parts, found, strict=True)}
 
 
 def probe_components(model: Transformer, examples: Examples) -> pd.DataFrame:

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import predict
-from circuitbook.hooks import listed
 from circuitbook.interventions import ForceAttention, Freeze, Intervention, RemoveAttention, attn
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting import cases
 from circuitbook.papers.sorting.attention import MIN_EVENTS, attention_summary
+from circuitbook.parsing import listed
 from circuitbook.tasks import Examples, Sorting, Task
 
 PAPER_GAPS, PAPER_MEAN_GAP = (1, 5, 10, 20, 40, 60), 513 / 33
@@ -65,13 +65,13 @@ Edits = Callable[[int, Tensor], Iterable[Intervention]]
 def _written(model: TrainedModel, examples: Examples, edits: Edits = lambda *_: ()) -> Tensor:
     """The prediction at each example's one scored step, under ``edits(its position, the rows)``.
 
-    Examples with the same step run together, and stop there, which halves the work.
+    Examples with the same step run together.
     """
     steps, written = examples.targets.argmax(1), torch.empty(len(examples), dtype=torch.long)
     for step in steps.unique().tolist():
         rows, position = steps == step, examples.n_answers + step
-        cut = Examples(examples.inputs[rows, : position + 1], examples.targets[rows, step, None])
-        written[rows] = predict(model, cut, edits(position, rows))[:, 0]
+        own = edits(position, rows)
+        written[rows] = predict(model, examples[rows], own, range(position, position + 1))[:, 0]
     return written
 
 

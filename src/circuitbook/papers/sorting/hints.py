@@ -11,10 +11,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from circuitbook.hooks import listed
+from circuitbook.analysis.replay import is_ours
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.papers.sorting.gaps import scaled, sorting_task
+from circuitbook.parsing import listed
 from circuitbook.tasks import Task
 
 Tokens = int | Tensor
@@ -29,6 +30,10 @@ class Scores:
     """The query and key vectors of a one-head sorter, as functions of tokens."""
 
     def __init__(self, model: TrainedModel, z: int | None = None) -> None:
+        if not is_ours(model):
+            raise ValueError(
+                "The score comes from the weights, so it cannot follow hooks or modules of yours"
+            )
         self.model, self.task = model, sorting_task(model.task)
         self.z = current_value(model.card, z)
         self.tokens = torch.arange(self.task.vocab)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from circuitbook.analysis.accuracy import accuracy
-from circuitbook.hooks import listed
 from circuitbook.models.file import TrainedModel
+from circuitbook.parsing import listed
 from circuitbook.tasks import Coins, Examples, Sorting
 from circuitbook.tasks.lists import ListTask
 

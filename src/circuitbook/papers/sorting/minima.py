@@ -7,9 +7,9 @@ import torch
 
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import traces
-from circuitbook.hooks import listed
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting import minimum_cases
+from circuitbook.parsing import listed
 from circuitbook.tasks import Minimum
 
 RIVALS = {

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 import torch
 
-from circuitbook.analysis.batches import predict, traces
+from circuitbook.analysis.batches import predict_each, replays
 from circuitbook.interventions import EMBED, READOUT, Drop, Intervention, attn, mlp
 from circuitbook.models.file import TrainedModel
+from circuitbook.parsing import listed
 
 MLP1_ONLY = (Drop(EMBED, attn(1)), Drop(attn(0), attn(1)))
 A1_AFTER_MLP1 = Drop(attn(0), [attn(1), mlp(1), READOUT])
@@ -19,6 +20,7 @@ REMOVALS = {
 }
 
 
+@torch.no_grad()
 def mlp1_only(
     model: TrainedModel, n: int = 1000, hidden: Sequence[Intervention] = MLP1_ONLY
 ) -> pd.DataFrame:
@@ -27,9 +29,9 @@ def mlp1_only(
     `distance` is the mean ℓ1 distance between its two patterns, from 0 to 2.
     """
     examples, distances, answers = model.held_out(n), [], []
-    runs = (traces(model, examples, edits, ["pattern"]) for edits in ((), hidden))
-    for (_, clean), (_, restricted) in zip(*runs, strict=True):
-        change = (clean["pattern", 1] - restricted["pattern", 1])[:, :, -examples.n_answers :]
+    for _, replay, edits in replays(model, examples, hidden, exact=True):
+        clean, restricted = replay.run((), ["pattern"]), replay.run(edits, ["pattern"])
+        change = clean["pattern", 1] - restricted["pattern", 1]
         distances.append(change.abs().sum(-1))
         answers.append(torch.stack([clean.logits.argmax(-1), restricted.logits.argmax(-1)]))
     before, after = (examples.accuracy(a)["sample_accuracy"] for a in torch.cat(answers, 1))
@@ -43,7 +45,8 @@ def clean_up(
     model: TrainedModel, n: int = 1000, removals: Mapping[str, Sequence[Intervention]] = REMOVALS
 ) -> pd.DataFrame:
     """One row: the share of predictions that stay the same after each of the `removals`."""
-    examples = model.held_out(n)
-    clean = predict(model, examples)
-    agreement = {name: predict(model, examples, edits) == clean for name, edits in removals.items()}
+    clean, *changed = predict_each(
+        model, model.held_out(n), [*map(listed, removals.values())], to_score=False
+    )
+    agreement = {name: answers == clean for name, answers in zip(removals, changed, strict=True)}
     return pd.DataFrame([{name: same.double().mean().item() for name, same in agreement.items()}])

@@ -2,21 +2,19 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from filelock import FileLock
 
-from circuitbook.models.file import read_card, write_model
+from circuitbook.models.file import read_card
 from circuitbook.models.recipe import Recipe, Training
 from circuitbook.models.store import Store
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, outcome
 from circuitbook.training.curve import curve_steps
-from circuitbook.training.fast import require_bfloat16
 from circuitbook.training.loop import CHUNK, Run
 from circuitbook.training.sweep import worker_pool
-from circuitbook.training.worker import Job, on_stream, prepare_process
+from circuitbook.training.worker import Job, train_cohort
 
 SHARE = 0.1
 """How far through its steps a run is judged."""
@@ -63,20 +61,9 @@ def _check(recipe: Recipe) -> None:
         raise ValueError(f"Judging a run early needs at least {round(CHUNK / SHARE)} steps")
 
 
-def _train_unless_rejected(job: Job, store: Store, device: torch.device, parent: int) -> None:
-    prepare_process()
-    step, checkpoint = judged_step(job.recipe.training), job.file(store, ".checkpoint")
-    with FileLock(job.file(store, ".lock")), on_stream(device, 0):
-        if store.find(job.recipe, job.seed):
-            return
-        run = Run(job.recipe, job.seed, device, checkpoint, job.bfloat16)
-        for _ in run.chunks():
-            if os.getppid() != parent:
-                os._exit(1)
-            if any(point["step"] == step and not RULE.passes(point) for point in run.points):
-                return
-        write_model(run.result(), store.path(job.recipe, job.seed))
-        checkpoint.unlink(missing_ok=True)
+def _unpromising(run: Run) -> bool:
+    step = judged_step(run.plan)
+    return any(point["step"] == step and not RULE.passes(point) for point in run.points)
 
 
 def until_two_stage(jobs: Iterable[Job], store: Store, device: torch.device) -> Iterator[Attempt]:
@@ -84,13 +71,12 @@ def until_two_stage(jobs: Iterable[Job], store: Store, device: torch.device) -> 
     jobs = list(jobs)
     for job in jobs:
         _check(job.recipe)
-        if job.bfloat16:
-            require_bfloat16(device)
     pool = worker_pool(1)
     try:
         for job in jobs:
             if not store.find(job.recipe, job.seed):
-                pool.submit(_train_unless_rejected, job, store, device, os.getpid()).result()
+                judged = [replace(job, give_up=_unpromising)]
+                pool.submit(train_cohort, judged, store, device, os.getpid()).result()
             path = store.find(job.recipe, job.seed)
             if path is None:
                 yield Attempt(job.seed, "abandoned", judged_step(job.recipe.training))
