@@ -7,7 +7,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 import circuitbook
 from circuitbook.analysis import sweeps
 from circuitbook.bench.lens import lens_sweep
-from circuitbook.interventions import BlockEdge, RemoveHead
+from circuitbook.interventions import BlockEdge, Intervention, RemoveHead
 
 
 @pytest.fixture(scope="module", params=["sorting/main", "digits/main"])
@@ -61,10 +61,37 @@ def test_cached_scores_are_the_scores(pair):
     cached = bridge.run_with_cache(tokens)[1]["blocks.1.attn.hook_attn_scores"]
     ours = model.run(tokens, record="scores")["scores", 1]
     torch.testing.assert_close(cached.double(), ours, atol=2e-2, rtol=1e-4)
-    with pytest.raises(ValueError, match="Edit hook_pattern"):
-        bridge.run_with_hooks(
-            tokens, fwd_hooks=[("blocks.1.attn.hook_attn_scores", lambda s, hook: 2 * s)]
-        )
+
+
+def test_scores_under_an_attention_mask_give_the_pattern(pair):
+    _, bridge, tokens = pair
+    mask = torch.ones_like(tokens).index_fill(1, torch.tensor([1, 2]), 0)
+    cache = bridge.run_with_cache(tokens, attention_mask=mask)[1]
+    pattern = cache["blocks.1.attn.hook_attn_scores"].softmax(-1)
+    assert not pattern[..., 1:3].any()
+    torch.testing.assert_close(pattern, cache["blocks.1.attn.hook_pattern"])
+
+
+def test_scores_can_be_edited_and_have_the_models_gradient(pair):
+    model, bridge, tokens = pair
+    name, ours, theirs = "blocks.1.attn.hook_attn_scores", [], []
+
+    class Scale(Intervention):
+        def __init__(self, factor):
+            self.factor = factor
+
+        def on_scores(self, layer, scores):
+            if layer == 1:
+                ours.append((scores * self.factor).requires_grad_())
+            return ours[-1] if layer == 1 else scores
+
+    with bridge.hooks(fwd_hooks=[(name, lambda scores, hook: scores / 2)]):
+        assert_same(bridge(tokens), model(tokens, Scale(0.5)))
+    (expected,) = torch.autograd.grad(model(tokens, Scale(1))[:, -1, 0].sum(), ours[-1])
+    with bridge.hooks(bwd_hooks=[(name, lambda grad, hook: theirs.append(grad))]):
+        bridge(tokens)[:, -1, 0].sum().backward()
+    assert expected.abs().max() > 0.02
+    assert_same(theirs[0], expected)
 
 
 @pytest.mark.parametrize("site", ["position", "head"])

@@ -21,7 +21,7 @@ from circuitbook.cli import STOPPED, main
 from circuitbook.models.store import SHIPPED
 from circuitbook.notebook import claims
 from circuitbook.notebook.environment import EDITED
-from circuitbook.notebook.paths import BOOK, NOTEBOOKS, offline_chapters
+from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, offline_chapters
 from circuitbook.publish import pairing, scorecard
 
 pytestmark = pytest.mark.slow
@@ -53,6 +53,13 @@ def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
     page = run.with_suffix(".html").read_text("utf-8")
     assert page.count('src="data:image/png') == page.count("src=") == len(drawn)
     assert {result.verdict for result in scorecard.results(run.parents[1])} == {claims.NOT_RUN}
+
+
+@pytest.mark.parametrize("chapter", offline_chapters())
+def test_a_chapter_does_not_mix_devices(chapter):
+    command = [sys.executable, ROOT / "tests" / "pretend_gpu.py", chapter]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_copy_of_a_chapter_with_another_experiment_runs_and_is_marked(tmp_path, capsys):

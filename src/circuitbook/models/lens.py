@@ -48,15 +48,24 @@ def _mend_hooks(block: Any, d_head: int) -> None:
 
     class Scores(HookPoint):  # type: ignore[misc,unused-ignore]
         def __call__(self, pattern: torch.Tensor) -> torch.Tensor:
-            if not self._forward_hooks:
-                return pattern
+            return pattern  # `before_attention` has already called the hooks, on the scores
+
+    def before_attention(attention: Any, args: Any, options: dict[str, Any]) -> None:
+        then, padding = options.get("pattern_fn", lambda x: x), options.get("attention_mask")
+
+        def through_scores(pattern: torch.Tensor) -> Any:
             q, k = (seen[n].flatten(2).unflatten(2, (-1, d_head)).transpose(1, 2) for n in "qk")
-            scores = q @ k.mT * d_head**-0.5 + torch.full_like(pattern, -torch.inf).triu(1)
-            if not super().__call__(scores.clone()).equal(scores):
-                raise ValueError("An edit to hook_attn_scores has no effect. Edit hook_pattern.")
-            return pattern
+            blocked = torch.ones_like(pattern, dtype=torch.bool).triu(1)
+            if padding is not None:
+                blocked = attention._combine_attention_mask(blocked, padding, batch=len(q))
+            scores = (q @ k.mT * d_head**-0.5).masked_fill(blocked, -torch.inf)
+            scores = HookPoint.__call__(block.attn.hook_attn_scores, scores)
+            return then(scores.masked_fill(blocked, -torch.inf).softmax(-1).masked_fill(blocked, 0))
+
+        options["pattern_fn"] = through_scores
 
     block.ln2.hook_in.__class__, block.attn.hook_attn_scores.__class__ = Middle, Scores
+    block.attn.original_component.register_forward_pre_hook(before_attention, with_kwargs=True)
     block.original_component.register_forward_hook(lambda _, __, out: (out[0] + seen["edit"],))
     block.attn.q.register_forward_hook(lambda _, __, out: seen.update(q=out))
     block.attn.k.register_forward_hook(lambda _, __, out: seen.update(k=out))
@@ -66,7 +75,7 @@ def to_transformer_lens(model: Transformer, n_ctx: int | None = None) -> Any:
     """A float32 copy of a model, as a TransformerLens ``TransformerBridge``.
 
     `n_ctx` is the longest input: by default the model's number of positions, or 2,048 if it has
-    none. To change attention there, edit ``hook_pattern``; an edit to the scores is an error.
+    none.
     """
     config = model.config
     if config.bottleneck:
