@@ -133,7 +133,7 @@ def install():
 
 
 if __name__ == "__main__":
-    from circuitbook.publish.sources import read_source
+    from circuitbook.notebook.sources import read_source
 
     install()
     variables = {"__name__": "__main__"}

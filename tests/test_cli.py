@@ -1,10 +1,12 @@
+import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from circuitbook.cli import main
-from circuitbook.notebook.paths import find_chapter
+from circuitbook.notebook.paths import BOOK, find_chapter
 from circuitbook.notebook.settings import read_parameters
 
 
@@ -44,7 +46,8 @@ def test_a_mistake_is_named_without_a_traceback(command, cause, capsys, tmp_path
 
 
 def test_a_build_does_not_replace_a_folder_of_the_users(tmp_path, capsys):
-    (tmp_path / "book").mkdir()
+    (tmp_path / "html").mkdir()
+    (tmp_path / "html" / ".buildinfo").touch()  # as in any output of Sphinx's
     assert main(["build", "--out", str(tmp_path)]) == 1
     assert "not an earlier build" in capsys.readouterr().err
 
@@ -89,3 +92,13 @@ def test_the_scorecard_prints_into_a_windows_pipe(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     done = subprocess.run([sys.executable, "-m", "circuitbook", "claims"], capture_output=True)
     assert "≥ 0.99" in done.stdout.decode(), done.stderr
+
+
+def test_the_scorecard_of_one_run_has_its_rows_alone_and_fits(tmp_path, monkeypatch, capsys):
+    (tmp_path / "sorting").mkdir()
+    shutil.copy(BOOK / "sorting" / "two_algorithms.ipynb", tmp_path / "sorting")
+    monkeypatch.setenv("COLUMNS", "100")
+    assert main(["claims", "--book", str(tmp_path)]) == 0
+    shown = capsys.readouterr().out
+    assert re.findall(r"^\w\d\d", shown, re.M) == ["S01", "S02", "S03", "S04", "S05", "S41"]
+    assert max(map(len, shown.splitlines())) <= 100

@@ -43,7 +43,7 @@ from circuitbook.papers.sorting.screening import RULE, judged_step
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "beyond/early_type")
-plan = nb.recipe(min_layers=2).training
+plan = nb.recipe("sorting", min_layers=2).training
 early = judged_step(plan)
 if settings.models and not all(model.card.curve for model in nb.models()):
     raise ValueError("This chapter needs learning curves, which imported models do not have")
@@ -138,7 +138,7 @@ nb.figure(
 )
 
 # %%
-later = learned.where(learned.table.index.isin(tested.model))
+later = learned.having(tested)
 right_share = stats.share(tested.right if rule else [])
 nb.score(
     "X01", later, accuracy=right_share, lead=right_share.minus(commoner), shuffled=shuffled.mean()

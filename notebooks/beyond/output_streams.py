@@ -124,7 +124,9 @@ def arrived(site, name):
 
 held = {name: arrived("both outputs", name) for name in "NBD"}
 slowest = min(held, key=lambda name: held[name].value)
-nb.score("X06", lowest=held[slowest], leak=max(arrived("D_ones", name).value for name in "NB"))
+nb.score(
+    "X06", loaded, lowest=held[slowest], leak=max(arrived("D_ones", name).value for name in "NB")
+)
 
 # %% [markdown]
 # ## Searching for the quotient
@@ -204,6 +206,7 @@ match, telling = quotient["match"], quotient["telling"]
 control = stats.mean(swapped.query("variable == 'D' and trial == 'learned'").match)
 nb.score(
     "X07",
+    loaded,
     match=stats.mean(match.learned),
     over_random=stats.mean(match.learned - match.random),
     over_untrained=stats.mean(match.learned - match.untrained),
@@ -234,7 +237,7 @@ nb.table(summary.set_axis(["accuracy lost", "a new probe's R² for the quotient"
 nb.source(erase_from_d_ones)
 
 probed = summary.loc["the probe's direction"]
-nb.score("X08", lost=probed.lost, control=summary.lost["D"], new_probe=probed.r2)
+nb.score("X08", loaded, lost=probed.lost, control=summary.lost["D"], new_probe=probed.r2)
 
 # %% [markdown]
 # ## Answer

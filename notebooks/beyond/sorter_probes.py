@@ -44,7 +44,7 @@ from circuitbook.papers.sorting.components import probe_components, swap_compone
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "beyond/sorter_probes")
-task, depth = nb.recipe(min_layers=2).task, nb.recipe().model.n_layers
+task, depth = nb.recipe("sorting", min_layers=2).task, nb.recipe("sorting").model.n_layers
 sources, donors = cases.moved_successor(task, settings.n_events)
 NAMES = {"EMBED": "e"} | {
     f"{part}({index})": f"{part[0]}{index + 1}"

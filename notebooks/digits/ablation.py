@@ -118,10 +118,12 @@ def blocked(sweep, count):
 clean, first, early, every = (blocked(forward, count) for count in (0, 1, 2, depth))
 deep, late = blocked(reverse, depth - depth // 2), blocked(reverse, depth - 1)
 
-nb.score("D10", early=early, cost=clean.value - early.value, first_cost=clean.value - first.value)
-nb.score("D11", accuracy=every)
-nb.score("D12", accuracy=deep, change=deep.value - clean.value)
-nb.score("D13", accuracy=late, change=late.value - every.value)
+nb.score(
+    "D10", loaded, early=early, cost=clean.value - early.value, first_cost=clean.value - first.value
+)
+nb.score("D11", loaded, accuracy=every)
+nb.score("D12", loaded, accuracy=deep, change=deep.value - clean.value)
+nb.score("D13", loaded, accuracy=late, change=late.value - every.value)
 
 # %% [markdown]
 # ## Answer

@@ -30,7 +30,6 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -91,7 +90,7 @@ def search_all(model):
     drops = circuits.edge_drops(model, digits.encode(digits.held_out(model, "val")))
     return {
         rule: circuits.search(drops, STREAMS, len(OUTPUTS), depth, *rule, model.config.bottleneck)
-        for rule in (RULE, *product(circuits.THRESHOLDS, circuits.FRACTIONS))
+        for rule in (RULE, *digits.RULES)
     }
 
 
@@ -198,7 +197,7 @@ def describe(circuit):
 sweep = pd.DataFrame(
     {"seed": seed, "threshold": rule[0], "fraction": rule[1], **describe(own[rule])}
     for seed, own in searches.items()
-    for rule in product(circuits.THRESHOLDS, circuits.FRACTIONS)
+    for rule in digits.RULES
 )
 nb.table(sweep)
 nb.say(
@@ -213,6 +212,7 @@ nb.say(
 kept_only = stats.mean(results.kept_only)
 nb.score(
     "D18",
+    loaded,
     accuracy=kept_only,
     relations=stats.mean(results.relations_kept),
     layer_edges=stats.mean(results.layer_edges_kept),
@@ -220,11 +220,13 @@ nb.score(
     deeper_edges=stats.mean(results.deeper_edges),
 )
 overlap = circuits.overlap(*found.values())
-nb.score("D19", overlap=overlap, shared=len(shared), published=len(shared & PAPER_RELATIONS))
+nb.score(
+    "D19", loaded, overlap=overlap, shared=len(shared), published=len(shared & PAPER_RELATIONS)
+)
 
 joining = sum(joins_fields(*relation) for relation in shared)
-nb.score("D20", joining=joining, accuracy=kept_only, apart=stats.mean(apart.blocked))
-nb.score("D21", overlap=stats.mean(sweep.groupby("seed").overlap.mean()))
+nb.score("D20", loaded, joining=joining, accuracy=kept_only, apart=stats.mean(apart.blocked))
+nb.score("D21", loaded, overlap=stats.mean(sweep.groupby("seed").overlap.mean()))
 
 # %% [markdown]
 # ## Answer

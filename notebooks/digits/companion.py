@@ -105,6 +105,7 @@ nb.figure(
 accuracy = forward.groupby("n_blocked").accuracy.mean()
 nb.score(
     "D22",
+    loaded,
     follows=stats.mean(every_layer["D"].donor_match),
     kept_n=stats.mean(every_layer["N"].source_match),
     kept_b=stats.mean(every_layer["B"].source_match),

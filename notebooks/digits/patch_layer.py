@@ -102,7 +102,7 @@ nb.figure(
 
 # %%
 kept, moved = stats.mean(rates["layer 1"].source_match), stats.mean(rates["layer 1"].donor_match)
-nb.score("D14", donor=moved, lead=moved.value - kept.value)
+nb.score("D14", loaded, donor=moved, lead=moved.value - kept.value)
 
 # %% [markdown]
 # ## Answer
@@ -115,6 +115,7 @@ nb.answer(
     f"No. The read at layer {settings.layer} does not by itself decide which place is answered.",
     f"With that one layer patched, {asked.donor_match:.0%} of answers are the donor's, and "
     f"{asked.source_match:.0%} are still the source's.",
+    on=loaded,
 )
 
 # %% [markdown]

@@ -133,9 +133,9 @@ nb.figure(
 # donor's.
 
 # %%
-nb.score("D15", kept=stats.mean(rates["N"].source_match))
-nb.score("D16", kept=stats.mean(rates["B"].source_match))
-nb.score("D17", follows=stats.mean(rates["D"].donor_match))
+nb.score("D15", loaded, kept=stats.mean(rates["N"].source_match))
+nb.score("D16", loaded, kept=stats.mean(rates["B"].source_match))
+nb.score("D17", loaded, follows=stats.mean(rates["D"].donor_match))
 
 # %% [markdown]
 # ## Answer

@@ -190,34 +190,36 @@ def top(targets, streams, column="r2"):
 
 
 power, quotient = top([POWER], ["D_ones"]), top([QUOTIENT], ["D_ones"])
-nb.score("D03", r2=power, layer=int(best([POWER], ["D_ones"]).layer.max()))
-nb.score("D04", quotient=quotient, ratio=top([RATIO], ["D_ones"]))
+nb.score("D03", loaded, r2=power, layer=int(best([POWER], ["D_ones"]).layer.max()))
+nb.score("D04", loaded, quotient=quotient, ratio=top([RATIO], ["D_ones"]))
 
 peak = best([ANSWER], STREAMS)
 nb.score(
     "D05",
+    loaded,
     r2=stats.mean(peak.r2),
     in_output=peak.stream.str.startswith("O").all(),
     depth=peak.layer.max() / depth,
     given=stats.mean(scores.query("target == @ANSWER and stream == 'O[1]' and layer < 0").r2),
 )
 before_d = ["N_ones", "B_ones"]
-nb.score("D06", r2=top(TARGETS, before_d), steps=top(TARGETS[:3], before_d))
+nb.score("D06", loaded, r2=top(TARGETS, before_d), steps=top(TARGETS[:3], before_d))
 
 # %% [markdown]
 # How much of that is cheap?
 
 # %%
 plain = {target: stats.mean(own.r2) for target, own in raw.groupby("target")}
-nb.score("D07", quotient=plain[QUOTIENT], power=plain[POWER], answer=plain[ANSWER])
+nb.score("D07", loaded, quotient=plain[QUOTIENT], power=plain[POWER], answer=plain[ANSWER])
 
 untrained = top([QUOTIENT], ["D_ones"], "before")
-nb.score("D08", untrained=untrained, lead=untrained.value - plain[QUOTIENT].value)
+nb.score("D08", loaded, untrained=untrained, lead=untrained.value - plain[QUOTIENT].value)
 
 for_power, for_quotient = best([POWER], ["D_ones"], "gain"), best([QUOTIENT], ["D_ones"], "gain")
 for_answer = best([ANSWER], ["O[0]", "O[1]"], "gain")
 nb.score(
     "D09",
+    loaded,
     power=stats.mean(for_power.gain),
     answer=stats.mean(for_answer.gain),
     quotient=stats.mean(for_quotient.gain),

@@ -163,10 +163,10 @@ nb.figure(
 # %%
 exact = stats.mean(scores.exact)
 validation = [digits.accuracy(m, digits.held_out(m, "val")).exact.item() for m in loaded]
-nb.score("D01", exact=exact, validation=stats.mean(validation))
+nb.score("D01", loaded, exact=exact, validation=stats.mean(validation))
 
 by_digit = [stats.mean(scores.first_digit), stats.mean(scores.second_digit)]
-nb.score("D02", weaker=min(by_digit, key=lambda each: each.value))
+nb.score("D02", loaded, weaker=min(by_digit, key=lambda each: each.value))
 
 # %% [markdown]
 # ## Answer

@@ -194,8 +194,8 @@ print(repr(again.task), "same logits:", again(examples.inputs).equal(model(examp
 
 # %% [markdown]
 # Leave `store` out to use [your usual store](../../book/guide/models.md#the-store). A task of your
-# own is filed under a digest of some of its examples as well as its recipe, so a change to them
-# trains new models.
+# own is filed under a digest of its examples and its split, as well as its recipe, so a change to
+# either trains new models.
 #
 # A task with too many examples to list subclasses [`Task`](../../book/guide/api.md#tasks), and
 # defines `sample(n, rng)` in place of `domain`. It must draw only from `rng`. Answers may have

@@ -34,7 +34,7 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.removals import accuracy_keeping
 from circuitbook.interventions import RemoveAttention
-from circuitbook.notebook import sweep_plots
+from circuitbook.notebook.sorting import sweep_plots
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES, classify
 
 settings = nb.start(globals(), "sorting/capacity")

@@ -86,7 +86,7 @@ nb.source(clean_up)
 # %% tags=["hide-input"]
 figure, axes = style.grid(len(removals), 3, height=3.2, sharey=True)
 for ax, name in zip(axes, removals, strict=True):
-    plots.strips_by_shape(ax, results, name)
+    plots.strips(ax, results, name, by={"vocab": "N={}", "length": "K={}"})
     plots.fraction_axis(ax, "", "agreement" if ax in axes[::3] else "", name.replace("_", " "))
 plots.legend(figure)
 nb.figure(

@@ -187,9 +187,7 @@ nb.figure(
 # %% tags=["hide-input"]
 nb.answer(
     nb.holds("C02"),
-    "Yes. More reliance goes with doing better on large sets of coins."
-    if harder_link.low > 0
-    else "Yes by the paper's measure, but not on the amounts that take more than one coin.",
+    "Yes. More reliance goes with doing better on large sets of coins.",
     "No, not clearly.",
     f"Over {len(largest)} seeds, the rank correlation is {link:z.2f}.",
     f"On amounts that are not a coin, it is {harder_link:z.2f}.",

@@ -207,7 +207,7 @@ nb.figure(
 # %%
 nb.score(
     "S37",
-    learned,
+    [learned.where(~ours.single), learned.where(ours.single)],
     lead=lead(N, ours),
     half=lead(N // 2, ours),
     single=int(ours.single.sum()),

@@ -46,7 +46,7 @@ from circuitbook.papers.sorting.gaps import by_gap, choose_gaps
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 settings = nb.start(globals(), "sorting/gaps")
-task = nb.recipe(min_layers=2).task
+task = nb.recipe("sorting", min_layers=2).task
 K, grid = task.length, choose_gaps(task, settings.gaps)
 
 # %% [markdown]
@@ -167,7 +167,7 @@ nb.score("S08", two_stage, median=at_one)
 # %% tags=["hide-input"]
 separated = stats.difference(two.sample_accuracy, single.sample_accuracy)
 nb.answer(
-    separated.clearly_above(0),
+    None if nb.holds("S06") is None else separated.clearly_above(0),
     "Yes. Single-stage models do clearly worse on small gaps, even in short lists.",
     "No. Small gaps alone do not clearly separate the two types.",
     f"On consecutive values, two-stage models sort {two.sample_accuracy.mean():.0%} of lists and "

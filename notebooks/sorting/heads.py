@@ -37,7 +37,8 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import removals
 from circuitbook.analysis import statistics as stats
 from circuitbook.interventions import RemoveHead
-from circuitbook.notebook import plots, style, sweep_plots
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.sorting import sweep_plots
 from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
@@ -110,9 +111,8 @@ parts = {
     "two layers: without a head of the second": used.query("n_layers == 2 and layer == 1"),
 }
 for ax, (title, frame) in zip(axes.flat, parts.items(), strict=True):
-    sweep_plots.strips_by(
-        ax, frame, "n_heads", "sample_accuracy" if "head" in title else "ablated_accuracy"
-    )
+    column = "sample_accuracy" if "head" in title else "ablated_accuracy"
+    plots.strips(ax, frame, column, by={"n_heads": "{}"})
     plots.fraction_axis(ax, "heads", "lists sorted" if ax in axes[:, 0] else "")
     if frame.empty:
         plots.absent(ax, "such")
@@ -186,7 +186,7 @@ nb.figure(
 )
 
 # %%
-compared = learned.where(learned.table.index.isin(single.model))
+compared = [learned.having(single[single.n_heads == count]) for count in (2, 1)]
 nb.score("S39", compared, gain=gain(single, N), half=gain(single, N // 2))
 
 # %% [markdown]

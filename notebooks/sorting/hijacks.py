@@ -53,7 +53,7 @@ from circuitbook.papers.sorting.gaps import choose_gaps, choose_offsets, hijack,
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "sorting/hijacks")
-task = nb.recipe(min_layers=2).task
+task = nb.recipe("sorting", min_layers=2).task
 grid = choose_gaps(task, settings.gaps)
 aims = choose_offsets(task, grid, settings.offsets)
 

@@ -49,8 +49,8 @@ from circuitbook.papers.sorting.lengths import length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "sorting/hints")
-task = nb.recipe().task
-N, K, z = task.vocab, task.length, hints.current_value(nb.recipe(), settings.value)
+task = nb.recipe("sorting").task
+N, K, z = task.vocab, task.length, hints.current_value(nb.recipe("sorting"), settings.value)
 grid = [k for k in length_grid(task, settings.lengths) if k >= K]
 
 # %% [markdown]

@@ -41,7 +41,8 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.seeds import DIVERGED, NOT_LEARNED
 from circuitbook.interventions import RemoveAttention
-from circuitbook.notebook import plots, style, sweep_plots
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.sorting import sweep_plots
 from circuitbook.papers.sorting.gaps import by_gap, choose_gaps
 from circuitbook.papers.sorting.lengths import by_length
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
@@ -156,7 +157,7 @@ def fall(start, end):
 
 hardest = max(round(r.model.scales[-1] - r.model.scales[0], 12) for r in tilted_plan.recipes)
 cost, beyond_gentle = fall(0, hardest), fall(unit.delta[unit.delta > 0].min(), hardest)
-compared = tilted.where(tilted.table.delta.isin([0, hardest]))
+compared = [tilted.where(tilted.table.delta == delta) for delta in (0, hardest)]
 nb.score("S26", compared, cost=cost, beyond_gentle=beyond_gentle)
 
 # %% [markdown]

@@ -84,7 +84,7 @@ nb.source(mlp1_only)
 # %% tags=["hide-input"]
 figure, axes = style.panels(1, 2, height=3.1)
 for ax, column, limit in zip(axes, ("distance", "accuracy_lost"), (CLOSE, HARMLESS), strict=True):
-    plots.strips_by_shape(ax, results, column)
+    plots.strips(ax, results, column, by={"vocab": "N={}", "length": "K={}"})
     ax.axhline(limit, color=style.GREY, linestyle="--", linewidth=1, label="criterion")
     ax.set_yscale("symlog", linthresh=0.001)
 axes[0].set(ylabel="ℓ1 distance", ylim=(0, 2.5))
@@ -122,7 +122,7 @@ nb.score("S19", on, close=stats.share(two_stage.close), median=stats.median(two_
 close = two_stage[two_stage.close]
 nb.score(
     "S20",
-    on.where(on.table.index.isin(close.model)),
+    on.having(close),
     unharmed=stats.share(close.unharmed),
     of_all=stats.share(two_stage.unharmed),
 )

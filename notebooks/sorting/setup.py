@@ -40,7 +40,7 @@ from circuitbook import notebook as nb
 from circuitbook.notebook import plots, style
 
 settings = nb.start(globals(), "sorting/setup")
-recipe = nb.recipe()
+recipe = nb.recipe("sorting")
 task = recipe.task
 N, K = task.vocab, task.length
 
@@ -177,6 +177,7 @@ nb.answer(
     "No, not with this recipe.",
     f"Of {len(population)} models with {recipe.model.n_parameters(task.n_tokens):,} parameters "
     f"each, {learned} learned to sort {K} values out of {N}.",
+    on=population,
 )
 
 # %% [markdown]

@@ -45,7 +45,7 @@ from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 settings = nb.start(globals(), "sorting/smoothness")
-z = hints.current_value(nb.recipe(), settings.value)
+z = hints.current_value(nb.recipe("sorting"), settings.value)
 
 # %% [markdown]
 # ## One model by hand

@@ -47,7 +47,7 @@ from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 settings = nb.start(globals(), "sorting/split_hints")
-task, z = nb.recipe().task, hints.current_value(nb.recipe(), settings.value)
+task, z = nb.recipe("sorting").task, hints.current_value(nb.recipe("sorting"), settings.value)
 DELTAS = hints.choose_spacings(task, z, settings.spacings)
 middle = DELTAS[len(DELTAS) // 2]
 

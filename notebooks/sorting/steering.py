@@ -37,7 +37,7 @@ import pandas as pd
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.interventions import RemoveAttention
-from circuitbook.notebook import sweep_plots
+from circuitbook.notebook.sorting import sweep_plots
 from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 

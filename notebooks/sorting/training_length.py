@@ -34,7 +34,8 @@ learning_rate = None
 
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
-from circuitbook.notebook import plots, style, sweep_plots
+from circuitbook.notebook import plots, style
+from circuitbook.notebook.sorting import sweep_plots
 from circuitbook.papers.sorting import cases
 from circuitbook.papers.sorting.attention import attention_summary
 from circuitbook.papers.sorting.gaps import accuracy_by_gap, accuracy_in_runs, by_gap
@@ -115,15 +116,10 @@ nb.figure(
 
 
 # %%
-def at_the_ends(some):
-    return some.where(some.table.length.isin([shortest, longest]))
-
-
 whole = runs[(runs.type == SINGLE_STAGE) & (runs.run == runs.length)]
 on_long, on_short = (whole[whole.length == k].token_accuracy for k in (longest, shortest))
-nb.score(
-    "S33", at_the_ends(learned.of_type(SINGLE_STAGE)), gain=stats.difference(on_long, on_short)
-)
+ends = [learned.having(whole[whole.length == k]) for k in (longest, shortest)]
+nb.score("S33", ends, gain=stats.difference(on_long, on_short))
 
 passed = jumps.gap.where(jumps.token_accuracy >= 0.9, 0)
 handled = learned.table.assign(gap=passed.groupby(jumps.model).max())
@@ -180,7 +176,7 @@ seen = short.table.assign(
 # %% tags=["hide-input"]
 figure, axes = style.panels(1, 2, sharey=True)
 for ax, k, title in zip(axes, (N // 2, N), ("at K = N/2", "at K = N"), strict=True):
-    sweep_plots.strips_by(ax, long[long.eval_length == k], "length", "token_accuracy")
+    plots.strips(ax, long[long.eval_length == k], "token_accuracy", by={"length": "{}"})
     plots.fraction_axis(ax, "training length", "token accuracy" if ax is axes[0] else "", title)
 plots.legend(figure)
 nb.figure(

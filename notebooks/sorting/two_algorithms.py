@@ -50,7 +50,7 @@ from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "sorting/two_algorithms")
-recipe = nb.recipe(min_layers=2)
+recipe = nb.recipe("sorting", min_layers=2)
 task = recipe.task
 N, K = task.vocab, task.length
 grid = length_grid(task, settings.lengths)
@@ -146,8 +146,8 @@ nb.figure(
 limits, sorts = nb.claim("S01").limits, ablations.type.isin(TYPES)
 low, high = ablations["second"] < limits["low"], ablations["second"] > limits["high"]
 smaller = min((low & sorts).mean(), (high & sorts).mean())
-nb.score("S01", clustered=stats.share(low | high), smaller=smaller)
-nb.score("S02", highest=stats.extreme(ablations["first"], max))
+nb.score("S01", population, clustered=stats.share(low | high), smaller=smaller)
+nb.score("S02", population, highest=stats.extreme(ablations["first"], max))
 
 
 def scores(kind, k):
@@ -215,7 +215,8 @@ attention = single_stage.measure(attention_summary, examples)
 first, second = attention[attention.layer == 0], attention[attention.layer == 1]
 nb.source(attention_summary)
 
-nb.score("S05", single_stage, accuracy=stats.mean(first.correct_when_misled))
+misled = single_stage.having(first[first.correct_when_misled.notna()])
+nb.score("S05", misled, accuracy=stats.mean(first.correct_when_misled))
 n_keys = np.arange(K + 2, 2 * K + 1)  # at each step after the first
 nb.score("S41", single_stage, rate=stats.mean(second.finds_prediction), even=np.mean(1 / n_keys))
 

@@ -45,7 +45,7 @@ from circuitbook.papers.sorting.solution_types import TWO_STAGE
 from circuitbook.tasks import IGNORE
 
 settings = nb.start(globals(), "sorting/value_and_gap")
-task = nb.recipe(min_layers=2).task
+task = nb.recipe("sorting", min_layers=2).task
 grid = choose_gaps(task, settings.gaps, papers=(1, 10, 50))
 
 # %% [markdown]

@@ -41,27 +41,17 @@ def _build(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from circuitbook.notebook.claims import NOT_RUN, verdict_word
-    from circuitbook.notebook.paths import BOOK
-    from circuitbook.publish import scorecard
+    from circuitbook.publish import scorecard, terminal
     from circuitbook.publish.export import export_run
 
     start = time.monotonic()
-    path = export_run(args.chapter, _settings(args.parameters), args.out)
+    path, earlier = export_run(args.chapter, _settings(args.parameters), args.out)
     if found := scorecard.notebook_results(path):
-        books = {result.id: result for result in scorecard.results(BOOK)}
-        _print_table(
-            [
-                {"claim": own.id, "this run": verdict_word(own), "measured": own.ours}
-                | {"the book": verdict_word(books[own.id]), "the book's value": books[own.id].ours}
-                for own in found
-            ]
-        )
-        notes = [f"Changed: {own.changes}." for own in found if own.changes]
-        notes += [f"Not run: {own.finding}" for own in found if own.verdict == NOT_RUN]
-        print(*dict.fromkeys(notes), sep="\n")
+        print(terminal.beside_the_book(found))
     seconds = time.monotonic() - start
     print(f"Wrote {path} in {seconds:.0f} s, with its HTML page and any figures beside it")
+    if earlier:
+        print(f"The run that was there is now in {earlier}")
 
 
 def _paper_size(args: argparse.Namespace) -> None:
@@ -143,23 +133,14 @@ def _models(args: argparse.Namespace) -> None:
 
 
 def _claims(args: argparse.Namespace) -> None:
-    from circuitbook.notebook.claims import verdict_word
-    from circuitbook.notebook.environment import EDITED
     from circuitbook.notebook.paths import BOOK
-    from circuitbook.publish import scorecard
+    from circuitbook.publish import scorecard, terminal
 
     results = scorecard.results(args.book or BOOK)
-    rows = scorecard.as_rows(results)
     if args.json:
-        print(json.dumps(rows, indent=2))
-        return
-    columns = ("id", "verdict", "ours", "scale", "chapter", "at paper size", "paper", "criterion")
-    for row, result in zip(rows, results, strict=True):
-        mark = " (edited)" if EDITED in result.changes else " (changed)" * bool(result.changes)
-        mark += " (your models)" * ("models = " in result.changes)
-        row |= {"verdict": verdict_word(result), "ours": result.ours, "scale": result.scale + mark}
-        row["at paper size"] = row["paper_size"]["verdict"]
-    _print_table([{column: row[column] for column in columns} for row in rows])
+        print(json.dumps(list(map(scorecard.as_row, results)), indent=2))
+    else:
+        print(terminal.scorecard([result for result in results if result.chapter]))
 
 
 def _bench(args: argparse.Namespace) -> None:

@@ -102,15 +102,19 @@ class Intervention:
     - (batch, position, d_model): ``resid_pre``, ``attn_out``, ``resid_mid``, ``mlp_out`` and
       ``resid_post``. At layer 0, ``resid_pre`` is the embeddings.
     - (batch, head, position, d_head): ``q``, ``k``, ``v``, and the heads' outputs ``z``.
-    - (batch, head, query, key): ``scores``, before the mask, and ``pattern``, after the softmax.
+    - (batch, head, query, key): ``scores``, which are masked and recorded after this, and
+      ``pattern``, after the softmax, which is neither masked nor normalised again.
     - (batch, position, d_mlp): ``mlp_hidden``, after the GELU.
 
-    Interventions act in the order of their list. Analyses run in batches, and cut a tensor field to
-    each batch if its first axis counts the examples. Where that could be chance, they ask for
-    ``field(metadata=PER_EXAMPLE)`` or ``field(metadata=SHARED)``.
+    What it returns is cast and broadcast to match. `on_mask`, `on_read` and `bind` are below.
+
+    Analyses run in batches, and cut a tensor attribute to each if its first axis counts the
+    examples. If it might be a shared axis of that size, they refuse it until a dataclass marks it
+    with ``field(metadata=PER_EXAMPLE)`` or ``field(metadata=SHARED)``.
     """
 
     acts_first: ClassVar[bool] = False
+    """Interventions act in the order of their list, after any for which this is true."""
 
     def __init_subclass__(cls) -> None:
         for name in dir(cls):
@@ -124,7 +128,7 @@ class Intervention:
     on_resid_mid = on_mlp_hidden = on_mlp_out = on_resid_post = _unchanged
 
     def on_mask(self, layer: int, allowed: Mask, /) -> Mask:
-        """Which keys each query may attend to, on the CPU. The result may add an axis of heads."""
+        """True where a query may attend to a key, on the CPU. An edit may add an axis of heads."""
         return allowed
 
     def on_read(
@@ -134,18 +138,21 @@ class Intervention:
         return resid
 
     def bind(self, context: Context) -> "Intervention":
-        """Raise if this cannot take effect; return the value whose hooks this pass will call."""
+        """Called before each pass, with its tokens. Returns the intervention whose hooks it calls.
+
+        So it can compute what the hooks need, or raise if they could not take effect.
+        """
         return self
 
     def needs(self, context: Context) -> set[Hashable]:
-        """The parts of the pass that must not be among another intervention's `overrides`."""
+        """Labels, such as ``attn(0)``, for what must not be among another's `overrides`."""
         return set()
 
     def overrides(self, context: Context) -> set[Hashable]:
         return set()
 
     def reaches(self, position: int, last_layer: int) -> bool:
-        """Whether this can change the logits at `position` or later. If not, it is refused."""
+        """Whether this can change the logits at `position` or later, as decoding needs."""
         return True
 
     def take(self, rows: slice | Tensor, total: int) -> Self:

@@ -119,7 +119,8 @@ Float = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 Bool = Annotated[bool, BeforeValidator(_word)]
 Seed = Annotated[Int, Field(ge=0, lt=2**32)]
 Fraction = Annotated[Float, Field(ge=0, le=1)]
-Ints = Annotated[tuple[Seed, ...], BeforeValidator(_items_and_ranges), AfterValidator(_distinct)]
+Ranges = BeforeValidator(_items_and_ranges)
+Ints = Annotated[tuple[Seed, ...], Ranges, AfterValidator(_distinct)]
 """Distinct whole numbers from zero up: ``3``, ``"0-7"``, ``"1, 2"`` or ``"[3,4]"``."""
 Listed = BeforeValidator(_decimal_items)
 AnyCase = BeforeValidator(_word)

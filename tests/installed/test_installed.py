@@ -8,6 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
+from torch.nn import functional as F
 
 from circuitbook.notebook.paths import BOOK, ROOT
 
@@ -27,9 +31,9 @@ class Environment:
         self.folder = folder
         subprocess.run([sys.executable, "-m", "venv", folder / "env"], check=True)
 
-    def run(self, program, *arguments):
+    def run(self, program, *arguments, cwd=None):
         command = [self.folder / "env" / "bin" / program, *arguments]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=cwd or self.folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -87,6 +91,66 @@ def test_the_wheel_works_without_the_extras(environment):
     installed = environment.run("python", "-m", "pip", "list").lower()
     assert not any(extra in installed for extra in ("transformer", "submitit"))
     environment.check_commands("from wheel")
+
+
+def test_a_readers_study_from_the_manual_is_right_and_loses_nothing(environment):
+    folder = environment.folder / "an empty folder"
+    folder.mkdir()
+    study = re.search(
+        r"```python\n(.*?)```", (BOOK / "guide" / "writing.md").read_text("utf-8"), re.S
+    )[1]
+
+    def run(source, *options):
+        (folder / "mine.py").write_text(source, "utf-8")
+        environment.run("circuitbook", "run", "mine.py", "--store", "models", *options, cwd=folder)
+        return verdict("runs"), {
+            path: path.read_bytes() for path in folder.glob("models/*/*/*.safetensors")
+        }
+
+    def verdict(runs):
+        rows = json.loads(
+            environment.run("circuitbook", "claims", "--json", "--book", runs, cwd=folder)
+        )
+        (row,) = (row for row in rows if row["chapter"])
+        return row
+
+    first, models = run(study)
+    assert (first["id"], first["verdict"], first["n_models"]) == ("R01", "reproduced", 8)
+    assert first["measured"] == pytest.approx(without_attention(models), abs=1e-6)
+    assert first["interval"][0] < first["measured"] < first["interval"][1]
+
+    (folder / "runs" / "mine" / "notes.csv").write_text("mine")
+    second, same = run(study, "-p", "factor", "1")
+    assert (second["verdict"], same) == ("not reproduced", models)
+    assert second["measured"] > 0.95
+
+    swap = "    def split(self, seed):\n        return super().split(seed + 100)\n\n    def domain"
+    third, more = run(study.replace("    def domain", swap))
+    assert models.items() < more.items()
+    assert third["measured"] == pytest.approx(without_attention(more.keys() - models), abs=1e-6)
+    assert third["measured"] != first["measured"]
+    assert [verdict(f"runs/earlier/{n}") for n in (1, 2)] == [first, second]
+    assert (folder / "runs" / "mine" / "notes.csv").read_text() == "mine"
+
+
+def without_attention(files):
+    """The mean accuracy of the study's 8 models on their test splits, from the files alone."""
+    values, scores = torch.cartesian_prod(*[torch.arange(8)] * 3), []
+    for file in files:
+        with safe_open(file, "pt") as model:
+            test = values[json.loads(model.metadata()["circuitbook"])["split"]["test"]]
+        weights = {name: x.double() for name, x in load_file(file).items()}
+
+        def of(layer, weights=weights):
+            return weights[f"{layer}.weight"], weights[f"{layer}.bias"]
+
+        x = weights["embed.weight"][test[:, -1]]
+        hidden = F.linear(F.layer_norm(x, [16], *of("blocks.0.ln2")), *of("blocks.0.mlp.up"))
+        x = x + F.linear(F.gelu(hidden, approximate="tanh"), *of("blocks.0.mlp.down"))
+        logits = F.layer_norm(x, [16], *of("ln_final")) @ weights["embed.weight"].T
+        scores.append((logits.argmax(1) == test.amax(1)).double().mean().item())
+    assert len(scores) == 8
+    return sum(scores) / 8
 
 
 def test_a_git_url_works(environment, repository):

@@ -4,12 +4,21 @@ import json
 import os
 
 import pytest
+import safetensors.torch
 import torch
 
 import circuitbook
-from checkpoints import DIGITS, SORTING, digit_checkpoint, plain_logits, sorter_checkpoint
+from checkpoints import (
+    DIGITS,
+    SORTING,
+    digit_checkpoint,
+    plain_logits,
+    random_state,
+    sorter_checkpoint,
+)
 from circuitbook import notebook as nb
-from circuitbook.notebook.paths import default_parameters
+from circuitbook.notebook.own_models import find_files
+from circuitbook.notebook.sources import default_parameters
 from circuitbook.notebook.state import running
 from circuitbook.papers import digits
 from helpers import tiny_model
@@ -24,11 +33,11 @@ def saved(content, path):
 def test_a_digit_model_gives_its_layouts_logits_and_keeps_its_own_split(tmp_path):
     content = digit_checkpoint()
     model = circuitbook.import_model(
-        saved(content, tmp_path / "model_t_l2_mby_NB_intersection_pTrue_s42_best.pt")
+        saved(content, tmp_path / "model_t_l2_mby_NB_intersection_pTrue_s42_best.pt"), 4
     )
     tokens = model.held_out(20).inputs
     torch.testing.assert_close(
-        model(tokens), plain_logits(content["model_state"], DIGITS, tokens, 12, "none")
+        model(tokens), plain_logits(content["model_state"], DIGITS, tokens, 4, "none")
     )
     number, base, _ = digits.held_out(model, "test").T
     assert (model.seed, set(base), set(number)) == (42, {7, 11}, set(range(500, 600)))
@@ -62,6 +71,7 @@ def test_a_sorter_gives_its_layouts_logits(tmp_path, without_pos, n_heads):
             {"pos_emb.weight": torch.zeros(12, 24)},
             "pos_emb.weight has the shape",
         ),
+        (digit_checkpoint, "model_state", {"ln_f.bias": torch.zeros(24).char()}, "quantised"),
         (digit_checkpoint, "split_info", {"mode": "by_N"}, "mode 'by_N'"),
         (sorter_checkpoint, "model_config", {"use_mlp": False}, "use_mlp = False"),
         (sorter_checkpoint, "model_config", {"use_final_LN": False}, "use_final_LN = False"),
@@ -72,7 +82,7 @@ def test_a_file_that_does_not_fit_is_refused_by_name(tmp_path, make, part, chang
     content = make()
     content[part] = {k: v for k, v in (content[part] | changes).items() if v is not None}
     with pytest.raises(ValueError, match=f"odd.pt: .*{cause}"):
-        circuitbook.import_model(saved(content, tmp_path / "odd.pt"))
+        circuitbook.import_model(saved(content, tmp_path / "odd.pt"), n_heads=1)
 
 
 def test_no_code_in_a_file_runs(tmp_path):
@@ -112,7 +122,7 @@ def test_a_chapter_takes_a_folder_a_glob_or_a_file_and_marks_its_verdicts(tmp_pa
     start("sorting/two_algorithms", models=f" {folder / path} ")
     assert nb.recipe().task.vocab == 20
     assert list(nb.population().table.seed) == seeds
-    nb.score("S02", highest=0.0)
+    nb.score("S02", nb.population(), highest=0.0)
     assert f"models = {folder}" in running().results["S02"].changes.replace("  ", " ")
 
 
@@ -133,3 +143,86 @@ def test_a_mistake_in_models_is_named(tmp_path, changes, cause):
     with pytest.raises(ValueError, match=cause):
         start("sorting/gaps", models=str(tmp_path / "*.pt"), **changes)
         nb.recipe()
+
+
+def test_a_digit_model_has_twelve_heads_only_at_the_authors_width(tmp_path):
+    theirs = saved(digit_checkpoint(384, 1), tmp_path / "theirs.pt")
+    assert circuitbook.import_model(theirs).config.n_heads == 12
+    with pytest.raises(ValueError, match="give n_heads"):
+        circuitbook.import_model(saved(digit_checkpoint(), tmp_path / "mine.pt"))
+    with pytest.raises(ValueError, match="n_heads = 1, not 2"):
+        circuitbook.import_model(saved(sorter_checkpoint(), tmp_path / "sorter.pt"), n_heads=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [
+        ("seed3/ckpt_s20000.pt", 3),
+        ("iseed2_dseed1337.pt", 2),
+        ("s42.pt", 42),
+        ("M_S5.PT", 5),
+        ("seed7/k4/final.pt", 7),
+        ("ckpt_s20000.pt", 0),
+    ],
+)
+def test_a_seed_is_read_from_the_path(tmp_path, name, seed):
+    assert circuitbook.import_model(saved(sorter_checkpoint(), tmp_path / name)).seed == seed
+
+
+def test_a_run_counts_once(tmp_path):
+    run = "k32_N512/seed{0}/std0p01_iseed{0}__ckpt{1}.pt"
+    kept = [run.format(1, 100000), run.format(2, 100000), "M_S5.PT", "t_s0_best.pt"]
+    for name in (*kept, run.format(1, 5000), run.format(2, 95000), "t_s0_last.pt"):
+        saved({}, tmp_path / name)
+    assert find_files(str(tmp_path)) == sorted(tmp_path / name for name in kept)
+
+
+def test_a_compiled_models_names_load_and_half_a_file_is_named(tmp_path):
+    content = sorter_checkpoint()
+    state = {f"_orig_mod.{name}": x for name, x in content["model_state_dict"].items()}
+    path = saved(content | {"model_state_dict": state}, tmp_path / "m.pt")
+    assert (
+        circuitbook.import_model(path).embed.weight.float().equal(state["_orig_mod.lm_head.weight"])
+    )
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ValueError, match=r"m\.pt is cut short"):
+        circuitbook.import_model(path)
+
+
+@pytest.fixture
+def gpt2(tmp_path):
+    """Writes a configuration, and returns tensors that fit it, with only the head's embeddings."""
+
+    def write(**changes):
+        shape = {"n_layer": 2, "n_embd": 8, "n_head": 2, "n_positions": 9, "vocab_size": 21}
+        (tmp_path / "config.json").write_text(json.dumps(shape | changes))
+        layout = (*SORTING[:3], SORTING[3].replace("fc_1", "c_fc").replace("fc_2", "c_proj"))
+        state = random_state((*layout, *SORTING[4:]), 21, 9, 8, 32)
+        return {k: x.t().contiguous() if ".h." in k else x for k, x in state.items()}
+
+    return write
+
+
+@pytest.mark.parametrize("layout", ["one file", "shards", "bin", "untied"])
+def test_gpt2_loads_however_it_is_saved(tmp_path, gpt2, layout):
+    state = gpt2(tie_word_embeddings=layout != "untied")
+    if layout != "untied":
+        del state["transformer.wte.weight"]
+    if layout == "bin":
+        torch.save(state, tmp_path / "pytorch_model.bin")
+    names = ["model-00001-of-00002", "model-00002-of-00002"] if layout == "shards" else ["model"]
+    for index, name in enumerate(names * (layout != "bin")):
+        part = dict(list(state.items())[index :: len(names)])
+        safetensors.torch.save_file(part, tmp_path / f"{name}.safetensors")
+    assert circuitbook.import_model(tmp_path).unembedding.equal(state["lm_head.weight"])
+
+
+def test_gpt2_without_its_own_head_or_past_the_limit_is_refused(tmp_path, gpt2):
+    state = gpt2(tie_word_embeddings=False)
+    del state["lm_head.weight"]
+    safetensors.torch.save_file(state, tmp_path / "model.safetensors")
+    with pytest.raises(ValueError, match=r"lm_head\.weight is missing"):
+        circuitbook.import_model(tmp_path)
+    gpt2(n_embd=4096, n_layer=64)
+    with pytest.raises(ValueError, match="past the limit"):
+        circuitbook.import_model(tmp_path)

@@ -142,3 +142,13 @@ def test_a_damaged_shipped_file_blocks_only_what_needs_it(tmp_path, monkeypatch)
     assert circuitbook.load("sorting/main", 0).seed == 0
     with pytest.raises(ValueError, match=r"seed-0\.safetensors"):
         circuitbook.load(depth.name, 0)
+
+
+def test_a_weight_that_float16_cannot_hold_is_refused_before_writing(tmp_path):
+    model, path = tiny_model(), tmp_path / "model.safetensors"
+    write_model(model, path)
+    good = path.read_bytes()
+    model.embed.weight[0, 0] = 1e5
+    with pytest.raises(ValueError, match=r"embed\.weight does not fit"):
+        write_model(model, path)
+    assert path.read_bytes() == good

@@ -1,22 +1,28 @@
 """How measurements become verdicts."""
 
+import ast
 from math import nan
+from pathlib import Path
 
 import pytest
 
 from circuitbook.analysis.statistics import Estimate
 from circuitbook.notebook import paper_size
 from circuitbook.notebook.cards import card
-from circuitbook.notebook.claims import (
-    NARROW,
+from circuitbook.notebook.claims import Claim, all_claims, claim
+from circuitbook.notebook.verdicts import (
+    INCONCLUSIVE,
     NOT_REPRODUCED,
     NOT_RUN,
     REPRODUCED,
     Result,
-    all_claims,
-    claim,
-    meets,
+    Value,
+    judge,
 )
+
+
+def meets(found, needs):
+    return Value.judge(found, "", needs).met
 
 
 @pytest.mark.parametrize(
@@ -24,6 +30,8 @@ from circuitbook.notebook.claims import (
     [
         ("≥ 0.9", Estimate(0.9), Estimate(0.8999, 0.8, 1)),
         ("< 0.05", Estimate(0.049), Estimate(0.05)),
+        (" >=9E-1 ", Estimate(0.9), Estimate(0.8999, 0.8, 1)),
+        ("Clearly<−0.5", Estimate(-0.7, -0.8, -0.6), Estimate(-0.6, -0.8, -0.4)),
         ("= 0", Estimate(0), Estimate(1)),
         ("clearly > 0", Estimate(0.2, 0.01, 0.4), Estimate(0.2, 0, 0.4)),
         ("clearly > 0", Estimate(0.2, 0.01, 0.4), Estimate(0.2)),
@@ -43,7 +51,7 @@ def test_a_condition_on_both_sides_of_its_bound(needs, passes, fails):
 def test_no_claim_is_reproduced_by_what_was_not_measured(id):
     about = claim(id)
     names = [*about.values, *(about.amended.values if about.amended else ())]
-    result = about.judge(dict.fromkeys(names, nan))
+    result = judge(about, dict.fromkeys(names, nan))
     assert result.verdict == NOT_RUN
     assert {condition.met for condition in result.conditions} == {False}
 
@@ -53,12 +61,12 @@ def test_no_claim_is_reproduced_by_what_was_not_measured(id):
     [(Estimate(0.2, 0.1, 0.3), NOT_RUN), (Estimate(0, -0.1, 0.1), NOT_REPRODUCED)],
 )
 def test_a_missing_interval_is_no_miss_unless_another_condition_fails(half, verdict):
-    assert claim("S03").judge({"lead": Estimate(0.3), "half": half}).verdict == verdict
+    assert judge(claim("S03"), {"lead": Estimate(0.3), "half": half}).verdict == verdict
 
 
 def test_a_card_names_the_condition_that_a_good_headline_figure_hides():
     measured = {"inside": 0.991, "slope": 0.249, "spaced_slope": 0.548, "spaced_inside": 0.99}
-    result = claim("S14").judge(measured, n_models=26)
+    result = judge(claim("S14"), measured, n_models=26)
     assert (result.verdict, result.measured) == (NOT_REPRODUCED, 0.991)
     assert [(each.needs, each.met) for each in result.conditions] == [
         ("≥ 0.7", True),
@@ -66,20 +74,51 @@ def test_a_card_names_the_condition_that_a_good_headline_figure_hides():
     ]
     assert result.amended.met  # and yet the verdict stays
     assert all(text in card(result) for text in ("0.249", "not met", "26 models", "chosen after"))
-    assert claim("S14").judge(measured | {"slope": 0.25}).verdict == REPRODUCED
+    assert judge(claim("S14"), measured | {"slope": 0.25}).verdict == REPRODUCED
 
 
 @pytest.mark.parametrize(
-    ("clustered", "warned"),
+    ("clustered", "smaller", "close"),
     [
-        (Estimate(0.92, 0.8, 0.97), True),
-        (Estimate(0.95, 0.9, 0.99), False),
-        (Estimate(0.85, 0.8, 0.97), False),
+        (Estimate(0.92, 0.8, 0.97), 0.4, True),
+        (Estimate(0.95, 0.9, 0.99), 0.4, False),
+        (Estimate(0.85, 0.8, 0.97), 0.4, True),
+        (Estimate(0.85, 0.8, 0.89), 0.4, False),
+        (Estimate(0.85, 0.8, 0.97), 0.0, False),  # the other condition decides
     ],
 )
-def test_a_pass_says_when_its_interval_reaches_across_the_criterion(clustered, warned):
-    result = claim("S01").judge({"clustered": clustered, "smaller": 0.4})
-    assert (NARROW in card(result)) == warned
+def test_a_pass_or_a_miss_is_close_if_its_interval_reaches_across(clustered, smaller, close):
+    result = judge(claim("S01"), {"clustered": clustered, "smaller": smaller})
+    assert result.close == ("reaches across" in card(result)) == close
+
+
+@pytest.mark.parametrize(
+    ("harder", "verdict"),
+    [(Estimate(0.3, 0.1, 0.5), REPRODUCED), (Estimate(0.1, -0.1, 0.3), INCONCLUSIVE)],
+)
+def test_a_failed_control_makes_a_verdict_inconclusive(harder, verdict):
+    measured = {"correlation": Estimate(0.4, 0.2, 0.6), "harder": harder, "below_baseline": 0.9}
+    result = judge(claim("C02"), measured)
+    assert (result.verdict, result.registered or result.verdict) == (verdict, REPRODUCED)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"x": "a label alone"}, "needs a value with a criterion"),
+        ({"x": ["label", "big"]}, "Cannot read the criterion 'big'"),
+        ({"x": ["label", "> 0,5"]}, "Cannot read"),
+    ],
+)
+def test_a_claim_that_cannot_be_judged_is_refused(values, cause):
+    with pytest.raises(ValueError, match=cause):
+        Claim(id="R01", statement="It is so.", source="me", values=values)
+
+
+def test_no_claim_is_named_in_the_scoring_code():
+    for file in Path(paper_size.__file__).parents[1].rglob("*.py"):
+        nodes = ast.walk(ast.parse(file.read_bytes()))
+        assert not {n.value for n in nodes if isinstance(n, ast.Constant)} & {*all_claims()}
 
 
 def test_a_card_gives_every_condition_at_the_papers_size():
@@ -90,11 +129,14 @@ def test_a_card_gives_every_condition_at_the_papers_size():
 
 def test_a_misnamed_or_missing_measurement_is_refused():
     with pytest.raises(ValueError, match="Did you mean 'half'"):
-        claim("S03").judge({"lead": 1, "halve": 1})
+        judge(claim("S03"), {"lead": 1, "halve": 1})
     with pytest.raises(ValueError, match="S03 also needs: half"):
-        claim("S03").judge({"lead": 1})
+        judge(claim("S03"), {"lead": 1})
 
 
 def test_what_a_user_typed_stays_text_on_a_card():
-    result = claim("D11").judge({"accuracy": 0.3}, changes="group = <script>")
-    assert "<script>" not in card(result)
+    result = judge(claim("D11"), {"accuracy": 0.3}, changes="group = <script>", n_models=1)
+    own = Claim(
+        id="R1", statement="<script>", source="<script>", values={"x": ["<script>{", "> 0"]}
+    )
+    assert "<script>" not in card(result) + card(judge(own, {"x": 1}))

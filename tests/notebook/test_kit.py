@@ -3,13 +3,14 @@
 import pandas as pd
 import pytest
 
+import circuitbook
 from circuitbook import notebook as nb
 from circuitbook.analysis.statistics import Estimate
-from circuitbook.notebook import style
-from circuitbook.notebook.claims import NOT_RUN, REPRODUCED
+from circuitbook.notebook import cell_outputs, plots, style
 from circuitbook.notebook.environment import EXPORT_VARIABLE
-from circuitbook.notebook.paths import default_parameters
+from circuitbook.notebook.sources import default_parameters
 from circuitbook.notebook.state import running
+from circuitbook.notebook.verdicts import INCONCLUSIVE, NOT_REPRODUCED, NOT_RUN, READERS, REPRODUCED
 
 CLEAR = Estimate(0.2, 0.1, 0.3)
 
@@ -58,36 +59,68 @@ def test_parameters_that_could_be_misread_are_refused(chapter, changes, cause):
         start(chapter, **changes)
 
 
-def test_seeds_edited_by_hand_mark_the_verdict():
-    start("sorting/two_algorithms", seeds="0-7", n_sequences=1000)
+def test_other_seeds_are_a_replication_and_are_labelled():
+    start("sorting/two_algorithms", seeds="0-23", n_sequences=100)
     nb.score("S03", nb.population(), lead=CLEAR, half=CLEAR)
-    assert (result("S03").verdict, result("S03").changes) == (REPRODUCED, "seeds = 0-7")
-    assert result("S03").n_models == 8
+    assert (result("S03").verdict, result("S03").n_models) == (REPRODUCED, 24)
+    assert result("S03").changes == "seeds = 0-23, n_sequences = 100"
+
+
+def test_few_models_of_a_type_are_inconclusive_unless_their_share_is_the_measure(capsys):
+    start("sorting/two_algorithms", seeds="0-7")
+    population = nb.population()
+    nb.score("S03", population, lead=CLEAR, half=CLEAR)
+    nb.score("S22", population.of_type("two-stage"), agrees=0.1, both=0.1)
+    nb.score("S29", population.where(population.table.seed < 3), fall=CLEAR)
+    assert (result("S03").verdict, result("S03").registered) == (INCONCLUSIVE, REPRODUCED)
+    assert (result("S22").verdict, result("S22").registered) == (INCONCLUSIVE, NOT_REPRODUCED)
+    assert (result("S22").n_models, result("S29").verdict) == (3, REPRODUCED)
+    nb.answer(nb.holds("S03"), "Yes.", "No.")
+    assert "**Inconclusive: only 3 of the models" in capsys.readouterr().out
+
+
+def test_a_comparison_whose_other_type_never_appeared_is_a_miss():
+    start("sorting/two_algorithms", group="sorting/relative-scale-0.01_0.05")
+    nb.score("S03", nb.population(), lead=float("nan"), half=float("nan"))
+    assert result("S03").verdict == NOT_REPRODUCED
+    assert "never appeared" in result("S03").finding
+
+
+def test_a_verdict_rests_on_the_models_that_it_is_handed():
+    nb.start({"steps": 1, "seeds": "0", "d_model": 16, "n_layers": 2, "n_heads": 2})
+    failed, good = nb.models("digits/main"), circuitbook.load("digits/companion")
+    nb.score("D11", good, accuracy=0.3)
+    assert (result("D11").verdict, result("D11").n_models) == (REPRODUCED, 1)
+    assert READERS in result("D11").changes
+    nb.score("D11", [good, *failed], accuracy=0.3)
+    nb.score("D07", failed, quotient=0.5, power=0.25, answer=0.33)
+    assert (result("D11").verdict, result("D07").verdict) == (NOT_RUN, REPRODUCED)
+    assert "1 of 2 models did not learn" in result("D11").finding
+    with pytest.raises(ValueError, match="Name the models"):
+        nb.score("D11", accuracy=0.3)
+
+
+def test_a_readers_claim_cannot_take_an_id_of_the_books():
+    nb.start({})
+    own = nb.Claim(id="D11", statement="So.", source="me", values={"x": ["x", "> 0"]})
+    with pytest.raises(ValueError, match="another id"):
+        nb.score(own, circuitbook.load("digits/companion"), x=1)
 
 
 def test_too_few_seeds_give_the_figures_and_no_verdict(capsys):
     start("sorting/two_algorithms", seeds="0-6")
     nb.score("S03", nb.population(), lead=CLEAR, half=CLEAR)
     assert (result("S03").verdict, result("S03").measured) == (NOT_RUN, 0.2)
-    nb.answer(nb.holds("S03"), "Yes.", "No.", "It is 0.2.", "It is nan.")
+    nb.answer(nb.holds("S03"), "Yes.", "No.", "It is 0.2.", "Ask nan.")
     answer = capsys.readouterr().out.strip().splitlines()[-1]
     assert answer.startswith("**This run cannot say: too few seeds")
-    assert answer.endswith("It is 0.2.")
+    assert answer.endswith("It is 0.2. Ask nan.")
 
 
 def test_a_sweep_needs_enough_seeds_for_each_value():
     start("sorting/capacity", seeds="0-2", n_sequences=50)
     nb.score("S29", nb.sweep(nb.plan("sorting/width")), fall=CLEAR)
     assert "8 for each value, and this run has 3" in result("S29").finding
-
-
-def test_a_model_that_has_not_learned_supports_only_the_claim_that_needs_no_model():
-    start("digits/ablation", seeds="0", steps=1, d_model=16, n_layers=3, n_heads=2)
-    nb.models()
-    nb.score("D11", accuracy=0.016)
-    nb.score("D07", quotient=0.5, power=0.25, answer=0.33)
-    assert (result("D11").verdict, result("D07").verdict) == (NOT_RUN, REPRODUCED)
-    assert "did not learn" in result("D11").finding
 
 
 def test_one_circuit_cannot_agree_with_itself():
@@ -97,8 +130,15 @@ def test_one_circuit_cannot_agree_with_itself():
 
 
 def test_one_condition_of_a_claim_can_be_asked_for():
-    nb.start({})
-    nb.score("S14", inside=0.99, slope=0.1, spaced_slope=0.5, spaced_inside=0.99)
+    nb.start({"n_sequences": 50})
+    nb.score(
+        "S14",
+        nb.population("sorting/main"),
+        inside=0.99,
+        slope=0.1,
+        spaced_slope=0.5,
+        spaced_inside=0.99,
+    )
     assert (nb.holds("S14"), nb.meets("S14", "inside"), nb.meets("S14", "slope")) == (
         False,
         True,
@@ -106,12 +146,12 @@ def test_one_condition_of_a_claim_can_be_asked_for():
     )
 
 
-def test_another_experiment_gets_marked_cards_and_no_yes_or_no(capsys):
+def test_another_experiment_gets_no_verdict_and_no_yes_or_no(capsys):
     start("digits/patch_route")
     nb.is_papers_experiment(False)
-    nb.score("D15", kept=1.0)
+    nb.score("D15", nb.models(), kept=1.0)
     nb.answer(nb.holds("D15"), "Yes.", "No.", "All stay.")
-    assert "edited" in result("D15").changes
+    assert (result("D15").verdict, result("D15").measured) == (NOT_RUN, 1)
     assert capsys.readouterr().out.endswith("here are its figures alone.** All stay.\n")
 
 
@@ -128,3 +168,20 @@ def test_a_figure_is_saved_with_the_data_of_each_panel(tmp_path, monkeypatch):
     ]
     with pytest.raises(ValueError, match="letters and digits"):
         nb.figure("../out", style.panels()[0], left, "A caption.")
+
+
+def test_a_caption_and_a_figures_data_stay_text(tmp_path, monkeypatch):
+    shown = []
+    monkeypatch.setenv(EXPORT_VARIABLE, str(tmp_path))
+    monkeypatch.setattr(cell_outputs, "display", shown.append)
+    data = pd.DataFrame({"=head": ["=1+1", "@a", "-0.5"], "n": [-1, 2, 3]})
+    nb.figure("own", style.panels()[0], data, "<script>x</script> `a<b` B<sup>D</sup>, 1 < 2")
+    expected = "&lt;script>x&lt;/script> `a<b` B<sup>D</sup>, 1 < 2"
+    assert shown[-1].forms["text/markdown"] == expected
+    assert (tmp_path / "own.csv").read_text().split() == ["'=head,n", "'=1+1,-1", "'@a,2", "-0.5,3"]
+
+
+def test_strips_draw_models_of_any_type():
+    ax, frame = style.panels()[1], pd.DataFrame({"type": ["learned", "mine"], "y": [0.25, 0.5]})
+    plots.strips(ax, frame, {"y": "y"})
+    assert [points.get_offsets()[0, 1] for points in ax.collections] == [0.25, 0.5]

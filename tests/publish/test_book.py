@@ -9,7 +9,7 @@ import nbformat
 import pytest
 
 from circuitbook.cli import main
-from circuitbook.notebook import claims
+from circuitbook.notebook import claims, verdicts
 from circuitbook.notebook.paths import (
     BOOK,
     DOWNLOADS,
@@ -19,9 +19,9 @@ from circuitbook.notebook.paths import (
     published_chapters,
 )
 from circuitbook.notebook.settings import RECIPE_SETTINGS, Settings
+from circuitbook.notebook.sources import declared_parameters, read_source
 from circuitbook.parsing import parse_seeds
 from circuitbook.publish import scorecard, site
-from circuitbook.publish.execute import declared_parameters, read_source
 
 
 def cells(notebook):
@@ -66,13 +66,13 @@ def test_a_chapter_shows_half_as_much_code_as_it_folds_and_answers_without_codes
     (answer,) = (
         o["data"]["text/markdown"] for o in outputs if o.get("metadata") == {"name": "answer"}
     )
-    assert re.match(r"\*\*(Yes|No|Only in part)\b", answer)
+    assert re.match(r"\*\*(Yes|No|Only in part|Inconclusive)\b", answer)
     assert not re.search(r"\b[DSMCX]\d\d\b", answer)
 
 
 @pytest.fixture(scope="module")
 def rows():
-    return {row["id"]: row for row in scorecard.as_rows(scorecard.results(BOOK))}
+    return {result.id: scorecard.as_row(result) for result in scorecard.results(BOOK)}
 
 
 def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
@@ -86,17 +86,18 @@ def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
         assert row["n_models"] > 0
         assert not row["changes"]
         met = all(condition["met"] for condition in row["conditions"])
-        assert row["verdict"] == (claims.REPRODUCED if met else claims.NOT_REPRODUCED)
+        by_criteria = row["registered"] or row["verdict"]
+        assert by_criteria == (verdicts.REPRODUCED if met else verdicts.NOT_REPRODUCED)
         assert row["paper_size"].keys() == {"verdict", "measured", "n_models", "recipe"}
 
 
 def test_each_miss_of_a_papers_claim_has_a_reason_that_fits_its_figures(rows):
     for id, row in rows.items():
-        missed = row["verdict"] == claims.NOT_REPRODUCED and id[0] != claims.OWN_STUDIES
+        missed = row["verdict"] == verdicts.NOT_REPRODUCED and claims.claim(id).published
         assert missed == (claims.claim(id).miss is not None), id
         if row["reason"] == "the measure was ill-posed":
             assert row["amended"]["met"], id
-        if missed and row["paper_size"]["verdict"] == claims.REPRODUCED:
+        if missed and row["paper_size"]["verdict"] == verdicts.REPRODUCED:
             assert row["reason"] in ("our models differ", "the measure was ill-posed"), id
 
 
@@ -108,7 +109,7 @@ def test_the_amended_measures_agree_with_an_independent_calculation(rows):
 
 
 def test_the_papers_size_covers_the_claims_that_its_models_support(rows):
-    run = [id for id, row in rows.items() if row["paper_size"]["verdict"] != claims.NOT_RUN]
+    run = [id for id, row in rows.items() if row["paper_size"]["verdict"] != verdicts.NOT_RUN]
     assert run == [f"S{n:02}" for n in (*range(1, 24), 40, 41)]
 
 
@@ -131,7 +132,7 @@ def test_the_readmes_results_are_the_scorecards(rows):
     tallies = []
     for letters in ("D", "SMC", "X"):
         verdicts = [row["verdict"] for id, row in rows.items() if id[0] in letters]
-        tallies += [verdicts.count(claims.REPRODUCED), len(verdicts)]
+        tallies += [verdicts.count(verdicts.REPRODUCED), len(verdicts)]
     assert list(map(int, re.findall(r"\d+", text.split("|")[0]))) == tallies
     lines = re.findall(r"^\| (\w\d\d)([^|]*)\|[^|]+\| (\S+) \| (\d+) \|$", text, re.MULTILINE)
     assert len(lines) == text.count("\n| ") - 1
@@ -150,16 +151,16 @@ def test_a_page_quotes_the_scorecards_figures(rows):
 
 def test_the_front_pages_words_rest_on_claims_that_hold(rows):
     assert all(
-        rows[id]["verdict"] == claims.REPRODUCED for id in ("D04", "D15", "D16", "D17", "X04")
+        rows[id]["verdict"] == verdicts.REPRODUCED for id in ("D04", "D15", "D16", "D17", "X04")
     )
     for id in ("S01", "S03"):
-        assert rows[id]["verdict"] == rows[id]["paper_size"]["verdict"] == claims.REPRODUCED
+        assert rows[id]["verdict"] == rows[id]["paper_size"]["verdict"] == verdicts.REPRODUCED
 
 
 def test_counts_are_whole_and_notation_is_explained_on_each_chapters_first_use():
     for chapter in published_chapters():
         outputs = list(scorecard.notebook_outputs(BOOK / f"{chapter}.ipynb"))
-        pages = [o["data"]["text/html"] for o in outputs if claims.MIME_TYPE in o.get("data", ())]
+        pages = [o["data"]["text/html"] for o in outputs if verdicts.MIME_TYPE in o.get("data", ())]
         assert not re.search(r"\(count\)</td><td[^>]*>\d+\.000", "".join(pages))
         for sign, meaning in (
             ("†", "† marks"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -19,9 +20,8 @@ import circuitbook
 from checkpoints import digit_checkpoint, sorter_checkpoint
 from circuitbook.cli import STOPPED, main
 from circuitbook.models.store import SHIPPED
-from circuitbook.notebook import claims
-from circuitbook.notebook.environment import EDITED
 from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, offline_chapters
+from circuitbook.notebook.verdicts import EDITED, NOT_RUN, READERS
 from circuitbook.publish import pairing, scorecard
 
 pytestmark = pytest.mark.slow
@@ -52,7 +52,7 @@ def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
     assert files == {f"{name}.{kind}" for name in drawn for kind in ("svg", "pdf", "csv")}
     page = run.with_suffix(".html").read_text("utf-8")
     assert page.count('src="data:image/png') == page.count("src=") == len(drawn)
-    assert {result.verdict for result in scorecard.results(run.parents[1])} == {claims.NOT_RUN}
+    assert {result.verdict for result in scorecard.results(run.parents[1])} == {NOT_RUN}
 
 
 @pytest.mark.parametrize("chapter", offline_chapters())
@@ -68,27 +68,38 @@ def test_a_copy_of_a_chapter_with_another_experiment_runs_and_is_marked(tmp_path
     (tmp_path / "my chapter.py").write_bytes(edited.encode("utf-8-sig"))
     assert main(["run", "./my chapter.py", "-p", "seeds", "0"]) == 0
 
-    line = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("D16"))
-    assert line.split()[1:3] == ["not", "reproduced"]
-    assert line.endswith("1.000 [1.000, 1.000]")  # the book's
-    assert EDITED in verdicts(tmp_path / "runs")["D16"].changes
+    shown, result = capsys.readouterr().out, verdicts(tmp_path / "runs")["D16"]
+    assert re.search(r"D16 +not run", shown)
+    assert "not reproduced" not in shown
+    assert (result.verdict, result.conditions[0].met) == (NOT_RUN, None)
+    assert result.measured < 0.5
+    assert READERS in result.changes and EDITED in result.changes
     drawn = pd.read_csv(tmp_path / "runs" / "my chapter" / "my chapter-figures" / "matches.csv")
     assert drawn.set_index("patch").donor_match.idxmax() == "B"
 
 
 @pytest.mark.parametrize("chapter", ["digits/setup", "sorting/setup", "sorting/hijacks"])
 def test_a_chapter_runs_on_the_authors_layout(chapter, tmp_path):
-    torch.save(digit_checkpoint() if "digits" in chapter else sorter_checkpoint(), "their file.pt")
-    assert main(["run", chapter, "-p", "models", "their*.pt"]) == 0
+    content, heads = (
+        (digit_checkpoint(), "4") if "digits" in chapter else (sorter_checkpoint(), "1")
+    )
+    torch.save(content, "their file.pt")
+    assert main(["run", chapter, "-p", "models", "their*.pt", "-p", "n_heads", heads]) == 0
     assert "seed 0 is their file.pt" in (tmp_path / "runs" / f"{chapter}.html").read_text("utf-8")
 
 
 def test_a_notebook_that_is_no_chapter_takes_its_own_parameters(tmp_path):
-    source = '# %% tags=["parameters"]\nrate = 0.1\nloud = True\n# %%\nprint(rate * 2, loud)'
-    jupytext.write(jupytext.reads(source, "py:percent"), "plain.ipynb")
-    assert main(["run", "plain.ipynb", "-p", "rate", "3E-2", "-p", "loud", "false"]) == 0
+    (tmp_path / "my study").mkdir()
+    (tmp_path / "my study" / "helper.py").write_text("TWO = 2")
+    source = (
+        '# %% tags=["parameters"]\n%load_ext autoreload\nrate = 0.1\nloud = True\nheads = [0, 1]\n'
+        "pair = None\n# %%\nimport helper\nprint(rate * helper.TWO, loud, heads, pair)"
+    )
+    jupytext.write(jupytext.reads(source, "py:percent"), "my study/plain.ipynb")
+    typed = "-p rate 3E-2 -p loud false -p heads 2,4-5 -p pair 2,3"
+    assert main(["run", "my study/plain.ipynb", *typed.split()]) == 0
     (output,) = scorecard.notebook_outputs(tmp_path / "runs" / "plain" / "plain.ipynb")
-    assert output["text"] == "0.06 False\n"
+    assert output["text"] == "0.06 False [2, 4, 5] [2, 3]\n"
 
 
 def test_a_chapter_is_also_a_script():
@@ -182,25 +193,31 @@ def test_plain_papermill_takes_typed_parameters_and_the_prose_follows_the_number
     )
 
     found = verdicts(tmp_path)
-    assert found["S01"].verdict == found["S03"].verdict == claims.NOT_RUN
+    assert found["S01"].verdict == found["S03"].verdict == NOT_RUN
     assert "seeds = 0-1" in found["S01"].changes
     text = (tmp_path / "sorting" / "own.ipynb").read_text("utf-8")
     assert "Outcomes: 2 not learned" in text
     assert "This run cannot say" in text
 
 
-def test_plain_papermill_stops_at_a_misspelt_parameter():
-    with pytest.raises(papermill.PapermillExecutionError, match="Did you mean 'seeds'"):
-        papermill.execute_notebook(HEADLINE, "out.ipynb", {"seed": 3})
+@pytest.mark.parametrize(("name", "meant"), [("seed", "seeds"), ("Steps", "steps"), ("N", "")])
+def test_plain_papermill_stops_at_a_misspelt_parameter(name, meant):
+    with pytest.raises(papermill.PapermillExecutionError, match=f"'{name}'. Did you mean '{meant}"):
+        papermill.execute_notebook(HEADLINE, "out.ipynb", {name: 3})
 
 
-def test_a_failed_run_leaves_the_last_good_output(tmp_path, capsys):
-    earlier = tmp_path / "runs" / "sorting" / "setup.ipynb"
-    earlier.parent.mkdir(parents=True)
-    earlier.write_text("the last good output")
-    assert main(["run", "sorting/setup", "-p", "length", "500"]) == 1
-    assert "cannot exceed vocab" in capsys.readouterr().err
-    assert earlier.read_text() == "the last good output"
+@pytest.mark.parametrize("edit", [("seeds = None", 'seeds = "0"'), ("loaded[0]", "loaded[-1]")])
+def test_a_chapter_that_is_edited_where_it_stands_is_marked(edit, tmp_path, monkeypatch):
+    for folder in (SHIPPED.parents[1], NOTEBOOKS):
+        shutil.copytree(folder, tmp_path / folder.name, ignore=shutil.ignore_patterns("*.ipynb"))
+    (tmp_path / "book").symlink_to(BOOK)
+    shutil.copy(ROOT / "_toc.yml", tmp_path)
+    source = tmp_path / "notebooks" / "digits" / "setup.py"
+    source.write_text(source.read_text("utf-8").replace(*edit), "utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
+    subprocess.run([sys.executable, "-m", "circuitbook", "run", "digits/setup"], check=True)
+    page = (tmp_path / "runs" / "digits" / "setup.html").read_text("utf-8")
+    assert ("seeds = 0" if "seeds" in edit[0] else EDITED) in page.split("Ours rests on")[1]
 
 
 def nbval(notebook, **environment):

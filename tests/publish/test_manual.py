@@ -38,6 +38,7 @@ def test_the_python_runs(page):
 def test_the_commands_run(page, tmp_path):
     """As written, but with training cut short, and with nothing submitted to a cluster."""
     (tmp_path / "book").symlink_to(BOOK)
+    (tmp_path / "mine.py").write_text("".join(blocks(page, "python")[:1]), "utf-8")
     for program, *words in commands(page):
         if program == "make":
             subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True, capture_output=True)

@@ -8,9 +8,10 @@ import pytest
 from circuitbook.cli import main
 from circuitbook.models.store import Store
 from circuitbook.notebook import paper_size
-from circuitbook.notebook.claims import OWN_STUDIES, all_claims
-from circuitbook.notebook.paths import BOOK, default_parameters
+from circuitbook.notebook.claims import all_claims
+from circuitbook.notebook.paths import BOOK
 from circuitbook.notebook.settings import read_parameters
+from circuitbook.notebook.sources import default_parameters
 from circuitbook.publish import paper_column, reproduce, scorecard
 
 
@@ -20,7 +21,7 @@ def test_the_stages_reach_every_claim_of_the_papers_with_parameters_that_their_c
     for stage in stages:
         for chapter in stage.chapters:
             read_parameters(stage.settings | stage.parameters, default_parameters(chapter))
-    wanted = {claim.chapter for id, claim in all_claims().items() if id[0] != OWN_STUDIES}
+    wanted = {claim.chapter for claim in all_claims().values() if claim.published}
     assert {chapter for stage in stages for chapter in stage.chapters} == wanted
 
 
@@ -71,6 +72,9 @@ def test_a_smoke_run_stops_in_time_then_resumes_and_then_has_nothing_to_do(tmp_p
 
     assert main([*command, "1"]) == 0
     assert "Wrote" not in capfd.readouterr().out
+    (out / "digits" / "patch_route.ipynb").unlink()
+    assert main([*command, "1"]) == 0
+    assert (out / "digits" / "patch_route.ipynb").exists()
     assert main(["paper-size", "--book", str(out)]) == 1  # smoke results are no results
 
 

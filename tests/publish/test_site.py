@@ -21,9 +21,9 @@ from sphinx.errors import ConfigError
 
 import circuitbook
 from circuitbook.notebook.paths import BOOK, ROOT, published_chapters
+from circuitbook.notebook.sources import is_edited, read_notebook
 from circuitbook.publish import scorecard
 from circuitbook.publish.chapter_pages import repository
-from circuitbook.publish.sources import is_edited, read_notebook
 
 pytestmark = pytest.mark.slow
 

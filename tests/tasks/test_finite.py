@@ -54,7 +54,7 @@ def test_a_model_that_memorised_is_not_said_to_have_learned_and_is_listed(monkey
     model = finish(Run(RECIPE, 0, CPU))
     assert model.card.curve["training_sample_accuracy"][-1] > 0.95
     assert Population([model]).table.own_accuracy.item() < 0.3
-    with pytest.warns(UserWarning, match="also draws training examples"):
+    with pytest.raises(ValueError, match="held_out"):
         model.task.fresh(5)
 
     circuitbook.write_model(model, Store().path(RECIPE, 0))
@@ -75,3 +75,23 @@ def test_a_domain_that_repeats_a_prompt_is_refused():
 
     with pytest.raises(ValueError, match="repeats a prompt"):
         Twice().split(0)
+
+
+def test_any_change_to_the_domain_or_to_one_seeds_split_gets_a_new_place():
+    def place(changed=None, swapped=None):
+        class Sums(FiniteTask):
+            key, n_tokens = "sums", property(lambda self: 113)
+
+            def domain(self):
+                terms = np.array(list(product(range(113), repeat=2)))
+                return Examples.from_parts(
+                    terms, (terms.sum(1) + (range(113**2) == np.array(changed))) % 113
+                )
+
+            def split(self, seed):
+                return super().split(seed + (seed == swapped))
+
+        return Store().path(RECIPE.replace(task=Sums()), 5)
+
+    assert place() == place() == place(swapped=4)
+    assert len({place(), place(swapped=5), *map(place, range(0, 113**2, 1500))}) == 11

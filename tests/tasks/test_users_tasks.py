@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,12 +74,49 @@ def test_changed_code_never_gets_an_old_model():
     assert store.find(recipe_for(copying(1)), 0) is None
 
 
-def test_a_model_stored_under_its_recipe_alone_is_still_found():
+def test_a_folder_with_no_digest_is_not_trusted_and_still_opens():
     store, recipe = Store(), recipe_for(copying(0))
     path = store.path(recipe, 0)
     circuitbook.write_model(finish(Run(recipe, 0, CPU)), path)
-    shutil.move(path.parent, path.parent.with_name(recipe.key))
-    assert store.read(recipe, 0).task.key == "mine"
+    old = Path(shutil.move(path.parent, path.parent.with_name(recipe.key)))
+    assert store.find(recipe, 0) is None
+    assert circuitbook.read_model(old / path.name).task.key == "mine"
+
+
+def test_a_model_keeps_its_own_task_when_the_class_is_defined_again():
+    first = recipe_for(copying(0))
+    circuitbook.write_model(finish(Run(first, 0, CPU)), Store().path(first, 0))
+    recipe_for(copying(1))
+    examples = Store().read(first, 0).task.draw(20)
+    assert examples.targets.equal(examples.inputs[:, :1])
+
+
+@pytest.mark.parametrize("taken", ["sorting", "mine"])
+def test_a_second_class_cannot_take_a_key(taken):
+    recipe_for(copying(0))
+    with pytest.raises(ValueError, match="Other needs another key"):
+
+        class Other(Task):
+            key = taken
+
+
+def test_held_out_examples_were_never_in_training(monkeypatch):
+    recipe, seen = TINY.change(vocab=10, steps=50), set()
+    run = Run(recipe, 0, CPU)
+    step = run.stepper.run
+    monkeypatch.setattr(
+        run.stepper,
+        "run",
+        lambda examples, at: (
+            seen.update(map(tuple, examples.inputs.tolist())) or step(examples, at)
+        ),
+    )
+    model = finish(run)
+    assert seen & set(map(tuple, model.task.fresh(100).inputs.tolist()))
+    assert len(model.held_out(100)) == 100
+    assert not seen & set(map(tuple, model.held_out(100).inputs.tolist()))
+    with pytest.raises(ValueError, match="nothing is held out"):
+        tiny_model(vocab=4).held_out()
 
 
 def test_a_subclass_does_not_get_its_parents_models():
@@ -92,9 +130,8 @@ def test_a_subclass_does_not_get_its_parents_models():
     circuitbook.write_model(tiny_model(), Store().path(TINY, 0))
     for parent in (TINY, conditions("sorting/main")[0].recipe):
         assert Store().find(parent, 0)
-        assert Store().find(parent.replace(task=Backwards(**dict(parent.task))), 0) is None
-    with pytest.raises(ValueError, match="Backwards needs a key of its own"):
-        circuitbook.train(TINY.replace(task=Backwards(**dict(TINY.task))))
+        with pytest.raises(ValueError, match="Backwards needs a key of its own"):
+            circuitbook.train(parent.replace(task=Backwards(**dict(parent.task))))
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_a_pack_trains_like_its_examples_alone(bottleneck):
 @pytest.mark.parametrize("n", [8, 7])
 def test_the_gpus_form_of_the_step_matches_the_plain_forward_pass(n):
     task = Digits()
-    model, examples = random_model(task.n_tokens, n_heads=2, n_positions=13), task.fresh(n)
+    model, examples = random_model(task.n_tokens, n_heads=2, n_positions=13), task.draw(n)
     loss, losses = scored_loss(model, examples.inputs, examples.targets, Layout.causal(11), True)
     loss.backward()
     ours = losses, gradients(model)

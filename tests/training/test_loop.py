@@ -126,4 +126,4 @@ def test_a_step_leaves_no_tensor_on_the_cpu(recipe):
     stepper = Stepper(model, plan, feed.layout)
     assert stepper.run(feed.draw(0, 2), 0).is_meta
     assert all(v.is_meta for name, v in stepper.state().items() if not name.endswith("step"))
-    assert model.generate(task.fresh(2).prompts, 2).is_meta
+    assert model.generate(task.draw(2).prompts, 2).is_meta

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import torch
 
 import circuitbook
 from circuitbook.models.store import Store
+from circuitbook.training import worker
 from circuitbook.training.groups import conditions
 from circuitbook.training.library import jobs_for
 from circuitbook.training.sweep import TrainingError, cohorts, train_missing, worker_pool
@@ -15,7 +17,8 @@ from helpers import CPU, TINY, same_weights, tiny_model
 TRAIN = """
 import os, sys, torch
 from circuitbook import Recipe
-from circuitbook.training import loop, store, worker
+from circuitbook.models import store
+from circuitbook.training import loop, worker
 loop.CHECKPOINT_SECONDS, loop.CHECKPOINT_SHARE = 0, 1e9
 job = worker.Job(Recipe.model_validate_json(sys.argv[1]), 0)
 step = loop.Stepper.run
@@ -100,3 +103,11 @@ def test_cuda_without_a_gpu_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     with pytest.raises(ValueError, match="no GPU"):
         circuitbook.load("sorting/main", device="CUDA")
+
+
+def test_a_worker_knows_its_parent_has_ended_even_if_getppid_does_not(monkeypatch):
+    assert not worker._has_ended(os.getppid())
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    monkeypatch.setattr(os, "getppid", lambda: ended.pid)  # as on Windows
+    assert worker._has_ended(ended.pid)

@@ -19,7 +19,7 @@ from circuitbook.parsing import listed
 from circuitbook.tasks import IGNORE, Examples
 
 Item = TypeVar("Item")
-ELEMENTS = {"cpu": 1_000_000, "cuda": 100_000_000}
+ELEMENTS = {"cpu": 2_000_000, "cuda": 100_000_000}
 """The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
 
 

@@ -18,8 +18,6 @@ from circuitbook.tasks import Examples
 Drops = Callable[[int, int, int], float]
 """The fall in exact accuracy when (source, destination) is blocked at layers 0 to the third."""
 Relation = tuple[str, str]
-THRESHOLDS, FRACTIONS = (0.01, 0.02, 0.05), (0.1, 0.2, 0.3)
-"""The digits paper's sweep of the greedy rule."""
 PATIENCE = 2
 FAITHFUL = 0.85
 """A circuit that keeps less than this share of the accuracy gets a warning."""

@@ -26,12 +26,12 @@ def _reusable(value: Any) -> Any:
 
 
 def over_models(
-    models: Sequence[TrainedModel], analysis: Callable[..., pd.DataFrame], *args: Any
+    models: Sequence[TrainedModel], analysis: Callable[..., pd.DataFrame], *args: Any, **kwargs: Any
 ) -> pd.DataFrame:
-    """``analysis(model, *args)`` for every model, stacked, with its index and its seed."""
-    args = tuple(map(_reusable, args))
+    """``analysis(model, ...)`` for every model, stacked, with its index and its seed."""
+    args, kwargs = tuple(map(_reusable, args)), {k: _reusable(v) for k, v in kwargs.items()}
     parts = (
-        analysis(model, *args).assign(model=i, seed=model.seed) for i, model in enumerate(models)
+        analysis(m, *args, **kwargs).assign(model=i, seed=m.seed) for i, m in enumerate(models)
     )
     return pd.concat(parts, ignore_index=True)
 
@@ -42,10 +42,13 @@ class Population:
     The `type` column says whether it learned. A subclass can tell finer types apart in `describe`.
     """
 
+    seeds_a_value: int | None = None
+    """In a sweep, the fewest seeds of any one value."""
+
     def __init__(self, models: Sequence[TrainedModel], n: int = 1000) -> None:
         if not models:
             raise ValueError("A population needs at least one model")
-        self._models = models
+        self._models, self.whole = models, self
         self.table = pd.DataFrame([self.describe(model, n) for model in models])
         self.table.index.name = "model"
 
@@ -74,6 +77,10 @@ class Population:
         subset.table = self.table[chosen]
         return subset
 
+    def having(self, results: pd.DataFrame) -> Self:
+        """The models that have a row among some `results` of `measure`."""
+        return self.where(self.table.index.isin(results["model"]))
+
     def of_type(self, *types: str) -> Self:
         return self.where(self.table["type"].isin(types))
 
@@ -88,8 +95,8 @@ class Population:
     def measure(
         self, analysis: Callable[..., pd.DataFrame], *args: Any, **kwargs: Any
     ) -> pd.DataFrame:
-        """``analysis(model, ...)`` for every model, stacked, beside each one's row of `table`."""
-        args, kwargs = tuple(map(_reusable, args)), {k: _reusable(v) for k, v in kwargs.items()}
+        """`over_models`, beside each one's row of `table`."""
         indices = list(self.table.index) or [0]  # with no models, one call still gives the columns
-        parts = [analysis(self._models[i], *args, **kwargs).assign(model=i) for i in indices]
-        return self.table.reset_index().merge(pd.concat(parts), on="model", validate="1:m")
+        found = over_models([self._models[i] for i in indices], analysis, *args, **kwargs)
+        found = found.drop(columns="seed").assign(model=[indices[i] for i in found["model"]])
+        return self.table.reset_index().merge(found, on="model", validate="1:m")

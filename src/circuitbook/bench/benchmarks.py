@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import count, product
+from itertools import count
 from typing import Any
 
 import torch
@@ -14,13 +14,14 @@ from circuitbook.analysis import circuits
 from circuitbook.bench.baseline import Batch, plain_drops, plain_trainer, sorting_batch
 from circuitbook.model import Transformer
 from circuitbook.models.recipe import Recipe
-from circuitbook.papers.digits import OUTPUTS, PAPER_RELATIONS, STREAMS
+from circuitbook.papers.digits import OUTPUTS, PAPER_RELATIONS, RULES, STREAMS
 from circuitbook.tasks import IGNORE, Task
+from circuitbook.tasks.base import CHUNK
 from circuitbook.training.cost import matmul_rate
 from circuitbook.training.fast import require_bfloat16
 from circuitbook.training.fast.cuda import MAX_TOGETHER
 from circuitbook.training.groups import conditions
-from circuitbook.training.loop import CHUNK, Run
+from circuitbook.training.loop import Run
 from circuitbook.training.sweep import cohorts
 from circuitbook.training.worker import Job, on_stream
 
@@ -154,7 +155,7 @@ def circuit_search(device: torch.device) -> Row:
             ((STREAMS[source], STREAMS[destination]) in PAPER_RELATIONS) * (through + 1) / n_layers
         )
 
-    for rule in product(circuits.THRESHOLDS, circuits.FRACTIONS):
+    for rule in RULES:
         circuits.search(papers_drop, STREAMS, len(OUTPUTS), n_layers, *rule)
     plain, sample = plain_drops(model, examples), tried[:: len(tried) // 10]
 

@@ -15,11 +15,14 @@ from torch import Tensor
 from circuitbook.files import write_atomically
 from circuitbook.model import Transformer
 from circuitbook.models.recipe import Recipe
+from circuitbook.models.unseen import unseen
 from circuitbook.parsing import Checked, explain
 from circuitbook.tasks.base import Examples, Split, Task
 
 FORMAT = 1
 METADATA_KEY = "circuitbook"
+IMPORTED = "imported"
+"""The `device` in an imported model's provenance. Its card's training settings mean nothing."""
 
 Curve = dict[str, list[float]]
 
@@ -72,8 +75,10 @@ class TrainedModel(Transformer):
         return self.card.seed
 
     def held_out(self, n: int = 1000) -> Examples:
-        """Up to `n` examples that it was not trained on: its test split, or else fresh ones."""
-        return self.task.test(self.card.split, n)
+        """Up to `n` examples that it was not trained on: its test split, or else new draws."""
+        if self.card.split or self.card.provenance.device == IMPORTED:
+            return self.task.test(self.card.split, n)
+        return unseen(self.card.recipe, n)
 
     def untrained(self) -> "TrainedModel":
         """The same network before its first step. An imported one gets new initial weights."""
@@ -85,6 +90,9 @@ class TrainedModel(Transformer):
 def write_model(model: TrainedModel, path: str | os.PathLike[str]) -> None:
     """Save a model and its card, with the weights in float16."""
     weights = {name: w.to("cpu", torch.float16) for name, w in model.state_dict().items()}
+    for name in (name for name, weight in weights.items() if not weight.isfinite().all()):
+        raise ValueError(f"{name} does not fit in float16, which holds finite values up to 65,504")
+    TrainedModel(model.card, weights)  # which refuses weights that are not those of the card
     metadata = {METADATA_KEY: model.card.model_dump_json()}
     write_atomically(Path(path), safetensors.torch.save(weights, metadata))
 
@@ -101,7 +109,7 @@ def name_in_errors(path: Path, kind: str = "model") -> Iterator[None]:
 def read_metadata(path: Path) -> dict[str, Any]:
     """A file's card as JSON, which needs no task to be defined."""
     with name_in_errors(path):
-        if path.is_dir() or path.suffix in (".pt", ".pth"):
+        if path.is_dir() or path.suffix.lower() in (".pt", ".pth"):
             raise ValueError("for other people's checkpoints, use circuitbook.import_model")
         with safetensors.safe_open(path, "pt") as file:
             content = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))

@@ -11,7 +11,7 @@ import platformdirs
 from circuitbook.models.file import ModelFileError, TrainedModel, read_card, read_model
 from circuitbook.models.recipe import Recipe
 from circuitbook.tasks.base import Task
-from circuitbook.tasks.fingerprint import fingerprint
+from circuitbook.tasks.fingerprint import fingerprint, is_built_in
 
 SHIPPED = Path(__file__).parents[1] / "pretrained"
 STORE_VARIABLE = "CIRCUITBOOK_STORE"
@@ -44,29 +44,24 @@ class Store:
         self.root = Path(root or default).expanduser().resolve()
         if self.root.exists() and not self.root.is_dir():
             raise ValueError(f"The store {self.root} is a file, not a folder")
-        self._fingerprints: dict[tuple[type, str], str] = {}
+        self._digests: dict[tuple[type, str, int | None], str] = {}
 
-    def _fingerprint(self, task: Task) -> str:
+    def _digest(self, task: Task, seed: int) -> str:
         """Taken once, and carried to the workers, so that they write where the parent will look."""
-        identity = type(task), repr(task)
-        if identity not in self._fingerprints:
-            self._fingerprints[identity] = fingerprint(task)
-        return self._fingerprints[identity]
+        key = type(task), repr(task), None if type(task).split is Task.split else seed
+        if key not in self._digests:
+            self._digests[key] = fingerprint(task, task.split(seed))
+        return self._digests[key]
 
     def path(self, recipe: Recipe, seed: int) -> Path:
         """Where a newly trained model goes."""
-        folder = "-".join(filter(None, [recipe.key, self._fingerprint(recipe.task)]))
-        return self.root / recipe.task.key / folder / f"seed-{seed}.safetensors"
+        digest = "" if is_built_in(recipe.task) else f"-{self._digest(recipe.task, seed)}"
+        return self.root / recipe.task.key / f"{recipe.key}{digest}" / f"seed-{seed}.safetensors"
 
     def find(self, recipe: Recipe, seed: int) -> Path | None:
         own = self.path(recipe, seed)
-        folders = [own.parent]
-        if not self._fingerprint(recipe.task):
-            shipped = _shipped_folders(SHIPPED / recipe.task.key, own.name)
-            folders.insert(0, shipped.get(recipe.key, own.parent))
-        elif "key" in vars(type(recipe.task)):  # an inherited key would find the parent's models
-            folders.append(own.parent.with_name(recipe.key))  # as older stores hold a user's task
-        return next((each / own.name for each in folders if (each / own.name).exists()), None)
+        shipped = _shipped_folders(SHIPPED / recipe.task.key, own.name).get(recipe.key, own.parent)
+        return next((file for file in (shipped / own.name, own) if file.exists()), None)
 
     def checked_path(self, recipe: Recipe, seed: int) -> Path:
         """The model's file, once its card shows that it holds this recipe and seed."""
@@ -79,4 +74,6 @@ class Store:
         return path
 
     def read(self, recipe: Recipe, seed: int) -> TrainedModel:
-        return read_model(self.checked_path(recipe, seed))
+        model = read_model(self.checked_path(recipe, seed))
+        model.card = model.card.replace(task=recipe.task)  # not a later class of the same name
+        return model

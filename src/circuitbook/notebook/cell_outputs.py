@@ -48,9 +48,10 @@ def note(text: str, name: str = "") -> None:
 
 def say(markdown: str, name: str = "") -> None:
     """Show a sentence with the run's own numbers. A page of the site can ask for its `name`."""
-    display(
-        Output({"text/markdown": markdown, "text/plain": markdown}, {"name": name} if name else {})
-    )
+    # Outside code, only a superscript's or a subscript's tag may be HTML.
+    tag = r"(\\.|(?<!`)`[^`\n]+`(?!`))|<(?=[a-zA-Z/!?])(?!/?su[bp]>)"
+    forms = {"text/markdown": re.sub(tag, lambda found: found[1] or "&lt;", markdown)}
+    display(Output(forms | {"text/plain": markdown}, {"name": name} if name else {}))
 
 
 def table(frame: pd.DataFrame, digits: int = 3) -> None:
@@ -62,6 +63,12 @@ def table(frame: pd.DataFrame, digits: int = 3) -> None:
     display(
         Output({"text/html": page, "text/plain": text.to_csv(index=False, lineterminator="\n")})
     )
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    formula = isinstance(cell, str) and re.match(r"\s*(?![+-]?[\d.eE+-]*$)[=+@-]", cell)
+    return f"'{cell}" if formula else cell
 
 
 def figure(
@@ -78,11 +85,15 @@ def figure(
     if not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f"A figure's name becomes a file's, so {name!r} needs letters and digits")
     if folder := os.environ.get(EXPORT_VARIABLE):
-        for kind in ("svg", "pdf"):
-            drawing.savefig(Path(folder, f"{name}.{kind}"))
+        for kind, date in (
+            ("svg", "Date"),
+            ("pdf", "CreationDate"),
+        ):  # or no two runs are equal
+            drawing.savefig(Path(folder, f"{name}.{kind}"), metadata={date: None})
         panels = {name: data} if isinstance(data, pd.DataFrame) else data
         flat = {key: own.reset_index(drop=not any(own.index.names)) for key, own in panels.items()}
         whole = pd.concat(flat, names=["panel"]).droplevel(1)
+        whole = whole.astype(object).map(_inert).rename(index=_inert, columns=_inert)
         whole.to_csv(Path(folder, f"{name}.csv"), index=len(panels) > 1)
     image = {"alt": alt or caption, "width": round(100 * drawing.get_figwidth())}
     forms = {"image/png": style.png(drawing), "text/plain": f"<figure {name}>"}

@@ -1,239 +1,142 @@
-"""The claims as data, and the verdict that some measurements earn."""
+"""A claim as data: what is measured, and what each measurement needs."""
 
 import operator
-from collections.abc import Mapping
-from dataclasses import astuple
+import re
 from functools import cache
-from math import isnan
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
-import numpy as np
 import yaml
-from pydantic import BaseModel
+from pydantic import BeforeValidator, Field, model_validator
 
-from circuitbook.analysis.statistics import Estimate
-from circuitbook.parsing import unknown
+from circuitbook.notebook.paths import NOTEBOOKS, published_chapters
+from circuitbook.parsing import Checked, listed, unknown
 
-MIME_TYPE = "application/vnd.circuitbook.verdict+json"
-REPRODUCED, NOT_REPRODUCED, NOT_RUN = "reproduced", "not reproduced", "not run"
-OWN_STUDIES = "X"
-NARROW = "An interval reaches across its criterion, so other seeds could miss it."
+MIN_MODELS = 8
 _RELATIONS = {
-    "≥": operator.ge,
-    ">": operator.gt,
-    "≤": operator.le,
-    "<": operator.lt,
-    "=": operator.eq,
-}
-
-Measurement = Estimate | float | bool
-Values = dict[str, list[str]]
-"""For each measurement's name, its label, and what it needs if it is a condition."""
+    **dict.fromkeys(["≥", ">="], operator.ge), ">": operator.gt,
+    **dict.fromkeys(["≤", "<="], operator.le), "<": operator.lt,
+    **dict.fromkeys(["=", "=="], operator.eq),
+}  # fmt: skip
+Row = Annotated[list[str], BeforeValidator(listed), Field(min_length=1, max_length=2)]
 
 
-def meets(found: Estimate, needs: str) -> bool:
-    """*Clearly* means that the whole interval is on that side. What is missing meets nothing."""
-    match needs.split():
-        case ["yes"]:
-            return found.value == 1
-        case ["clearly", relation, bound]:
-            return all(_RELATIONS[relation](end, float(bound)) for end in (found.low, found.high))
-        case ["within", distance, "of", centre]:
-            return abs(found.value - float(centre)) <= float(distance)
-        case [low, "to", high]:
-            return float(low) <= found.value <= float(high)
-        case [relation, bound]:
-            return bool(_RELATIONS[relation](found.value, float(bound)))
-    raise ValueError(f"Cannot read the condition {needs!r}")
+class Criterion:
+    """What a measurement needs. *Clearly* means that its whole interval must do so."""
+
+    def __init__(self, needs: str) -> None:
+        words = re.findall(r"[<>=≥≤]+|[^\s<>=≥≤]+", needs.lower().replace("\N{MINUS SIGN}", "-"))
+        self.clearly = words[:1] == ["clearly"]
+        try:
+            match words[self.clearly :]:
+                case ["yes"]:
+                    self.bounds = [("=", 1.0)]
+                case ["within", distance, "of", centre]:
+                    low, high = float(centre) - float(distance), float(centre) + float(distance)
+                    self.bounds = [("≥", round(low, 12)), ("≤", round(high, 12))]
+                case [first, "to", last] if float(first) <= float(last):
+                    self.bounds = [("≥", float(first)), ("≤", float(last))]
+                case [relation, bound] if relation in _RELATIONS:
+                    self.bounds = [(relation, float(bound))]
+                case _:
+                    raise ValueError
+        except ValueError:
+            forms = "'>= 0.9', 'clearly > 0', '0.2 to 0.8', 'within 0.1 of 0.5' or 'yes'"
+            raise ValueError(f"Cannot read the criterion {needs!r}. Write {forms}.") from None
+
+    def allows(self, value: float) -> bool:
+        return all(_RELATIONS[relation](value, bound) for relation, bound in self.bounds)
+
+    def divides(self, low: float, high: float) -> bool:
+        """Whether an interval reaches across it."""
+        inside = any(low < bound < high for _, bound in self.bounds)
+        return inside or self.allows(low) != self.allows(high)
 
 
-def rounded(found: Estimate) -> tuple[float | None, tuple[float, float] | None]:
-    """The value and its interval, to the digits on which processors agree."""
-    value, low, high = (None if isnan(x) else round(x, 6) + 0.0 for x in astuple(found))
-    return value, None if low is None or high is None else (low, high)
-
-
-def figure_text(value: float | None, interval: tuple[float, float] | None, whole: bool) -> str:
-    if value is None:
-        return "–"
-    spec = "g" if whole else "z.3f"
-    return f"{value:{spec}}" + (
-        f" [{interval[0]:{spec}}, {interval[1]:{spec}}]" if interval else ""
-    )
-
-
-class Value(BaseModel):
-    """One measurement. It is a condition of its claim if it `needs` something."""
-
-    label: str
-    measured: float | None
-    interval: tuple[float, float] | None = None
-    text: str
-    needs: str | None = None
-    met: bool | None = None
-
-    @classmethod
-    def judge(cls, given: Measurement, label: str, needs: str | None = None) -> "Value":
-        found = given if isinstance(given, Estimate) else Estimate(float(given))
-        value, interval = rounded(found)
-        text = figure_text(value, interval, isinstance(given, int) or "(count)" in label)
-        if isinstance(given, bool | np.bool_):
-            text = "yes" if given else "no"
-        met = bool(meets(found, needs)) if needs else None
-        return cls(label=label, measured=value, interval=interval, text=text, needs=needs, met=met)
-
-    @property
-    def undecided(self) -> bool:
-        """Whether it lacks the value, or the interval, by which it would be judged."""
-        return self.measured is None or ("clearly" in (self.needs or "") and not self.interval)
-
-    @property
-    def narrow(self) -> bool:
-        """Whether it is met, though an end of its interval would not be."""
-        ends = (Estimate(end, end, end) for end in self.interval or ())
-        return bool(self.met and self.needs and not all(meets(end, self.needs) for end in ends))
-
-
-class Amendment(BaseModel):
+class Amendment(Checked):
     why: str
-    values: Values
+    values: dict[str, Row]
 
 
-class Amended(BaseModel):
-    """The outcome of an `Amendment`."""
-
-    measure: str
-    measured: float | None
-    met: bool
-    conditions: list[Value]
-
-
-class Miss(BaseModel):
+class Miss(Checked):
     reason: str
     evidence: str
 
 
-class Result(BaseModel):
-    """A claim's verdict in one run. It is true if every condition is met."""
+class Claim(Checked):
+    """A statement, and the measurements that decide it."""
 
-    id: str
-    scale: str = "laptop"
-    measured: float | None = None
-    interval: tuple[float, float] | None = None
-    verdict: str = NOT_RUN
-    chapter: str | None = None
-    finding: str = ""
-    changes: str = ""
-    """How the run differs from the book's own."""
-    n_models: int | None = None
-    conditions: list[Value] = []
-    context: list[Value] = []
-    amended: Amended | None = None
-
-    def __bool__(self) -> bool:
-        return self.verdict == REPRODUCED
-
-    @property
-    def ours(self) -> str:
-        whole = "(count)" in claim(self.id).measure
-        return figure_text(self.measured, self.interval, whole)
-
-    @property
-    def on_shipped_models(self) -> bool:
-        return self.scale == "laptop" and not self.changes and self.verdict != NOT_RUN
-
-    @property
-    def caveat(self) -> str:
-        """What to keep in mind about a verdict on the shipped models."""
-        narrow = self and any(value.narrow for value in self.conditions)
-        notes = [claim(self.id).caveat, NARROW if narrow else ""]
-        return " ".join(filter(None, notes)) * self.on_shipped_models
-
-
-class Claim(BaseModel):
-    """An entry of `claims.yaml`, whose head says what each field means."""
-
-    id: str
-    chapter: str
+    id: str = Field(pattern=r"^[A-Za-z]\w*$")
+    statement: str
+    source: str
+    """Whose claim it is, such as a paper's title. The scorecard can filter by this."""
+    values: dict[str, Row]
+    """What `score` is handed, as ``name: [label, criterion]``. The first is the headline figure.
+    One with no criterion is shown for context, and decides nothing."""
+    controls: dict[str, str] = Field(default={})
+    """Criteria for some of those others, by name. If one fails, the verdict is inconclusive."""
+    limits: dict[str, float] = Field(default={})
+    """Thresholds inside a measure, for the chapter to read, and for a label as ``{name}``."""
+    published: bool = False
+    """Whether the verdict is worded *reproduced*, and not *supported*."""
+    paper: str = ""
+    """The source's own value."""
+    min_models: int = Field(default=MIN_MODELS, ge=1)
+    """Fewer models than this support no verdict."""
+    needs_learning: bool = True
+    """Whether the models must have learned their task."""
+    types: list[str] = Field(default=[])
+    """The types of model that the measure is taken over, each as one side."""
+    picked: bool = True
+    """False if a part of a population is chosen by a setting, and not by type or outcome."""
+    amended: Amendment | None = None
+    """`why`, and the `values` of a measure chosen after the results. It changes no verdict."""
+    # Where the book and the paper have it, and what to know about it on the shipped models.
+    chapter: str = ""
     anchor: str = ""
     section: str = ""
-    statement: str
-    paper: str = ""
-    limits: dict[str, float] = {}
-    values: Values
-    amended: Amendment | None = None
     caveat: str = ""
     miss: Miss | None = None
 
-    def _filled(self, values: Values) -> Values:
-        return {name: [text.format(**self.limits) for text in row] for name, row in values.items()}
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if not any(row[1:] for row in self.values.values()):
+            raise ValueError(f"{self.id} needs a value with a criterion, as [label, criterion]")
+        for name in self.controls.keys() - self.values.keys():
+            raise unknown("value", name, self.values)
+        for row in self.rows.values():
+            row[0] = re.sub(r"\{(\w+)\}", lambda key: str(self.limits.get(key[1], key[0])), row[0])
+        for needs in (*self.controls.values(), *(n for r in self.rows.values() for n in r[1:])):
+            Criterion(needs)
+        return self
+
+    @property
+    def rows(self) -> dict[str, list[str]]:
+        return self.values | (self.amended.values if self.amended else {})
 
     @property
     def measure(self) -> str:
-        return next(iter(self._filled(self.values).values()))[0]
+        return next(iter(self.values.values()))[0]
 
     @property
     def criterion(self) -> str:
-        rows = (row for row in self._filled(self.values).values() if len(row) > 1)
-        return "; ".join(
-            needs if label == self.measure else f"{label}: {needs}" for label, needs in rows
-        )
-
-    def judge(self, given: Mapping[str, Measurement], **about: Any) -> Result:
-        """The verdict on some measurements. `about` fills the result's other fields."""
-        later = self.amended.values if self.amended else {}
-        for name in given.keys() - self.values.keys() - later.keys():
-            raise unknown(f"measurement of {self.id}", name, [*self.values, *later])
-        if absent := [name for name in (*self.values, *later) if name not in given]:
-            raise ValueError(f"{self.id} also needs: {', '.join(absent)}")
-        own, amended = (
-            [Value.judge(given[name], *row) for name, row in self._filled(values).items()]
-            for values in (self.values, later)
-        )
-        conditions = [value for value in own if value.needs]
-        missed = [value for value in conditions if not value.met]
-        failed = NOT_RUN if all(value.undecided for value in missed) else NOT_REPRODUCED
-        return Result(
-            id=self.id,
-            measured=own[0].measured,
-            interval=own[0].interval,
-            verdict=failed if missed else REPRODUCED,
-            finding=" ".join(map(_shortfall, missed)) or "Every condition is met.",
-            conditions=conditions,
-            context=[value for value in own if not value.needs],
-            amended=Amended(
-                measure=amended[0].label,
-                measured=amended[0].measured,
-                met=all(value.met for value in amended if value.needs),
-                conditions=amended,
-            )
-            if amended
-            else None,
-            **about,
-        )
-
-
-def _shortfall(value: Value) -> str:
-    if value.undecided:
-        return f"Too few models or events of the right kind to measure: {value.label}."
-    return f"Not met: {value.label} ({value.text}, where it needs {value.needs})."
+        rows = (row for row in self.values.values() if row[1:])
+        return "; ".join(row[1] if row[0] == self.measure else ": ".join(row) for row in rows)
 
 
 @cache
 def all_claims() -> dict[str, Claim]:
-    entries = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
-    return {id: Claim(id=id, **entry) for id, entry in entries.items()}
+    """The book's claims, from the `claims.yaml` beside each part's chapters."""
+    found: dict[str, Claim] = {}
+    for part in dict.fromkeys(chapter.split("/")[0] for chapter in published_chapters()):
+        for file in (NOTEBOOKS / part).glob("claims.yaml"):
+            entries: dict[str, Any] = yaml.safe_load(file.read_bytes())
+            shared = entries.pop("every claim", {})
+            found |= {id: Claim(id=id, **shared | entry) for id, entry in entries.items()}
+    return found
 
 
 def claim(id: str) -> Claim:
-    """A claim by its code, such as ``claim("S19").limits["close"]``."""
+    """One of the book's claims, by its code."""
     if id not in all_claims():
         raise unknown("claim", id, all_claims())
     return all_claims()[id]
-
-
-def verdict_word(result: Result) -> str:
-    """A study of our own has nothing to reproduce, so it has another word."""
-    own = result.id.startswith(OWN_STUDIES)
-    return result.verdict.replace(REPRODUCED, "supported") if own else result.verdict

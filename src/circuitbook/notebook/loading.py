@@ -1,4 +1,4 @@
-"""A chapter's models, as its parameters choose them, and whether they can support a verdict."""
+"""A chapter's models, as its parameters choose them."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -6,8 +6,6 @@ from contextlib import redirect_stderr
 from dataclasses import dataclass, replace
 from typing import Any
 
-from circuitbook.analysis.patching import answered_correctly
-from circuitbook.analysis.seeds import LEARNED, run_outcome
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.notebook.cell_outputs import note
@@ -45,15 +43,13 @@ def chosen(group: str | None = None) -> Sequence[Condition]:
 
 def check(wanted: Sequence[Condition], task: str, min_layers: int) -> None:
     for condition in wanted:
-        if condition.recipe.task.key != task:
+        if task and condition.recipe.task.key != task:
             raise ValueError(f"This chapter needs a {task} group, not {condition.name}")
         if condition.recipe.model.n_layers < min_layers:
             raise ValueError(f"This chapter needs n_layers to be at least {min_layers}")
-        if condition.recipe.settings.get("length") == 1:
-            raise ValueError("This chapter needs length to be at least 2")
 
 
-def recipe(task: str = "sorting", min_layers: int = 1) -> Recipe:
+def recipe(task: str = "", min_layers: int = 1) -> Recipe:
     """The recipe of the `group` parameter, with which to check settings before anything trains."""
     settings, wanted = running().settings, chosen()
     if len(names := dict.fromkeys(condition.name for condition in wanted)) > 1:
@@ -86,7 +82,7 @@ def each(setting: str, values: Iterable[Any] | None) -> list[dict[str, Any]]:
 
 
 def plan(
-    group: str, changes: Iterable[dict[str, Any]] = (), task: str = "sorting", min_layers: int = 2
+    group: str, changes: Iterable[dict[str, Any]] = (), task: str = "", min_layers: int = 2
 ) -> Sweep:
     """A sweep, checked but not yet trained. Any `changes` replace its own conditions."""
     wanted = chosen(group)
@@ -114,19 +110,6 @@ def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
     return found
 
 
-def _has_learned(model: TrainedModel) -> bool:
-    curve = model.card.curve
-    if curve:
-        validated = curve["sample_accuracy"][curve["step"].index(model.card.kept_step)]
-    else:
-        validated = answered_correctly(model, model.task.validation(model.card.split)).mean()
-    return run_outcome(validated, model.card.diverged_at is not None) == LEARNED
-
-
 def models(group: str | None = None) -> list[TrainedModel]:
     """A group's models, by default the `group` parameter's, with a note of their recipe."""
-    found = load(group or running().settings.group, chosen(group))
-    failed = sum(not _has_learned(model) for model in found)
-    obstacle = f"{failed} of {len(found)} models did not learn the task" if failed else ""
-    running().obstacles |= dict.fromkeys(found, obstacle)
-    return found
+    return load(group or running().settings.group, chosen(group))

@@ -4,8 +4,8 @@ from functools import cache
 
 from pydantic import BaseModel
 
-from circuitbook.notebook.claims import Result
 from circuitbook.notebook.paths import BOOK
+from circuitbook.notebook.verdicts import Result
 
 GROUP = "sorting/paper-size-unsteered"
 CHAPTERS = (
@@ -25,3 +25,8 @@ class Column(BaseModel):
 @cache
 def stored() -> Column:
     return Column.model_validate_json(FILE.read_bytes())
+
+
+def beside(result: Result) -> Result | None:
+    """The verdict to show beside one of the book's own."""
+    return stored().results.get(result.id) if result.on_shipped_models else None

@@ -1,10 +1,8 @@
 """Finding the book's chapters, in a checkout or in an installed wheel."""
 
-import ast
 import difflib
 import re
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -33,32 +31,15 @@ def offline_chapters() -> list[str]:
     return [chapter for chapter in published_chapters() if chapter not in DOWNLOADS]
 
 
-def _source(chapter: str) -> str:
-    return (NOTEBOOKS / f"{chapter}.py").read_text("utf-8")
-
-
-def title(chapter: str) -> str:
-    return str(re.findall(r"^# # (.*)", _source(chapter), re.MULTILINE)[0])
-
-
-def section(chapter: str) -> str:
-    """Where its paper has the experiment, from the lines under the title, or nothing."""
-    subtitle = _source(chapter).split("\n#\n")[1].replace("\n# ", " ")
-    return "".join(re.findall(r"^# \*.*\*, (.*)", subtitle))
-
-
-def default_parameters(chapter: str) -> dict[str, Any]:
-    cell = _source(chapter).split('# %% tags=["parameters"]')[1].split("# %%")[0]
-    lines = (node for node in ast.parse(cell).body if isinstance(node, ast.Assign))
-    return {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in lines}
-
-
 def find_chapter(typed: str) -> str:
     """A chapter's name, also from the path of its source or its executed notebook."""
     name = "/".join(Path(typed.strip().replace("\\", "/")).parts[-2:])
     name = name.removesuffix(".py").removesuffix(".ipynb").lower()
     if name in chapter_names():
         return name
-    aliases = {alias: c for c in chapter_names() for alias in (c, Path(c).name, title(c).lower())}
+    aliases: dict[str, str] = {}
+    for chapter in chapter_names():
+        titles = re.findall(r"# # (.*)", (NOTEBOOKS / f"{chapter}.py").read_text("utf-8").lower())
+        aliases |= dict.fromkeys([chapter, Path(chapter).name, *titles[:1]], chapter)
     nearest = aliases[difflib.get_close_matches(name, aliases, n=1, cutoff=0)[0]]
     raise unknown("chapter", typed, chapter_names(), nearest)

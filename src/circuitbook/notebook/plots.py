@@ -1,6 +1,7 @@
 """The kinds of plot that several chapters draw."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,26 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from circuitbook.analysis.statistics import Estimate, mean
-from circuitbook.notebook.style import BLACK, BLUE, COLOURS, GREY, MARKERS, PAPER
-from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
+from circuitbook.notebook.style import (
+    BLACK,
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    MARKERS,
+    ORANGE,
+    PAPER,
+    PURPLE,
+)
+
+
+def _types(frame: pd.DataFrame) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """Each type of model in a table, with its rows and its look. Any new type gets a look too."""
+    kinds, spare = frame.get("type", pd.Series("ours", frame.index)), cycle([GREEN, PURPLE, ORANGE])
+    for kind in dict.fromkeys([*MARKERS, *kinds]):
+        if (rows := (kinds == kind).to_numpy()).any():
+            colour = COLOURS.get(kind) or next(spare)
+            yield kind, rows, {"color": colour, "marker": MARKERS.get(kind, "o")}
 
 
 def curves(
@@ -42,27 +61,37 @@ def curves(
 def curves_by_type(
     ax: Axes, frame: pd.DataFrame, x: str, y: str, seeds: bool = True, markers: bool = True
 ) -> None:
-    for kind in MARKERS:
-        marker = MARKERS[kind] if markers else None
-        curves(ax, frame[frame["type"] == kind], x, y, kind, seeds, marker=marker)
+    for kind, rows, look in _types(frame):
+        marker = look["marker"] if markers else None
+        curves(ax, frame[rows], x, y, kind, seeds, color=look["color"], marker=marker)
 
 
 def points_by_type(ax: Axes, frame: pd.DataFrame, places: Any, y: str) -> None:
-    """A point for each row, scattered about its place, with the two types side by side."""
-    side = frame["type"].map({TWO_STAGE: -0.17, SINGLE_STAGE: 0.17}).fillna(0).to_numpy(float)
-    across = np.asarray(places) + side + np.random.default_rng(0).uniform(-0.13, 0.13, len(frame))
-    for kind, marker in MARKERS.items():
-        if (rows := (frame["type"] == kind).to_numpy()).any():
-            look: dict[str, Any] = {"color": COLOURS[kind], "marker": marker, "linewidths": 0}
-            ax.scatter(across[rows], frame[y][rows], 24, label=kind, alpha=0.7, **look)
+    """A point for each row, scattered about its place, with the first two types side by side."""
+    across = np.asarray(places) + np.random.default_rng(0).uniform(-0.13, 0.13, len(frame))
+    sides = dict(zip(MARKERS, (-0.17, 0.17), strict=False))
+    for kind, rows, look in _types(frame):
+        x = across[rows] + sides.get(kind, 0)
+        ax.scatter(x, frame[y][rows], 24, label=kind, alpha=0.7, linewidths=0, **look)
 
 
-def strips(ax: Axes, frame: pd.DataFrame, columns: dict[str, str]) -> None:
-    """Some columns side by side under their labels, with a point for each model."""
-    for position, column in enumerate(columns):
-        points_by_type(ax, frame, position, column)
-    ax.set_xticks(range(len(columns)), columns.values())
-    ax.set_xlim(-0.5, len(columns) - 0.5)
+def strips(
+    ax: Axes, frame: pd.DataFrame, columns: Mapping[str, str] | str, by: Mapping[str, str] = {}
+) -> None:
+    """A strip of points, one a model, for each of some `columns`, under its label.
+
+    Or for one column, a strip for each value of others: ``by={"vocab": "N={}"}``.
+    """
+    if isinstance(columns, str):
+        groups = frame.groupby(list(by))
+        points_by_type(ax, frame, groups.ngroup(), columns)
+        labels = ["\n".join(by.values()).format(*key).replace("-", "−") for key, _ in groups]
+    else:
+        for position, column in enumerate(columns):
+            points_by_type(ax, frame, position, column)
+        labels = list(columns.values())
+    ax.set_xticks(range(len(labels)), labels, rotation=90 * (len(by) > 1 and len(labels) > 3))
+    ax.set_xlim(-0.5, max(1, len(labels)) - 0.5)
 
 
 def intervals(ax: Axes, x: Iterable[Any], estimates: Sequence[Estimate], **line: Any) -> None:
@@ -105,15 +134,6 @@ def absent(ax: Axes, kind: str) -> None:
     """Say so where a run has no model to draw."""
     ax.text(0.5, 0.5, f"no {kind} model\nin this run", ha="center", transform=ax.transAxes)
     ax.set_axis_off()
-
-
-def strips_by_shape(ax: Axes, frame: pd.DataFrame, column: str) -> None:
-    """A strip of models for each vocabulary and training length."""
-    shapes = frame.groupby(["vocab", "length"])
-    points_by_type(ax, frame, shapes.ngroup(), column)
-    labels = [f"N={vocab}\nK={length}" for vocab, length in shapes.groups]
-    ax.set_xlim(-0.5, max(1, len(labels)) - 0.5)
-    ax.set_xticks(range(len(labels)), labels, rotation=90 if len(labels) > 3 else 0)
 
 
 def score_map(ax: Axes, scores: pd.DataFrame, z: int, like: pd.DataFrame) -> AxesImage:

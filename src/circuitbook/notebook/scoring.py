@@ -2,119 +2,115 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 from IPython.display import display
 
-from circuitbook.analysis.seeds import Population
-from circuitbook.models.file import TrainedModel
-from circuitbook.notebook import cards, paper_size
+from circuitbook.notebook import basis, cards, claims, paper_size, sources
 from circuitbook.notebook.cell_outputs import Output, say, table
-from circuitbook.notebook.claims import (
-    MIME_TYPE,
-    NOT_RUN,
-    Measurement,
-    Result,
-    claim,
-    verdict_word,
-)
-from circuitbook.notebook.environment import EDITED, EDITED_VARIABLE
-from circuitbook.notebook.paths import default_parameters
+from circuitbook.notebook.claims import Claim
+from circuitbook.notebook.environment import EDITED_VARIABLE
 from circuitbook.notebook.settings import describe_changes
 from circuitbook.notebook.state import running
+from circuitbook.notebook.verdicts import (
+    EDITED,
+    INCONCLUSIVE,
+    MIME_TYPE,
+    NOT_RUN,
+    READERS,
+    Measurement,
+    Result,
+    judge,
+)
 
 SMOKE = "this is a smoke run, which tests the plumbing"
-_UNMEASURED = re.compile(r"\bnan\b|not measurable")
+ANOTHER = "this is another experiment than the paper's"
 
 
-def obstacle(models: Iterable[TrainedModel] = ()) -> str:
-    """Why these models, or else all that the run has loaded, cannot support a verdict."""
+def _changes(claim: Claim) -> str:
     run = running()
-    reasons = [run.obstacles.get(model, "") for model in models] or run.obstacles.values()
-    return SMOKE if run.settings.scale == "smoke" else next(filter(None, reasons), "")
+    edited = run.other_experiment or (run.chapter and os.environ.get(EDITED_VARIABLE))
+    marks = [READERS, EDITED] if edited else [READERS] * (run.chapter != claim.chapter)
+    usual = sources.default_parameters(run.chapter) if run.chapter else {}
+    return ", ".join(
+        filter(None, [*marks, describe_changes(run.settings, run.recipe_changes, usual)])
+    )
 
 
-def record(result: Result, reason: str = "") -> Result:
-    """Keep and show a result, as "not run" if there is a `reason`."""
-    run, usual = running(), default_parameters(claim(result.id).chapter)
-    edited = EDITED if run.other_experiment or os.environ.get(EDITED_VARIABLE) else ""
-    changes = filter(None, [edited, describe_changes(run.settings, run.recipe_changes, usual)])
-    about = {"scale": run.settings.scale, "changes": ", ".join(changes)}
-    if reason:
-        about |= {"verdict": NOT_RUN, "finding": f"{reason[0].upper()}{reason[1:]}."}
-    result = result.model_copy(update=about)
+def score(claim: Claim | str, on: basis.Models = (), /, **measured: Measurement) -> None:
+    """Judge a `Claim`, or one of the book's by its code, and show its card.
+
+    `on` is the models that were `measured`: a population or a part of one, a list of models, or a
+    population for each side of a comparison.
+    """
+    run, claim = running(), claims.claim(claim) if isinstance(claim, str) else claim
+    if claims.all_claims().get(claim.id, claim) != claim:
+        raise ValueError(f"The book has a claim {claim.id}. Give yours another id, such as R01.")
+    result = judge(claim, measured, scale=run.settings.scale, changes=_changes(claim))
+    result = basis.weigh(result, on)
+    if run.settings.scale == "smoke":
+        result = result.overruled(NOT_RUN, SMOKE)
+    elif run.other_experiment and not result.stated:
+        result = result.overruled(NOT_RUN, ANOTHER)
     earlier = takewhile(lambda other: other.id != result.id, run.results.values())
-    explained = {text for other in earlier for text in cards.explanations(other)}
-    card = cards.card(result, " ".join(t for t in cards.explanations(result) if t not in explained))
-    run.results[result.id] = result
-    line = f"{result.id}: {verdict_word(result)}, {result.ours}. {result.finding}"
+    card, run.results[result.id] = cards.card(result, earlier), result
+    line = f"{result.id}: {result.in_words}, {result.ours}. {result.finding}"
     data = result.model_dump(mode="json")
     display(Output({MIME_TYPE: data, "text/html": card, "text/plain": line}))
-    return result
 
 
-def score(
-    id: str, on: Population | Sequence[TrainedModel] | None = None, /, **measured: Measurement
-) -> None:
-    """Judge a claim by the measurements that `claims.yaml` names for it, and show its card.
-
-    `on` is the models that the measurements rest on: by default, all that the run has loaded.
-    """
-    models = (
-        on.models if isinstance(on, Population) else [*(running().obstacles if on is None else on)]
-    )
-    reason = obstacle(models)
-    if id == "D07" and reason != SMOKE:  # it rests on the splits alone
-        reason = ""
-    if id == "D19" and len(models) < 2:
-        reason = reason or "too few seeds: comparing circuits needs 2 models"
-    record(claim(id).judge(measured, n_models=len(models)), reason)
+def _result(claim: Claim | str) -> Result:
+    id = claim if isinstance(claim, str) else claim.id
+    if id not in running().results:
+        raise ValueError(f"{id} has not been scored in this run")
+    return running().results[id]
 
 
-def holds(*ids: str) -> bool | None:
+def holds(*ids: Claim | str) -> bool | None:
     """Whether all these claims were reproduced in this run, or None if it could not tell."""
-    results = [running().results[id] for id in ids]
-    if any(result.verdict == NOT_RUN or result.measured is None for result in results):
-        return None
-    return all(results)
+    results = list(map(_result, ids))
+    return None if any(r.verdict in (NOT_RUN, INCONCLUSIVE) for r in results) else all(results)
 
 
-def meets(id: str, name: str) -> bool | None:
+def meets(id: Claim | str, name: str) -> bool | None:
     """`holds`, for the one condition of a claim that has this name."""
-    named = [key for key, row in claim(id).values.items() if len(row) > 1]
-    return None if holds(id) is None else running().results[id].conditions[named.index(name)].met
+    named = [key for key, row in _result(id).claim.values.items() if row[1:]]
+    return None if holds(id) is None else _result(id).conditions[named.index(name)].met
 
 
-def answer(verdict: bool | None, yes: str, no: str, *why: str) -> None:
+def answer(
+    verdict: bool | None, yes: str, no: str, *why: str, on: basis.Models | None = None
+) -> None:
     """Close a chapter: `yes` or `no`, and then the sentences that say `why`.
 
-    A run whose models support no verdict says that instead. A sentence about something that the
-    run could not measure is left out.
+    If `verdict` is None, or the models that it rests `on` support none, it says that instead.
     """
-    reason = obstacle() or "it has too few models of a kind that the question needs" * (
-        verdict is None
-    )
+    run, reason = running(), "" if on is None else basis.obstacle(on)
     lead = f"This run cannot say: {reason}." if reason else yes if verdict else no
-    if running().other_experiment and not reason:
-        lead = "This is another experiment than the paper's, so here are its figures alone."
-    sentences = [text for text in why if text and not _UNMEASURED.search(text)]
-    paragraphs = [" ".join([f"**{lead}**", *sentences * (reason != SMOKE)]), _at_the_papers_size()]
+    if verdict is None and not reason:
+        unsettled = [r for r in run.results.values() if r.verdict in (NOT_RUN, INCONCLUSIVE)]
+        reason = unsettled[0].finding if unsettled else "It has too few models of some kind."
+        start = "Inconclusive" if unsettled and unsettled[0].registered else "This run cannot say"
+        lead = f"{start}: {reason[0].lower()}{reason[1:]}"
+    if run.other_experiment:
+        lead = f"{ANOTHER.capitalize()}, so here are its figures alone."
+    if run.settings.scale == "smoke":
+        lead, why = f"This run cannot say: {SMOKE}.", ()
+    paragraphs = [" ".join([f"**{lead}**", *filter(None, why)]), _at_the_papers_size()]
     say("\n\n".join(filter(None, paragraphs)), name="answer")
     _compare()
 
 
 def _at_the_papers_size() -> str:
-    larger = paper_size.stored().results
     differing = [
-        f"“{claim(id).statement[:-1]}” {'holds' if larger[id] else 'does not hold'}."
-        for id, result in running().results.items()
-        if result.on_shipped_models and id in larger and bool(larger[id]) != bool(result)
+        f"“{result.claim.statement[:-1]}” {'holds' if larger else 'does not hold'}."
+        for result in running().results.values()
+        if (larger := paper_size.beside(result)) is not None
+        and larger.verdict not in (result.verdict, INCONCLUSIVE)
     ]
     lead = "On models of the paper's own size, the outcome differs:"
     return " ".join([lead, *differing]) if differing else ""
@@ -126,21 +122,16 @@ def _compare() -> None:
     if not (other := run.settings.compare) or not run.chapter:
         return
     names = run.names & {"scale", "device", "n_sequences", "n_events"}
-    shared = run.settings.model_dump(include=set(names))
-    options = [
-        word for pair in {**shared, "group": other}.items() for word in ("-p", *map(str, pair))
-    ]
+    shared = run.settings.model_dump(include=set(names)) | {"group": other}
+    options = [word for pair in shared.items() for word in ("-p", *map(str, pair))]
     with TemporaryDirectory() as out:
-        for words in (
-            ["run", run.chapter, *options, "--out", out],
-            ["claims", "--json", "--book", out],
-        ):
-            done = subprocess.run(
-                [sys.executable, "-m", "circuitbook", *words], stdout=subprocess.PIPE, check=True
-            )
+        for words in (["run", run.chapter, *options, "--out"], ["claims", "--json", "--book"]):
+            command = [sys.executable, "-m", "circuitbook", *words, out]
+            done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
     theirs = {row["id"]: Result(**row) for row in json.loads(done.stdout)}
     rows = [
-        (id, claim(id).measure, *(f"{each.verdict}, {each.ours}" for each in (theirs[id], ours)))
+        (id, ours.claim.measure, *(f"{each.in_words}, {each.ours}" for each in (theirs[id], ours)))
         for id, ours in run.results.items()
+        if id in theirs
     ]
     table(pd.DataFrame(rows, columns=["claim", "measure", other, "this run"]))

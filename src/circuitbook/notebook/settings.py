@@ -76,7 +76,7 @@ def read_parameters(
     for sweep, single in _SWEPT.items():
         if sweep in own and single in recipe:
             raise ValueError(f"{sweep} and {single} set the same thing. Give only one of them.")
-    if "models" in own and (clash := sorted(recipe.keys() | own.keys() & {"vocabs"})):
+    if "models" in own and (clash := sorted({*recipe, *{"vocabs"} & own.keys()} - {"n_heads"})):
         raise ValueError(f"The files in models are already trained, so {clash[0]} cannot be set")
     return Settings().replace(**own), recipe
 

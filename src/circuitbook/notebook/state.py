@@ -9,11 +9,12 @@ from typing import Any
 from circuitbook.devices import choose_device
 from circuitbook.models.file import TrainedModel
 from circuitbook.notebook import style
-from circuitbook.notebook.claims import Result
 from circuitbook.notebook.environment import DECLARED_VARIABLE
 from circuitbook.notebook.own_models import read_files
-from circuitbook.notebook.paths import default_parameters, find_chapter
+from circuitbook.notebook.paths import find_chapter
 from circuitbook.notebook.settings import KNOWN, RECIPE_SETTINGS, Settings, read_parameters
+from circuitbook.notebook.sources import assigned, default_parameters
+from circuitbook.notebook.verdicts import Result
 from circuitbook.parsing import unknown
 
 
@@ -25,15 +26,13 @@ class Running:
     given: dict[str, Any]
     settings: Settings
     recipe_changes: dict[str, Any]
-    obstacles: dict[Any, str] = field(default_factory=dict)
-    """For each model loaded, why its group cannot support a verdict, or nothing."""
     results: dict[str, Result] = field(default_factory=dict)
     other_experiment: bool = False
 
     @cached_property
     def files(self) -> tuple[Sequence[TrainedModel], str]:
         """The models that the `models` parameter names, and a note of which is which."""
-        return read_files(self.settings)
+        return read_files(self.settings, self.recipe_changes.get("n_heads"))
 
 
 _started: list[Running] = []
@@ -43,12 +42,21 @@ def _parameters(namespace: Mapping[str, Any], names: frozenset[str]) -> dict[str
     return {name: value for name, value in namespace.items() if name in names}
 
 
-def _refuse_strangers(namespace: Mapping[str, Any], names: frozenset[str]) -> None:
+def _refuse_strangers(namespace: Mapping[str, Any], names: frozenset[str], ours: bool) -> None:
     """papermill only warns about a misspelt parameter, and the run would go on without it."""
-    allowed = {*names, *os.environ.get(DECLARED_VARIABLE, "").split()}
-    for name, value in namespace.items():
+    allowed, cells = (
+        {*names, *os.environ.get(DECLARED_VARIABLE, "").split()},
+        namespace.get("In", []),
+    )
+    for index, cell in enumerate(cells):
+        if index > 1 and cell.startswith("# Parameters\n"):  # as papermill adds it
+            known = {*RECIPE_SETTINGS, *(allowed if ours else ()), *assigned(cells[index - 1])}
+            for name in assigned(cell).keys() - known:
+                raise unknown("parameter", name, known)
+    for name, value in namespace.items() if ours else ():
         plain = isinstance(value, str | int | float | list | tuple | None)
-        if plain and name.islower() and name[0] != "_" and name not in allowed:
+        suspect = name.islower() or name.lower() in names
+        if plain and suspect and name[0] != "_" and name not in allowed:
             advice = "Put a variable of your own below the set-up cell, or name it in capitals."
             raise ValueError(f"{unknown('parameter', name, names)} {advice}")
 
@@ -64,10 +72,10 @@ def start(namespace: Mapping[str, Any], chapter: str | None = None) -> Settings:
     if chapter:
         own = [*default_parameters(chapter), *os.environ.get(DECLARED_VARIABLE, "").split()]
         names = RECIPE_SETTINGS | KNOWN.intersection(own)
-        if not earlier:  # afterwards, the later cells' variables are there too
-            _refuse_strangers(namespace, names)
     else:
         names = earlier[0].names if earlier else RECIPE_SETTINGS | KNOWN.intersection(namespace)
+    if not earlier:  # afterwards, the later cells' variables are there too
+        _refuse_strangers(namespace, names, bool(chapter))
     given = _parameters(namespace, names)
     settings, changes = read_parameters(given, names)
     choose_device(settings.device)
@@ -95,5 +103,5 @@ def recipe_changes() -> dict[str, Any]:
 
 
 def is_papers_experiment(same: bool) -> None:
-    """Say whether the interventions are still the paper's. If not, cards and the answer say so."""
+    """Say whether the interventions are still the paper's. If not, its claims get no verdict."""
     running().other_experiment = not same

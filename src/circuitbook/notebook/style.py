@@ -11,25 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from circuitbook.analysis.seeds import DIVERGED, NOT_LEARNED
-from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
-
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, GREY, BLACK = "#E69F00", "#56B4E9", "#8C8C8C", "#1A1A1A"
 
 COLOURS = {
-    TWO_STAGE: BLUE,
-    SINGLE_STAGE: VERMILION,
-    NOT_LEARNED: GREY,
-    DIVERGED: BLACK,
-    "attention 1": GREEN,
-    "attention 2": PURPLE,
-    "ours": BLUE,
-    "source": SKY,
-    "donor": ORANGE,
-}
-MARKERS = {TWO_STAGE: "o", SINGLE_STAGE: "s", NOT_LEARNED: "X", DIVERGED: "P"}
+    "two-stage": BLUE, "single-stage": VERMILION, "not learned": GREY, "diverged": BLACK,
+    "attention 1": GREEN, "attention 2": PURPLE, "ours": BLUE, "source": SKY, "donor": ORANGE,
+}  # fmt: skip
+MARKERS = {"two-stage": "o", "single-stage": "s", "not learned": "X", "diverged": "P"}
 PAPER: dict[str, Any] = {
     "color": BLACK,
     "marker": "D",
@@ -56,6 +46,7 @@ def use() -> None:
             "lines.linewidth": 1.9,
             "lines.markersize": 4.5,
             "image.cmap": "cividis",
+            "svg.hashsalt": "circuitbook",
         }
     )
 

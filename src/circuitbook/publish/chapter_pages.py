@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote_plus
 
 import nbformat
 from docutils import nodes
@@ -11,8 +12,8 @@ from sphinx.application import Sphinx
 from sphinx.errors import ConfigError
 
 from circuitbook.notebook.paths import DOWNLOADS
-from circuitbook.publish import score_table, scorecard
-from circuitbook.publish.sources import INSTALL_TAG
+from circuitbook.notebook.sources import INSTALL_TAG
+from circuitbook.publish import scorecard
 
 PAGES_BRANCH = "gh-pages"
 """The workflow puts the site there, so Colab can open the copies that install the package."""
@@ -50,7 +51,7 @@ def _ways_on(app: Sphinx, chapter: str, notebook: Path) -> nodes.paragraph:
     line += [nodes.reference("", "Re-run", refuri="../guide/rerunning.html"), nodes.Text(": ")]
     line += [command, *_link("Download", f"../../_sources/book/{chapter}.ipynb", "download-page")]
     if found := scorecard.notebook_results(notebook):
-        paper = score_table.paper(found[0].id).replace(" ", "+")
+        paper = quote_plus(found[0].claim.source)
         line += _link("Scorecard", f"../scorecard.html?paper={paper}#{found[0].id}")
     if name := repository(app):
         colab = f"https://colab.research.google.com/github/{name}/blob/{PAGES_BRANCH}"
@@ -63,14 +64,16 @@ def _dress(app: Sphinx, tree: nodes.document) -> None:
     if (path := Path(app.env.doc2path(app.env.docname))).suffix != ".ipynb":
         return
     figures = [o for o in scorecard.notebook_outputs(path) if "image/png" in o.get("data", ())]
-    for image, output in zip(tree.findall(nodes.image), figures, strict=True):
-        image["alt"] = output["metadata"]["image/png"]["alt"]  # which myst-nb leaves out
-        image["ids"] = [f"figure-{output['metadata']['name']}"]
+    images = (image for image in tree.findall(nodes.image) if "jupyter_execute" in image["uri"])
+    for image, output in zip(images, figures, strict=False):
+        if name := output["metadata"].get("name"):  # a reader's plain plot has none
+            image["alt"] = output["metadata"]["image/png"]["alt"]  # which myst-nb leaves out
+            image["ids"] = [f"figure-{name}"]
     for raw in list(tree.findall(nodes.raw)):
         back = r"\1<a href='../scorecard.html#\2' title='In the scorecard'>\2</a>"
         raw[:] = [nodes.Text(re.sub(r"(class='verdict' id='(\w+)'><p><b>)\2", back, raw.astext()))]
-    title = next(tree.findall(nodes.title))
-    title.parent.insert(1, _ways_on(app, app.env.docname.removeprefix("book/"), path))
+    for title in list(tree.findall(nodes.title))[:1]:
+        title.parent.insert(1, _ways_on(app, app.env.docname.removeprefix("book/"), path))
 
 
 def _add_install_cell(path: Path, name: str) -> None:

@@ -1,11 +1,13 @@
 """Executing a notebook through papermill."""
 
 import ast
+import json
+import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import nbformat
 import papermill
@@ -17,11 +19,10 @@ from circuitbook.files import write_atomically
 from circuitbook.notebook.environment import DECLARED_VARIABLE, EDITED_VARIABLE
 from circuitbook.notebook.paths import NOTEBOOKS
 from circuitbook.notebook.settings import KNOWN, read_parameters
-from circuitbook.parsing import Bool, Checked, Float, Int, unknown
+from circuitbook.notebook.sources import declared_parameters, is_edited, read_notebook
+from circuitbook.parsing import Bool, Checked, Float, Int, Listed, Ranges, unknown
 from circuitbook.publish.kernels import kernel_manager
-from circuitbook.publish.sources import declared_parameters, is_edited, read_notebook, read_source
 
-__all__ = ["ChapterError", "declared_parameters", "execute", "execute_file", "read_source"]
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 _KEPT = ("tags", "lines_to_next_cell")  # the second lets jupytext write the source back unchanged
 
@@ -33,14 +34,15 @@ class ChapterError(RuntimeError):
 def _like(default: Any, name: str, typed: Any) -> Any:
     """What was typed for a notebook's own parameter, as the kind of value of its default."""
     kinds: dict[type, Any] = {bool: Bool, int: Int | Float, float: Float, str: str}
-    if type(default) in kinds:
-        field: Any = {name: (kinds[type(default)], default)}
-        return getattr(
-            create_model(name, __base__=Checked, **field)().replace(**{name: typed}), name
-        )
+    kind = kinds.get(type(default))
+    if isinstance(default, list | tuple) and (item := kinds.get(type([*default, None][0]))):
+        kind = Annotated[list[item], Ranges if item == kinds[int] else Listed]  # type: ignore[valid-type]
+    if kind:
+        field: Any = {name: (kind, default)}
+        return dict(create_model(name, __base__=Checked, **field)().replace(**{name: typed}))[name]
     with suppress(ValueError, SyntaxError):
-        return ast.literal_eval(typed)
-    return typed
+        typed = ast.literal_eval(typed)
+    return json.loads(json.dumps(typed, default=str))  # papermill would write a tuple as text
 
 
 def _checked(parameters: Mapping[str, Any], source: NotebookNode) -> dict[str, Any]:
@@ -80,6 +82,9 @@ def execute_file(
     values = _checked(parameters, source)
     environment[DECLARED_VARIABLE] = " ".join(declared_parameters(source))
     environment[EDITED_VARIABLE] = "yes" * is_edited(source)
+    if path.resolve().parent.parent != NOTEBOOKS.resolve():  # it may import its neighbours
+        folders = [str(path.resolve().parent), os.environ.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     try:
         notebook: NotebookNode = papermill.execute_notebook(
             source, None, values, progress_bar=False,
@@ -89,6 +94,9 @@ def execute_file(
     except papermill.PapermillExecutionError as error:
         cause = error.evalue if error.ename == "ValueError" else f"{error.ename}: {error.evalue}"
         raise ChapterError(f"{path.name} stopped in cell {error.exec_count}: {cause}") from None
+    for cell in notebook.cells:  # papermill takes sys.exit() for a success
+        if any(output.output_type == "error" for output in cell.get("outputs", ())):
+            raise ChapterError(f"{path.name} exited in cell {cell.execution_count}, before its end")
     _tidy(notebook)
     return notebook
 

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from circuitbook.files import write_atomically
 from circuitbook.notebook import paper_size
-from circuitbook.notebook.claims import NOT_RUN
+from circuitbook.notebook.verdicts import NOT_RUN
 from circuitbook.publish.scorecard import notebook_outputs, results
 from circuitbook.publish.site import execute_all
 

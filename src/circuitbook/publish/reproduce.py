@@ -14,6 +14,7 @@ import yaml
 from circuitbook.devices import choose_device, hardware_name
 from circuitbook.files import write_atomically
 from circuitbook.models.store import Store
+from circuitbook.notebook.paths import NOTEBOOKS
 from circuitbook.parsing import Checked, format_ranges
 from circuitbook.training.cost import format_duration
 from circuitbook.training.groups import conditions
@@ -43,7 +44,7 @@ class Stage(Checked):
 
 
 def stages(scale: str) -> list[Stage]:
-    declared = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
+    declared = yaml.safe_load((NOTEBOOKS / "reproduce.yaml").read_bytes())
     return [Stage(**stage) for stage in declared[scale]]
 
 
@@ -60,14 +61,9 @@ def price(scale: str, device: str, hours: float | None) -> list[dict[str, str]]:
         changes = (f"{name}={value}" for name, value in stage.settings.items())
         row = {"stage": " ".join([*stage.groups, *changes]), "models": str(len(todo))}
         row[f"ends after, on {hardware_name(where)}"] = format_duration(total) if total else "done"
-        rows.append(
-            row
-            | (
-                {"in time": "yes" if total <= TRAINING_SHARE * 3600 * hours else "no"}
-                if hours
-                else {}
-            )
-        )
+        if hours:
+            row["in time"] = "yes" if total <= TRAINING_SHARE * 3600 * hours else "no"
+        rows.append(row)
     return rows
 
 
@@ -93,9 +89,7 @@ def reproduce(hours: float, out: Path, scale: str = "paper", device: str = "auto
         raise ValueError(
             f"{out} holds a run at {record['scale']} scale. Choose another --out folder."
         )
-    write_atomically(
-        out / RECORD, json.dumps(record).encode()
-    )  # a bad folder fails before training
+    write_atomically(out / RECORD, json.dumps(record).encode())  # a bad folder fails at once
     for index, stage in enumerate(stages(scale)):
         jobs, seeds = stage.jobs(scale), ["--seeds", stage.seeds] if stage.seeds else []
         words = ["train", *stage.groups, "--scale", scale, "--device", device, *seeds]
@@ -106,7 +100,8 @@ def reproduce(hours: float, out: Path, scale: str = "paper", device: str = "auto
         if lacking or stage.seeds:
             parameters["seeds"] = format_ranges(set(ready))
         for chapter in stage.chapters if ready else ():
-            earlier, n_models = record.get(chapter, (-1, 0))
+            made = all((out / f"{chapter}.{kind}").exists() for kind in ("ipynb", "html"))
+            earlier, n_models = record[chapter] if made and chapter in record else (-1, 0)
             # A stage that is part done replaces an earlier result only with more models.
             if index >= earlier and (len(ready) > n_models or (index > earlier and not lacking)):
                 status = _command(["run", chapter, "--out", str(out)], parameters, end)

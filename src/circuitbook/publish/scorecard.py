@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from circuitbook.notebook import paper_size
-from circuitbook.notebook.claims import MIME_TYPE, Result, all_claims, claim
-from circuitbook.notebook.environment import EDITED
-from circuitbook.publish.sources import is_edited, read_notebook
+from circuitbook.notebook.claims import all_claims
+from circuitbook.notebook.sources import is_edited, read_notebook
+from circuitbook.notebook.verdicts import EDITED, MIME_TYPE, NOT_REPRODUCED, READERS, Result
 
 
 def notebook_outputs(path: Path) -> Iterator[dict[str, Any]]:
@@ -28,9 +28,11 @@ def notebook_results(path: Path) -> list[Result]:
             continue
         result = Result(**{**data, "chapter": f"{path.parent.name}/{path.stem}"})
         if result.scale == "smoke":  # its numbers are not results
-            result = Result(**result.model_dump(include={"id", "scale", "chapter", "finding"}))
-        elif EDITED not in result.changes and is_edited(notebook):
-            result.changes = ", ".join(filter(None, [EDITED, result.changes]))
+            result = Result(
+                **result.model_dump(include={"id", "scale", "chapter", "finding", "stated"})
+            )
+        elif READERS not in result.changes and is_edited(notebook):
+            result.changes = ", ".join(filter(None, [READERS, EDITED, result.changes]))
         found.append(result)
     return found
 
@@ -43,8 +45,8 @@ def results(book: Path) -> list[Result]:
     found = [result for path in notebooks for result in notebook_results(path)]
     measured = {result.id for result in found}
     found += [Result(id=id) for id in all_claims() if id not in measured]
-    order = list(all_claims())
-    return sorted(found, key=lambda result: order.index(result.id))
+    order = {id: place for place, id in enumerate(all_claims())}
+    return sorted(found, key=lambda result: order.get(result.id, len(order)))
 
 
 def quote(found: list[Result], wanted: str) -> str:
@@ -59,7 +61,7 @@ def quote(found: list[Result], wanted: str) -> str:
     result = (paper_size.stored().results if larger else {each.id: each for each in found})[id]
     value: float | None = result.n_models if name == "models" else result.measured
     if name not in (None, "models") and value is not None:
-        label = claim(id).values[name][0].format(**claim(id).limits)
+        label = result.claim.values[name][0]
         value = next(v.measured for v in (*result.conditions, *result.context) if v.label == label)
     if value is None:
         return "–"
@@ -70,22 +72,24 @@ def quote(found: list[Result], wanted: str) -> str:
     )
 
 
-def _row(result: Result) -> dict[str, Any]:
-    about, column = claim(result.id), paper_size.stored()
+def reason(result: Result) -> str:
+    """Why a published claim was missed, or nothing."""
+    if result.verdict != NOT_REPRODUCED or not result.claim.published:
+        return ""
+    miss = result.claim.miss
+    return miss.reason if miss and result.on_shipped_models else "not explained"
+
+
+def as_row(result: Result) -> dict[str, Any]:
+    """What ``circuitbook claims --json`` prints of a result."""
+    about, column, shipped = result.claim, paper_size.stored(), result.on_shipped_models
     larger = column.results.get(result.id, Result(id=result.id))
-    miss = about.miss if result.on_shipped_models and not result else None
-    row = {
-        name: getattr(about, name)
-        for name in ["id", "section", "statement", "measure", "paper", "criterion"]
-    }
-    row |= result.model_dump(mode="json", exclude=set() if result.amended else {"amended"})
-    row["caveat"] = result.caveat
+    miss = about.miss if shipped and result.verdict == NOT_REPRODUCED else None
+    names = ("id", "source", "section", "statement", "measure", "paper", "criterion")
+    row = {name: getattr(about, name) for name in names}
+    row |= result.model_dump(mode="json", exclude={"stated", "" if result.amended else "amended"})
+    row |= {"close": result.close, "caveat": about.caveat * shipped}
     row |= {"reason": miss and miss.reason, "evidence": miss and miss.evidence}
     row["paper_size"] = larger.model_dump(include={"verdict", "measured", "n_models"})
     row["paper_size"]["recipe"] = column.recipes.get(larger.chapter)
     return row
-
-
-def as_rows(found: list[Result]) -> list[dict[str, Any]]:
-    """What ``circuitbook claims --json`` prints."""
-    return list(map(_row, found))

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -12,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from circuitbook.files import write_atomically
+from circuitbook.notebook.environment import REFRESH_VARIABLE
 from circuitbook.notebook.paths import BOOK, ROOT, offline_chapters
 from circuitbook.publish import scorecard
 
 MARKER = ".circuitbook"
-"""Marks a folder as an earlier build, which a new one may replace."""
+"""Lists the files that a build wrote in its folder, which alone a new one may replace."""
 TIMES, PICTURE = "times.json", BOOK / "_static" / "headline.png"
 GPU_WORKERS = 3
 """Each has a CUDA context of its own, which takes memory."""
@@ -75,6 +77,7 @@ def readme_picture() -> bytes:
 
 def refresh(chapters: Sequence[str]) -> None:
     """Rewrite some stored notebooks, or else all, and the README's copy of one figure."""
+    os.environ[REFRESH_VARIABLE] = "yes"
     if chapters:
         execute_all(chapters, {}, BOOK)
     else:
@@ -90,14 +93,30 @@ def _render(source: Path) -> None:
         raise RuntimeError(f"The site did not build:\n{done.stderr}")
 
 
+def _install(built: Path, folder: Path) -> None:
+    """Put a build in place of the last, and leave whatever else the folder holds."""
+    new = {path.relative_to(built).as_posix() for path in built.rglob("*") if path.is_file()}
+    marker = folder / MARKER
+    old = set(marker.read_text("utf-8").splitlines() if marker.exists() else ())
+    for name in new - old if old else ():  # a marker with no list vouches for any name of ours
+        if (folder / name).exists():
+            raise ValueError(f"{folder / name} is not from an earlier build. Move it away.")
+    write_atomically(marker, "\n".join(sorted(old | new)).encode())
+    shutil.copytree(built, folder, dirs_exist_ok=True)
+    for stale in [
+        path for path in folder.rglob("*") if path.relative_to(folder).as_posix() in old - new
+    ]:
+        stale.unlink()
+    write_atomically(marker, "\n".join(sorted(new)).encode())
+
+
 def build(out: Path, scale: str = "laptop", execute: bool = True, device: str = "auto") -> Path:
     """Write the site to ``out/html`` and its notebooks to ``out/book``. Returns the front page."""
     if scale != "laptop" and not execute:
         raise ValueError("The stored notebooks are at laptop scale; other scales must be executed")
-    for name in ("html", "book"):
-        ours = any((out / name / marker).exists() for marker in (MARKER, ".buildinfo"))
-        if (out / name).exists() and not ours:
-            raise ValueError(f"{out / name} is not an earlier build. Choose another --out folder.")
+    for folder in (out / "html", out / "book"):
+        if (folder.is_file() or any(folder.glob("*"))) and not (folder / MARKER).exists():
+            raise ValueError(f"{folder} is not an earlier build. Choose another --out folder.")
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch)
@@ -105,15 +124,10 @@ def build(out: Path, scale: str = "laptop", execute: bool = True, device: str = 
         for name in ("_config.yml", "_toc.yml"):
             shutil.copyfile(ROOT / name, source / name)
         if execute:
-            changed = {"scale": scale, "device": device}.items() - {
-                ("scale", "laptop"),
-                ("device", "auto"),
-            }
-            execute_book(dict(sorted(changed)), source / "book")
+            chosen = {"scale": scale, "device": device}.items()
+            execute_book({k: v for k, v in chosen if v not in ("laptop", "auto")}, source / "book")
         print("Rendering the site", flush=True)
         _render(source)
         for built in (source / "_build" / "html", source / "book"):
-            (built / MARKER).touch()
-            shutil.rmtree(out / built.name, ignore_errors=True)
-            shutil.move(built, out / built.name)
+            _install(built, out / built.name)
     return out / "html" / "index.html"

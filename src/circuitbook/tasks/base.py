@@ -1,6 +1,5 @@
 """What every task provides."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +23,8 @@ Split = dict[str, list[int]]
 
 # Each use of random data has its own stream, so that no seed can make two of them coincide.
 TRAINING, VALIDATION, TEST = range(1, 4)
+CHUNK = 20
+"""Steps between draws of data. Randomness is keyed by a chunk's first step, so none is saved."""
 
 
 def stream(use: int, *keys: int) -> np.random.Generator:
@@ -76,9 +77,7 @@ class Examples:
         return len(self.inputs)
 
     def __getitem__(self, rows: slice | Tensor | Array) -> Self:
-        rows = (
-            rows.copy() if isinstance(rows, np.ndarray) else rows
-        )  # torch refuses a reversed view
+        rows = rows.copy() if isinstance(rows, np.ndarray) else rows  # torch refuses reversed views
         return type(self)(self.inputs[rows], self.targets[rows])
 
     @property
@@ -153,6 +152,10 @@ class Task(Checked):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "key" in vars(cls):
+            first = _REGISTRY.get(cls.key, cls)  # a cell that runs again defines the same name
+            if (first.__module__, first.__qualname__) != (cls.__module__, cls.__qualname__):
+                owner = f"{first.__module__}.{first.__qualname__}"
+                raise ValueError(f"{cls.__name__} needs another key: {owner} has {cls.key!r}")
             _REGISTRY[cls.key] = cls
 
     @staticmethod
@@ -212,8 +215,8 @@ class Task(Checked):
         return examples
 
     def fresh(self, n: int, seed: int = 0) -> Examples:
-        """`draw`, for scoring. It knows no split, so it warns if the task holds examples out."""
-        if type(self).split is not Task.split:
-            name, advice = type(self).__name__, "To score a model, use model.held_out()."
-            warnings.warn(f"{name}.fresh also draws training examples. {advice}", stacklevel=2)
+        """`draw`, for scoring a model of a task that holds nothing out."""
+        if type(self).split is not Task.split and self.split(seed):
+            name, advice = type(self).__name__, "To score a model, use model.held_out(n)."
+            raise ValueError(f"{name}.fresh would also draw training examples. {advice}")
         return self.draw(n, seed)

@@ -3,43 +3,42 @@
 import hashlib
 from pathlib import Path
 
-from circuitbook.tasks.base import IGNORE, Examples, Task
+from circuitbook.tasks.base import IGNORE, Examples, Split, Task
+from circuitbook.tasks.finite import FiniteTask
 
-CHECKED_EXAMPLES = 256
-UNSEEDED = "unseeded"
-
-
-def _checked_examples(task: Task) -> Examples:
-    name, key = type(task).__name__, getattr(task, "key", None)
-    if not isinstance(key, str) or not key.strip(".") or Path(key).name != key:
-        raise ValueError(f'{name} needs a key that can name a folder, such as key = "lookup"')
-    examples = task.draw(CHECKED_EXAMPLES)
-    for tokens in (examples.inputs, examples.targets[examples.targets != IGNORE]):
-        if not tokens.numel() or not 0 <= tokens.min() <= tokens.max() < task.n_tokens:
-            raise ValueError(f"{name}.sample must give tokens from 0 to {task.n_tokens - 1}")
-    return examples
+BATCH, MOST_BATCHES, MOST_TOKENS = 256, 256, 2_000_000
 
 
-def _digest(task: Task) -> str:
-    examples = _checked_examples(task)
-    content = [task.n_tokens, examples.inputs.tolist(), examples.targets.tolist()]
-    return hashlib.sha256(repr(content).encode()).hexdigest()[:8]
+def is_built_in(task: Task) -> bool:
+    return type(task).__module__.startswith("circuitbook.")
 
 
-def fingerprint(task: Task) -> str:
-    """A digest of some of the task's examples, or nothing for one of the package's own."""
-    if type(task).__module__.startswith("circuitbook."):
-        return ""
-    first = _digest(task)
-    return first if _digest(task) == first else UNSEEDED
+def _digest(*parts: Examples) -> bytes:
+    tensors = (tokens for part in parts for tokens in (part.inputs, part.targets))
+    return b"".join(
+        hashlib.sha256(x.numpy().tobytes()).digest() + b"%a" % [*x.shape] for x in tensors
+    )
 
 
 def require_storable(task: Task) -> None:
     """Refuse a task whose models would come back as another task's, or as older code's."""
-    name = type(task).__name__
-    if fingerprint(task) == UNSEEDED:
-        raise ValueError(
-            f"{name}.sample must draw only from `rng`, or a change to it would go unseen"
-        )
+    name, key = type(task).__name__, getattr(task, "key", None)
+    if not isinstance(key, str) or not key.strip(".") or Path(key).name != key:
+        raise ValueError(f'{name} needs a key that can name a folder, such as key = "lookup"')
     if "key" not in vars(type(task)):
-        raise ValueError(f"{name} needs a key of its own, or its models would open as {task.key!r}")
+        raise ValueError(f"{name} needs a key of its own, or its models would open as {key!r}")
+    examples = task.draw(BATCH)
+    for tokens in (examples.inputs, examples.targets[examples.targets != IGNORE]):
+        if not tokens.numel() or not 0 <= tokens.min() <= tokens.max() < task.n_tokens:
+            raise ValueError(f"{name}.sample must give tokens from 0 to {task.n_tokens - 1}")
+    if _digest(task.draw(BATCH)) != _digest(examples):
+        raise ValueError(f"{name}.sample must draw only from `rng`, or a change to it is unseen")
+
+
+def fingerprint(task: Task, split: Split) -> str:
+    """From the split, the first training examples, the validation set, and any whole domain."""
+    require_storable(task)
+    steps = max(1, min(MOST_BATCHES, MOST_TOKENS // (BATCH * task.n_positions)))
+    parts = [task.feed(split, BATCH, 0).draw(0, steps), task.validation(split)]
+    parts += [task.domain()] if isinstance(task, FiniteTask) else []
+    return hashlib.sha256(b"%a" % ((task.n_tokens, split),) + _digest(*parts)).hexdigest()[:12]

@@ -1,5 +1,6 @@
 """What the tasks of the sorting paper share: a list of values, then a separator."""
 
+from math import perm
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ class ListTask(Task):
     @property
     def n_tokens(self) -> int:
         return self.vocab + 1
+
+    @property
+    def fewest_inputs(self) -> int:
+        """No input of one of our tasks is likelier than one in this many."""
+        return perm(self.vocab - 2, self.length - 1)
 
     def token_names(self, tokens: Any) -> list[str]:
         return ["SEP" if token == self.vocab else str(int(token)) for token in tokens]

@@ -18,12 +18,10 @@ from circuitbook.files import write_atomically
 from circuitbook.model import Transformer
 from circuitbook.models.file import METADATA_KEY, Card, Provenance, TrainedModel, name_in_errors
 from circuitbook.models.recipe import Recipe
-from circuitbook.tasks.base import TRAINING, Examples, Feed, stream
+from circuitbook.tasks.base import CHUNK, TRAINING, Examples, Feed, stream
 from circuitbook.training.curve import curve_steps, signals
 from circuitbook.training.step import Stepper
 
-CHUNK = 20
-"""Steps between draws of data. Randomness is keyed by a chunk's first step, so none is saved."""
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 15.0, 0.02
 """The shortest time between checkpoints, and the most of a run's time that they may take."""
 

@@ -12,7 +12,6 @@ from tqdm import tqdm
 
 from circuitbook.models.store import Store
 from circuitbook.parsing import explain, format_ranges
-from circuitbook.tasks.fingerprint import require_storable
 from circuitbook.training.cost import core_seconds, format_duration, gpu_seconds
 from circuitbook.training.fast import require_bfloat16
 from circuitbook.training.fast.cuda import MAX_TOGETHER
@@ -106,9 +105,6 @@ def train_missing(
     progress: bool = True,
 ) -> None:
     """Train in worker processes. One run's failure does not stop the others."""
-    jobs = list(jobs)
-    for task in {id(job.recipe.task): job.recipe.task for job in jobs}.values():
-        require_storable(task)
     todo = missing(jobs, store)
     groups = cohorts(todo, device)
     workers = count_workers(workers, len(groups), device)

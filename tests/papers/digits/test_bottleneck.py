@@ -50,7 +50,7 @@ def test_what_cannot_work_is_refused(narrow):
 
 def test_the_shipped_model_attends_to_nothing_before_d_ones():
     model = load("digits/bottleneck", device="cpu")
-    trace = model.run(model.task.fresh(4).inputs, record=["pattern"])
+    trace = model.run(model.task.draw(4).inputs, record=["pattern"])
     for layer in range(model.config.n_layers):
         assert not trace["pattern", layer][:, :, 9:, :8].any()
         assert trace["pattern", layer][:, :, 8, :8].any()

@@ -10,6 +10,7 @@ from circuitbook.papers.digits.queries import (
 )
 from circuitbook.papers.digits.routes import (
     PAPER_RELATIONS,
+    RULES,
     patch_full_route,
     patch_layer,
     route_ablation,
@@ -18,7 +19,7 @@ from circuitbook.papers.digits.routes import (
 from circuitbook.tasks.digit_prompts import D_ONES, OUTPUTS, STREAMS, encode, parse_prompt
 
 __all__ = [
-    "D_ONES", "OUTPUTS", "PAPER_RELATIONS", "STREAMS", "accuracy", "ask", "encode",
+    "D_ONES", "OUTPUTS", "PAPER_RELATIONS", "RULES", "STREAMS", "accuracy", "ask", "encode",
     "factors", "held_out", "parse_prompt", "patch_full_route", "patch_layer", "quantities",
     "responses", "route_ablation", "separate_fields",
 ]  # fmt: skip

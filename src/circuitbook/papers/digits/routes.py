@@ -30,6 +30,8 @@ PAPER_RELATIONS = frozenset(
     ]
 )
 """The edges that all three of the paper's circuits share."""
+RULES = tuple(product((0.01, 0.02, 0.05), (0.1, 0.2, 0.3)))
+"""The paper's sweep of the circuit search's `threshold` and `fraction`."""
 
 
 def route_ablation(model: TrainedModel) -> pd.DataFrame:

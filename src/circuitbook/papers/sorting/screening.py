@@ -11,8 +11,9 @@ from circuitbook.models.file import read_card
 from circuitbook.models.recipe import Recipe, Training
 from circuitbook.models.store import Store
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, outcome
+from circuitbook.tasks.base import CHUNK
 from circuitbook.training.curve import curve_steps
-from circuitbook.training.loop import CHUNK, Run
+from circuitbook.training.loop import Run
 from circuitbook.training.sweep import worker_pool
 from circuitbook.training.worker import Job, train_cohort
 

@@ -27,7 +27,8 @@ def classify(model: TrainedModel, n: int = 1000) -> dict[str, Any]:
     In a deeper model, "two-stage" means that it needs any attention after the first. The types
     are rivals only where one layer could do the task, so a digit model is just "learned".
     """
-    clean, ablated = accuracy_keeping(model, model.held_out(n), [range(model.config.n_layers), [0]])
+    examples = model.task.test(model.card.split, n)  # with no split, fresh draws, as in the paper
+    clean, ablated = accuracy_keeping(model, examples, [range(model.config.n_layers), [0]])
     kind = outcome(
         clean["sample_accuracy"], ablated["sample_accuracy"], model.card.diverged_at is not None
     )

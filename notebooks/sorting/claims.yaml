@@ -1,283 +1,8 @@
-# The claims. Their criteria are fixed, and each threshold stands here alone.
-#
-# anchor: where the chapter's page shows the evidence: a figure by its name, or else a heading.
-# values: what the chapter hands to `score`, as name: [label, needs]. The first is the claim's
-#   headline figure. One without `needs` is shown for context, and decides nothing.
-# limits: thresholds inside a measure, which the chapter reads from here.
-# amended: a measure chosen after seeing the results. It stands beside the verdict.
-# caveat, miss: what to know about the result on the shipped models. A pass whose interval reaches
-#   across its criterion says so by itself.
+# The claims of the sorting paper. The criteria are fixed, and each threshold stands here alone.
+# Each entry holds the fields of `circuitbook.notebook.Claim`.
 # A dagger marks a value from the authors' repository, not their paper.
 
-D01:
-  chapter: digits/setup
-  anchor: figure-errors
-  section: "2.1"
-  statement: The models answer held-out queries almost perfectly.
-  paper: "0.9983"
-  values:
-    exact: [held-out exact accuracy, "≥ 0.99"]
-    validation: ["the same on the validation queries, which have other bases"]
-  caveat: The validation queries miss the criterion.
-
-D02:
-  chapter: digits/setup
-  anchor: figure-errors
-  section: "2.1"
-  statement: Each of the two answer digits is almost always right.
-  paper: "0.9983"
-  values:
-    weaker: [the lower of the two digits' accuracies, "≥ 0.99"]
-
-D03:
-  chapter: digits/probes
-  anchor: figure-probes
-  section: "2.2"
-  statement: A linear probe reads B^D from D_ones.
-  paper: "1.00, layer 0"
-  values:
-    r2: ["R² of B^D from D_ones, best layer", "≥ 0.90"]
-    layer: [that layer]
-  miss:
-    reason: too few models to tell
-    evidence: >-
-      The interval over our three seeds includes the criterion. Our streams are also a third as wide
-      as the paper's, and our weight decay is 30 times as strong, but we have not tested whether
-      either matters.
-
-D04:
-  chapter: digits/probes
-  anchor: figure-probes
-  section: "2.2"
-  statement: A linear probe reads the quotient from D_ones.
-  paper: "0.96, layer 2"
-  values:
-    quotient: ["R² of ⌊N/B^D⌋ from D_ones, best layer", "≥ 0.85"]
-    ratio: [the same for N/B^D, "≥ 0.85"]
-
-D05:
-  chapter: digits/probes
-  anchor: figure-all-streams
-  section: "2.2"
-  statement: "The answer is easiest to read late, in an output stream."
-  paper: "0.94, O[1], layer 9"
-  values:
-    r2: ["R² of the answer, best stream and layer", "≥ 0.85"]
-    in_output: [that stream is an output, "yes"]
-    depth: [that layer's number over the number of layers, "≥ 0.5"]
-    given: ["R² from O[1]'s input alone, which holds the first digit"]
-  miss:
-    reason: we do not know why
-    evidence: >-
-      The answer can be read well, from an output stream, but best in an early layer. O[1]'s input
-      already holds the first digit, which earns most of that score. Our models are shallower and
-      narrower than the paper's, and we have no model of its size to tell whether that is the cause.
-
-D06:
-  chapter: digits/probes
-  anchor: figure-all-streams
-  section: "2.2"
-  statement: The control streams reveal none of the quantities.
-  paper: 0.03†
-  values:
-    r2: [best R² of any target from N_ones or B_ones, "≤ 0.15"]
-    steps: ["the same without the answer, which is always below B"]
-
-D07:
-  chapter: digits/probes
-  anchor: figure-probes
-  section: "2.2"
-  statement: The raw inputs explain only part of each quantity. No model is involved.
-  paper: "0.50 (B^D 0.25, answer 0.33)"
-  values:
-    quotient: ["R² of the quotient from raw N, B, D", "within 0.03 of 0.50"]
-    power: [the same for B^D, "within 0.03 of 0.25"]
-    answer: [the same for the answer, "within 0.03 of 0.33"]
-
-D08:
-  chapter: digits/probes
-  anchor: figure-probes
-  section: "2.2"
-  statement: The quotient can be read before any training.
-  paper: 0.94†
-  values:
-    untrained: ["R² of the quotient from D_ones before training, best layer"]
-    lead: ["that, less the R² from the raw inputs", "≥ 0.2"]
-
-D09:
-  chapter: digits/probes
-  anchor: figure-probes
-  section: "2.2"
-  statement: Training adds more for B^D and the answer than for the quotient.
-  paper: "0.98 (answer 0.89, quotient 0.33)"
-  values:
-    power: ["gap closed by training for B^D in D_ones, best layer", "≥ 0.5"]
-    answer: ["the same for the answer, in an output stream", "≥ 0.5"]
-    lead: ["the lower of those two, less the quotient's", "> 0"]
-    quotient: [gap closed for the quotient in D_ones]
-    signed_power: ["for B^D at the same layer, with losses not floored at 0"]
-    signed_quotient: ["for the quotient, likewise"]
-  miss:
-    reason: we do not know why
-    evidence: >-
-      Training adds more for the quotient than in the paper, and less for B^D. Narrower streams give
-      an untrained network's probe fewer features, which could leave more to gain, but we have not
-      tested that.
-
-D10:
-  chapter: digits/ablation
-  anchor: figure-sweeps
-  section: "2.3"
-  statement: "The outputs depend on reading D_ones at layer 1, not at layer 0."
-  paper: "0.7308"
-  values:
-    early: [accuracy with D_ones→O masked at layers 0-1]
-    cost: [accuracy lost by that, &early "≥ 0.15"]
-    first_cost: [accuracy lost by masking layer 0 alone, "< 0.02"]
-
-D11:
-  chapter: digits/ablation
-  anchor: figure-sweeps
-  section: "2.3"
-  statement: "Cut off from D_ones, the outputs are mostly wrong."
-  paper: "0.3206"
-  values:
-    accuracy: [accuracy with D_ones→O masked at every layer, "≤ 0.45"]
-
-D12:
-  chapter: digits/ablation
-  anchor: figure-sweeps
-  section: "2.3"
-  statement: The deep layers do not need to read D_ones.
-  paper: "0.9975, layers 4-9"
-  values:
-    accuracy: [accuracy with D_ones→O masked in the deeper half]
-    change: [its difference from clean accuracy, "within 0.02 of 0"]
-
-D13:
-  chapter: digits/ablation
-  anchor: figure-sweeps
-  section: "2.3"
-  statement: Reading D_ones at layer 0 alone is hardly better than never reading it.
-  paper: "0.3506"
-  values:
-    accuracy: [accuracy with D_ones→O masked from layer 1 on]
-    change: [its difference from masking every layer, "within 0.10 of 0"]
-
-D14:
-  chapter: digits/patch_layer
-  anchor: figure-matches
-  section: "2.4"
-  statement: Patching the route at layer 1 moves the answer to the donor's.
-  paper: 0.6763 (source 0.2511)
-  values:
-    donor: [donor match after patching layer 1]
-    lead: [donor match less source match, &moves "> 0"]
-
-D15:
-  chapter: digits/patch_route
-  anchor: figure-matches
-  section: "2.5"
-  statement: The route from D_ones carries nothing about N that the outputs use.
-  paper: "1.0000"
-  values:
-    kept: ["source match, full route, donor differs in N", &keeps_n "≥ 0.98"]
-
-D16:
-  chapter: digits/patch_route
-  anchor: figure-matches
-  section: "2.5"
-  statement: The route from D_ones carries nothing about B that the outputs use.
-  paper: "1.0000"
-  values:
-    kept: ["source match, full route, donor differs in B", &keeps_b "≥ 0.98"]
-
-D17:
-  chapter: digits/patch_route
-  anchor: figure-matches
-  section: "2.5"
-  statement: The route from D_ones does carry D.
-  paper: "0.9984"
-  values:
-    follows: ["donor match, full route, donor differs in D", &follows "≥ 0.95"]
-
-D18:
-  chapter: digits/circuit
-  anchor: figure-circuit
-  section: "2.6"
-  statement: A sparse set of attention edges keeps most of the accuracy.
-  paper: "0.9340, on 28% of relations and 20% of layer-edges"
-  values:
-    accuracy: [kept-only test accuracy, &accurate "≥ 0.85"]
-    relations: ["share of relations kept, counted the paper's way", &sparse "≤ 0.4"]
-    layer_edges: [share of layer-edges kept, *sparse]
-  amended:
-    why: Nothing is wrong with the registered measure. Our first drops are so large that the greedy rule stops a layer early on the edges into the outputs.
-    values:
-      deeper: [kept-only accuracy with one more layer on the kept edges into the outputs, *accurate]
-      deeper_edges: [share of layer-edges kept then, *sparse]
-  miss:
-    reason: our models differ
-    evidence: >-
-      The authors' own search gives the same drops on our weights. Our outputs lose far more at the
-      first layer that matters than theirs do (0.10 to 0.19†), and the rule judges each later layer
-      against that first loss, so it stops one layer early. The amended measure restores that layer.
-
-D19:
-  chapter: digits/circuit
-  anchor: figure-circuit
-  section: "2.6"
-  statement: Different seeds find nearly the same circuit.
-  paper: "0.9444"
-  values:
-    overlap: [intersection over union of relations across seeds, "≥ 0.75"]
-    shared: [relations that every seed keeps (count)]
-    published: [those among the paper's 17 (count)]
-
-D20:
-  chapter: digits/circuit
-  anchor: figure-circuit
-  section: "2.6"
-  statement: "N, B and D first meet in the output streams."
-  paper: "0"
-  values:
-    joining: [shared prompt-side relations that join two fields (count), "= 0"]
-    accuracy: [kept-only test accuracy, *accurate]
-  amended:
-    why: The registered measure inherits the miss of the sparse circuit's accuracy.
-    values:
-      apart: [accuracy with only the cross-field prompt edges masked, *accurate]
-  miss:
-    reason: our models differ
-    evidence: >-
-      No shared relation joins two fields, as the paper says. The criterion also asks for the sparse
-      circuit's accuracy, which misses because the search stops a layer early on our models. With
-      only the edges between fields blocked, the models are almost unharmed.
-
-D21:
-  chapter: digits/circuit
-  anchor: do-the-thresholds-matter
-  section: "2.6"
-  statement: The circuit hardly depends on the search's thresholds.
-  paper: "0.9277"
-  values:
-    overlap: [mean intersection over union of the 3×3 threshold sweep with the shared circuit, "≥ 0.85"]
-
-D22:
-  chapter: digits/companion
-  anchor: figure-tests
-  section: "4.4"
-  statement: A shallower model shows the same causal pattern.
-  paper: "0.9987"
-  values:
-    follows: ["donor match, full route, donor differs in D, in the shallower model", *follows]
-    kept_n: ["source match, donor differs in N", *keeps_n]
-    kept_b: ["source match, donor differs in B", *keeps_b]
-    lead: ["donor match less source match, layer 1 patched", *moves]
-    cost: [accuracy lost by masking layers 0-1, *early]
-    exact: [its held-out exact accuracy]
-  caveat: >-
-    It rests on one model, as in the paper.
+every claim: {source: sorting, published: true}
 
 S01:
   chapter: sorting/two_algorithms
@@ -305,6 +30,7 @@ S03:
   section: "3"
   statement: Two-stage models sort long lists better than single-stage models.
   paper: large
+  types: [two-stage, single-stage]
   values:
     lead: ["token accuracy at K=N, two-stage minus single-stage", "clearly > 0"]
     half: [the same at K=N/2, "clearly > 0"]
@@ -318,6 +44,7 @@ S04:
   section: "3, 15"
   statement: Two-stage models sort the whole vocabulary.
   paper: about 1
+  types: [two-stage]
   values:
     median: [median token accuracy of two-stage seeds at K=N, "≥ 0.99"]
     half: [the same at K=N/2, "≥ 0.99"]
@@ -331,6 +58,7 @@ S05:
   section: "3.1"
   statement: A single-stage model answers correctly even when it attends most to the wrong value.
   paper: about 1
+  types: [single-stage]
   values:
     accuracy: [single-stage accuracy where the most-attended key is wrong, "≥ 0.90"]
 
@@ -340,6 +68,7 @@ S06:
   section: "4.1"
   statement: Consecutive values defeat single-stage models only.
   paper: large
+  types: [two-stage, single-stage]
   values:
     lead: ["sample accuracy on consecutive inputs, two-stage minus single-stage", "clearly > 0"]
     two_stage: [two-stage sample accuracy on them, &sorts "≥ 0.9"]
@@ -362,6 +91,7 @@ S07:
   section: "4.1"
   statement: Attention 1 looks away from the input as the gap grows.
   paper: Figure 3a
+  types: [two-stage]
   values:
     falls: [share of two-stage seeds whose attention-1 mass on the input falls with the gap, "≥ 0.8"]
 
@@ -371,6 +101,7 @@ S08:
   section: "4.1"
   statement: "At gap 1, a two-stage model does not need attention 2."
   paper: about 1
+  types: [two-stage]
   values:
     median: ["median two-stage token accuracy without attention 2, gap 1", "≥ 0.9"]
   caveat: >-
@@ -382,6 +113,7 @@ S09:
   section: "4.1, 22"
   statement: Attention 1's direct path controls the answer at small gaps only.
   paper: about 0.4†
+  types: [two-stage]
   values:
     fades: ["direct-path hijack success, gap 1 minus largest gap", "clearly > 0"]
 
@@ -391,6 +123,7 @@ S10:
   section: "4.1, 22"
   statement: Attention 2 controls the answer at every gap.
   paper: about 1 in the text; 0.18 to 0.72† at gap 1
+  types: [two-stage]
   values:
     worst: [attention-2 hijack success at its worst gap, "≥ 0.9"]
     nearest: ["at gap 1, for the nearest decoy (the authors' data: 0.72†)"]
@@ -408,6 +141,7 @@ S11:
   section: "4.1, 22"
   statement: "At gap 1, either path can sometimes decide the same answer."
   paper: about 0.2
+  types: [two-stage]
   values:
     joint: [joint success of both hijacks at gap 1, "0.05 to 0.40"]
     smaller: ["the smaller of the two rates, which the authors' script plots†"]
@@ -418,6 +152,7 @@ S12:
   section: "4.2"
   statement: Attention 2 finds the successor more often than attention 1.
   paper: 0.995 − 0.86
+  types: [two-stage]
   values:
     lead: ["attention accuracy, attention 2 minus attention 1", "clearly > 0"]
 
@@ -427,6 +162,7 @@ S13:
   section: "4.2"
   statement: Attention 2 takes its context from the query side.
   paper: y has no effect
+  types: [two-stage]
   values:
     ratio: [median ratio of the score's variance over x to that over y (rows centred over t), "≥ 5"]
 
@@ -436,6 +172,7 @@ S14:
   section: "4.2"
   statement: Attention 2 searches between the current value and the hint.
   paper: most
+  types: [two-stage]
   values:
     inside: ["share of hints x > z whose argmax key lies in (z, x]", &inside "≥ 0.7"]
     slope: [slope of the argmax over the nearest quarter of hints, &slope "≥ 0.25"]
@@ -457,6 +194,7 @@ S15:
   section: "4.2"
   statement: Attention 2 stops following a hint that is far away.
   paper: about 0
+  types: [two-stage]
   values:
     far: [slope of the argmax over the far half of hints]
     excess: ["that, less half the slope over the near quarter", "< 0"]
@@ -469,6 +207,7 @@ S16:
   section: "4.2"
   statement: Attention 1 weighs fewer candidates in two-stage models.
   paper: 1.5 / 3.6
+  types: [two-stage, single-stage]
   values:
     ratio: ["attention-1 candidate set at training length, two-stage over single-stage"]
     highest: ["the highest such ratio, at any length from there on", "< 1"]
@@ -481,6 +220,7 @@ S17:
   section: "18"
   statement: Attention 2's scores are smoother than attention 1's.
   paper: smoother
+  types: [two-stage]
   values:
     lead: ["share of neighbouring keys in the window that break the trend, attention 1 minus attention 2", "clearly > 0"]
     turns: [the same difference in changes of direction]
@@ -501,6 +241,7 @@ S18:
   section: "19"
   statement: A split hint acts like its smallest value.
   paper: biased to x_min
+  types: [two-stage]
   values:
     nearer: [share of splits whose argmax is nearer the single-token argmax at x_min than at the mean (ties left out), "clearly > 0.5"]
     naive: ["the paper's own measure: the argmax is nearer x_min than the mean"]
@@ -519,6 +260,7 @@ S19:
   statement: Attention 2's pattern depends on MLP1 alone.
   paper: 13/15
   limits: {close: 0.03}
+  types: [two-stage]
   values:
     close: ["share of two-stage seeds with MLP1-only ℓ1 distance < {close}", "> 0.5"]
     median: [the median distance]
@@ -535,6 +277,7 @@ S20:
   statement: Models whose pattern depends on MLP1 alone still sort when attention 2 reads only that.
   paper: "13/13, at worst 0.0005"
   limits: {harmless: 0.01}
+  types: [two-stage]
   values:
     unharmed: ["share of those that lose < {harmless} sample accuracy", "≥ 0.9"]
     of_all: [the same share among all two-stage seeds]
@@ -572,6 +315,7 @@ S23:
   section: "21"
   statement: Attention 2 matters more at large gaps.
   paper: falls to about 0 at gap 50
+  types: [two-stage]
   values:
     fall: ["two-stage token accuracy without attention 2, gap 1 minus largest gap", "clearly > 0"]
 
@@ -581,6 +325,7 @@ S24:
   section: "5.1"
   statement: A larger initial scale in the second layer gives two-stage models.
   paper: 1.00 at Δ=0.003
+  picked: false
   values:
     share: ["two-stage share with the second layer the larger, at the best Δ of the grid", "≥ 0.9"]
     delta: [that Δ]
@@ -594,6 +339,7 @@ S25:
   section: "5.1"
   statement: A larger initial scale in the first layer gives single-stage models.
   paper: 0 at Δ=−0.002
+  picked: false
   values:
     share: ["two-stage share with the first layer the larger, at the best Δ", "≤ 0.1"]
     delta: [that Δ]
@@ -607,6 +353,8 @@ S26:
   section: "13.2"
   statement: Steering too far weakens the division of work between the layers.
   paper: Figure 8
+  types: [two-stage]
+  controls: {beyond_gentle: "clearly > 0"}
   values:
     cost: ["gap-1 accuracy without attention 2, Δ=0 minus largest Δ", "clearly > 0"]
     beyond_gentle: [the same fall from the gentlest steering to the hardest]
@@ -621,6 +369,7 @@ S27:
   section: "13.1"
   statement: "A tiny common scale favours neither type, and a large one gives single-stage models."
   paper: about 0
+  picked: false
   values:
     large: [two-stage share at the largest common σ that still learns, "≤ 0.2"]
     small: [two-stage share at the smallest σ, "0.25 to 0.75"]
@@ -631,6 +380,7 @@ S28:
   section: "5.2, 14.1"
   statement: A larger vocabulary favours two stages.
   paper: about 0 to most
+  picked: false
   values:
     rise: ["two-stage share, largest vocabulary minus smallest", "clearly > 0"]
     learned: [seeds that learned the largest vocabulary (count)]
@@ -646,6 +396,7 @@ S29:
   section: "5.2, 14.2"
   statement: A narrower model favours two stages.
   paper: 1 to 0
+  picked: false
   values:
     fall: ["two-stage share, narrowest minus widest", "clearly > 0"]
 
@@ -670,6 +421,7 @@ S31:
   section: "15"
   statement: Two-stage models whose attention 1 stays on the input at gap 1 generalise further.
   paper: "+0.77"
+  types: [two-stage]
   values:
     correlation: ["correlation of gap-1 input mass with accuracy at K=N, over two-stage seeds of the shortest training length", "clearly > 0"]
     half: [the same at K=N/2, "clearly > 0"]
@@ -686,6 +438,7 @@ S32:
   section: "15"
   statement: Two-stage models with smaller candidate sets generalise further.
   paper: strongly negative
+  types: [two-stage]
   values:
     correlation: ["correlation of candidate-set size with accuracy at K=N, over the same seeds", "clearly < 0"]
     half: [the same at K=N/2, "clearly < 0"]
@@ -701,6 +454,7 @@ S33:
   section: "15"
   statement: Training on longer lists teaches single-stage models small gaps.
   paper: rises to 1
+  types: [single-stage]
   values:
     gain: ["single-stage accuracy inside runs, longest training length minus shortest", "clearly > 0"]
 
@@ -755,6 +509,7 @@ S37:
   section: "16.1"
   statement: "With four layers too, using more than one helps on long lists."
   paper: large
+  types: [two-stage, single-stage]
   values:
     lead: ["token accuracy at K=N, multi-stage minus single-stage", "clearly > 0"]
     half: [the same at K=N/2, "clearly > 0"]
@@ -802,6 +557,7 @@ S40:
   section: "21"
   statement: "Without attention 2, large values are sorted better than small ones."
   paper: shown for one seed
+  types: [two-stage]
   values:
     rises: [share of two-stage seeds whose gap-1 accuracy without attention 2 rises with the current value, "> 0.5"]
     ceiling: ["share of two-stage seeds that reach 0.9 in every bin, and have little room to rise"]
@@ -818,6 +574,7 @@ S41:
   section: "5.1"
   statement: A single-stage model's attention 2 does not look at the answer.
   paper: almost never
+  types: [single-stage]
   values:
     rate: [how often a single-stage model's attention 2 attends most to the token that it predicts, "≤ 0.2"]
     even: [the rate if attention were spread evenly]
@@ -840,6 +597,7 @@ M02:
   section: "6.1"
   statement: In minimum-finding, the single-stage type generalises further.
   paper: positive
+  types: [two-stage, single-stage]
   values:
     lead: ["accuracy at the longest length, single-stage minus two-stage", "clearly > 0"]
 
@@ -849,6 +607,7 @@ M03:
   section: "6.2"
   statement: "Two-stage minimum-finders fail on crowded minima, and single-stage ones on duplicates."
   paper: positive
+  types: [two-stage, single-stage]
   values:
     crowded: ["accuracy on crowded minima, single-stage minus two-stage", "clearly > 0"]
     duplicates: [the same on duplicates, "clearly < 0"]
@@ -869,6 +628,7 @@ C02:
   section: "6.1"
   statement: Coin models that rely more on attention 2 generalise further.
   paper: positive
+  controls: {harder: "clearly > 0"}
   values:
     correlation: [rank correlation of reliance on attention 2 with sample accuracy on the largest coin sets, "clearly > 0"]
     harder: [the same on amounts that are not themselves a coin]
@@ -877,77 +637,3 @@ C02:
     On amounts that are not themselves a coin, the correlation vanishes, and nearly every seed does
     worse on the largest sets than always answering 0. We added seeds after the first ones left it
     unclear.
-
-X01:
-  chapter: beyond/early_type
-  anchor: figure-forecast
-  statement: A sorter's type can be told a tenth of the way through training.
-  values:
-    accuracy: ["accuracy on the later half of the seeds, of a threshold on one signal chosen on the earlier half"]
-    lead: ["that, less the share of the commoner type", "clearly > 0"]
-    shuffled: [accuracy of rules chosen on shuffled types]
-
-X02:
-  chapter: beyond/early_type
-  anchor: what-restarting-saves
-  statement: Abandoning runs at that point makes a two-stage model cheaper.
-  values:
-    saved: ["share of training steps saved for each two-stage model, on the later half of the seeds", "clearly > 0"]
-    lead: ["that, less the saving from abandoning as many runs at random", "> 0"]
-
-X03:
-  chapter: beyond/sorter_probes
-  anchor: figure-components
-  statement: "A single-stage sorter's attention 2 represents the successor, and the answer does not use it."
-  values:
-    r2: ["R² of the gap to the successor from attention 2's output, in single-stage models", "≥ 0.25"]
-    gain: ["that, less the R² before training", "clearly > 0"]
-    changed: [share of their answers that a donor's output changes, "< 0.05"]
-    contrast: ["that share in two-stage models, less that in single-stage ones", "clearly > 0"]
-
-X04:
-  chapter: beyond/bottleneck
-  anchor: figure-patches
-  statement: The patching test detects N and B where they do pass through D_ones.
-  values:
-    lower: ["the lower of the N and B donor matches, full route, in the bottleneck model", "≥ 0.9"]
-    control: [the higher of the two in the fixed-order model, "≤ 0.1"]
-
-X05:
-  chapter: beyond/bottleneck
-  anchor: figure-bottleneck
-  statement: "The circuit search finds where the fields meet, if they meet before the outputs."
-  values:
-    relations: ["kept relations from N's or B's streams into D_ones, in the bottleneck model (count)"]
-    both: [they include one from each field, "yes"]
-    strays: [such relations in the fixed-order model (count), "= 0"]
-
-X06:
-  chapter: beyond/output_streams
-  anchor: figure-patches
-  statement: The output streams hold all that the answer needs while a third of the layers are still to run.
-  values:
-    lowest: ["the lowest of the N, B and D donor matches, with O[0] and O[1] patched after two thirds of the layers", "≥ 0.9"]
-    leak: ["the higher of the N and B donor matches, with D_ones patched there", "≤ 0.1"]
-
-X07:
-  chapter: beyond/output_streams
-  anchor: figure-searches
-  statement: "A subspace of the output streams holds the quotient, which later layers reduce modulo the base."
-  values:
-    match: ["share of test pairs answered with (the donor's quotient) mod (the source's base), where that is neither one's answer; layer and rank chosen on validation pairs", &quotient "≥ 0.5"]
-    over_random: ["that, less a random subspace's", "clearly > 0"]
-    over_untrained: ["that, less an untrained model's", "clearly > 0"]
-    telling: [the same share on the pairs where the donor's N and D alone give another answer, *quotient]
-    telling_over_random: ["that, less a random subspace's", "clearly > 0"]
-    telling_over_untrained: ["that, less an untrained model's", "clearly > 0"]
-    control: [the share that the same search for D reaches]
-
-X08:
-  chapter: beyond/output_streams
-  anchor: erasing-the-quotient-from-d-ones
-  statement: The direction from which a probe reads the quotient in D_ones is not needed.
-  values:
-    lost: [exact test accuracy lost by erasing that direction after every layer, "clearly < 0.01"]
-    control: [the same for erasing D, "≥ 0.15"]
-    new_probe: ["a new probe's R² for the quotient, without that direction"]

@@ -12,25 +12,13 @@ from circuitbook.papers.sorting.solution_types import TWO_STAGE, TypedPopulation
 from circuitbook.parsing import format_ranges
 from circuitbook.training.groups import Condition, conditions
 
-MIN_SEEDS = 8
-"""Fewer models than this, or than this for each value of a sweep, support no verdict."""
 
-
-def _typed(group: str, wanted: Sequence[Condition], swept: bool = False) -> TypedPopulation:
-    run = running()
-    found = TypedPopulation(load(group, wanted), run.settings.n_sequences)
+def _typed(group: str, wanted: Sequence[Condition]) -> TypedPopulation:
+    if any(own.recipe.settings.get("length") == 1 for own in wanted):
+        raise ValueError("This chapter needs length to be at least 2")
+    found = TypedPopulation(load(group, wanted), running().settings.n_sequences)
     counts = found.table["type"].value_counts().sort_index(ascending=False)
     note(f"Outcomes: {', '.join(f'{count} {kind}' for kind, count in counts.items())}.")
-    seeds = min(len(own.seeds) for own in wanted) if swept else len(found.learned)
-    obstacle = ""
-    if 2 * len(found.learned) <= len(found):
-        obstacle = (
-            f"{len(found) - len(found.learned)} of {len(found)} models did not learn the task"
-        )
-    elif seeds < MIN_SEEDS:
-        counted = "for each value" if swept else "that have learned the task"
-        obstacle = f"too few seeds: a verdict needs {MIN_SEEDS} {counted}, and this run has {seeds}"
-    run.obstacles |= dict.fromkeys(found.models, obstacle)
     return found
 
 
@@ -41,15 +29,14 @@ def population(group: str | None = None) -> TypedPopulation:
 
 def sweep(plan: Sweep) -> TypedPopulation:
     """The models of a `plan`."""
-    return _typed(plan.group, plan.conditions, swept=True)
+    found = _typed(plan.group, plan.conditions)
+    found.seeds_a_value = min(len(own.seeds) for own in plan.conditions)
+    return found
 
 
 def reference(group: str) -> TypedPopulation:
     """Another group as it is declared, whatever this run's seeds and recipe settings."""
-    found = _typed(group, conditions(group, running().settings.scale))
-    for model in found.models:  # it is background, and must not decide whether this run counts
-        del running().obstacles[model]
-    return found
+    return _typed(group, conditions(group, running().settings.scale))
 
 
 def grid() -> TypedPopulation:
@@ -78,18 +65,13 @@ def steering_plan() -> Sweep:
     return plan(group, each("layer_scales", scales))
 
 
-def two_stage_example(population: TypedPopulation) -> TrainedModel | None:
-    seed, two_stage = running().settings.shown_seed, population.of_type(TWO_STAGE).table["seed"]
-    if seed not in (None, *two_stage):
-        listed = format_ranges(two_stage) or "there is none"
-        raise ValueError(f"shown_seed must be a two-stage seed: {listed}")
-    return population.example(TWO_STAGE, seed)
-
-
 def shown(population: TypedPopulation, kind: str = TWO_STAGE) -> TrainedModel:
     """The model for one case by hand: `shown_seed`, else the lowest seed of that type, else any."""
-    model = two_stage_example(population) if kind == TWO_STAGE else None
-    model = model or population.example(kind, running().settings.shown_seed) or population.models[0]
+    seed, two_stage = running().settings.shown_seed, population.of_type(TWO_STAGE).table["seed"]
+    if kind == TWO_STAGE and seed not in (None, *two_stage):
+        listed = format_ranges(two_stage) or "there is none"
+        raise ValueError(f"shown_seed must be a two-stage seed: {listed}")
+    model = population.example(kind, seed) or population.models[0]
     found = population.table["type"].iloc[population.models.index(model)]
     note(f"The example is seed {model.seed}, which is {found}.")
     return model

@@ -1,28 +1,14 @@
 """Plots of a population against a setting that was swept."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from circuitbook.analysis.seeds import DIVERGED, NOT_LEARNED
 from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting.solution_types import TYPES, TypedPopulation
-
-
-def _ticks(ax: Axes, values: Sequence[Any]) -> None:
-    ax.set_xticks(range(len(values)), [f"{value:g}".replace("-", "−") for value in values])
-    ax.set_xlim(-0.5, max(1, len(values)) - 0.5)
-
-
-def strips_by(ax: Axes, frame: pd.DataFrame, by: str, y: str) -> None:
-    """A strip of models for each value of `by`, evenly spaced."""
-    values = frame.groupby(by)
-    plots.points_by_type(ax, frame, values.ngroup(), y)
-    _ticks(ax, list(values.groups))
 
 
 def outcomes(population: TypedPopulation, by: str, label: str) -> Figure:
@@ -35,7 +21,7 @@ def outcomes(population: TypedPopulation, by: str, label: str) -> Figure:
         top.bar(places, failed / total, 0.5, color=style.GREY, alpha=0.4, label="share that failed")
     plots.intervals(top, places, list(shares["two-stage share"]))
     plots.fraction_axis(top, "", "two-stage share")
-    strips_by(bottom, population.table, by, "ablated_accuracy")
+    plots.strips(bottom, population.table, "ablated_accuracy", by={by: "{:g}"})
     plots.fraction_axis(bottom, label, "lists sorted\nwithout attention 2")
     plots.legend(figure)
     return figure

@@ -1,0 +1,87 @@
+# The claims of our own studies. The criteria are fixed, and each threshold stands here alone.
+# Each entry holds the fields of `circuitbook.notebook.Claim`.
+
+every claim: {source: our own}
+
+X01:
+  chapter: beyond/early_type
+  anchor: figure-forecast
+  statement: A sorter's type can be told a tenth of the way through training.
+  picked: false
+  values:
+    accuracy: ["accuracy on the later half of the seeds, of a threshold on one signal chosen on the earlier half"]
+    lead: ["that, less the share of the commoner type", "clearly > 0"]
+    shuffled: [accuracy of rules chosen on shuffled types]
+
+X02:
+  chapter: beyond/early_type
+  anchor: what-restarting-saves
+  statement: Abandoning runs at that point makes a two-stage model cheaper.
+  picked: false
+  values:
+    saved: ["share of training steps saved for each two-stage model, on the later half of the seeds", "clearly > 0"]
+    lead: ["that, less the saving from abandoning as many runs at random", "> 0"]
+
+X03:
+  chapter: beyond/sorter_probes
+  anchor: figure-components
+  statement: "A single-stage sorter's attention 2 represents the successor, and the answer does not use it."
+  types: [two-stage, single-stage]
+  values:
+    r2: ["R² of the gap to the successor from attention 2's output, in single-stage models", "≥ 0.25"]
+    gain: ["that, less the R² before training", "clearly > 0"]
+    changed: [share of their answers that a donor's output changes, "< 0.05"]
+    contrast: ["that share in two-stage models, less that in single-stage ones", "clearly > 0"]
+
+X04:
+  chapter: beyond/bottleneck
+  anchor: figure-patches
+  statement: The patching test detects N and B where they do pass through D_ones.
+  min_models: 1
+  values:
+    lower: ["the lower of the N and B donor matches, full route, in the bottleneck model", "≥ 0.9"]
+    control: [the higher of the two in the fixed-order model, "≤ 0.1"]
+
+X05:
+  chapter: beyond/bottleneck
+  anchor: figure-bottleneck
+  statement: "The circuit search finds where the fields meet, if they meet before the outputs."
+  min_models: 1
+  values:
+    relations: ["kept relations from N's or B's streams into D_ones, in the bottleneck model (count)"]
+    both: [they include one from each field, "yes"]
+    strays: [such relations in the fixed-order model (count), "= 0"]
+
+X06:
+  chapter: beyond/output_streams
+  anchor: figure-patches
+  statement: The output streams hold all that the answer needs while a third of the layers are still to run.
+  min_models: 1
+  values:
+    lowest: ["the lowest of the N, B and D donor matches, with O[0] and O[1] patched after two thirds of the layers", "≥ 0.9"]
+    leak: ["the higher of the N and B donor matches, with D_ones patched there", "≤ 0.1"]
+
+X07:
+  chapter: beyond/output_streams
+  anchor: figure-searches
+  statement: "A subspace of the output streams holds the quotient, which later layers reduce modulo the base."
+  min_models: 1
+  controls: {control: "≥ 0.5"}
+  values:
+    match: ["share of test pairs answered with (the donor's quotient) mod (the source's base), where that is neither one's answer; layer and rank chosen on validation pairs", &quotient "≥ 0.5"]
+    over_random: ["that, less a random subspace's", "clearly > 0"]
+    over_untrained: ["that, less an untrained model's", "clearly > 0"]
+    telling: [the same share on the pairs where the donor's N and D alone give another answer, *quotient]
+    telling_over_random: ["that, less a random subspace's", "clearly > 0"]
+    telling_over_untrained: ["that, less an untrained model's", "clearly > 0"]
+    control: [the share that the same search for D reaches]
+
+X08:
+  chapter: beyond/output_streams
+  anchor: erasing-the-quotient-from-d-ones
+  statement: The direction from which a probe reads the quotient in D_ones is not needed.
+  min_models: 1
+  values:
+    lost: [exact test accuracy lost by erasing that direction after every layer, "clearly < 0.01"]
+    control: [the same for erasing D, "≥ 0.15"]
+    new_probe: ["a new probe's R² for the quotient, without that direction"]

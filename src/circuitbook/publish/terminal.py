@@ -1,0 +1,48 @@
+"""Verdicts as text that fits the terminal."""
+
+import shutil
+import textwrap
+from collections.abc import Callable, Sequence
+
+from tabulate import tabulate
+
+from circuitbook.notebook import paper_size
+from circuitbook.notebook.paths import BOOK
+from circuitbook.notebook.verdicts import INCONCLUSIVE, NOT_RUN, READERS, Result
+from circuitbook.publish.scorecard import results
+
+
+def _table(found: Sequence[Result], more: Callable[[Result], dict[str, str]]) -> str:
+    """A row for each result, and under them how the run differed, and what it could not settle."""
+    rows, notes = [], dict[str, list[str]]()
+    for own in found:
+        verdict = own.in_words + f", {READERS}" * (READERS in own.changes)
+        rows.append({"id": own.id, "verdict": verdict, "measured": own.ours} | more(own))
+        rows[-1]["models"] = str(own.n_models or "")
+        changes = ", ".join(
+            filter(None, [f"{own.scale} scale" * (own.scale != "laptop"), own.changes])
+        )
+        for note in (changes, own.finding * (own.verdict in (NOT_RUN, INCONCLUSIVE))):
+            notes.setdefault(note, []).append(own.id)
+    columns = shutil.get_terminal_size((120, 24)).columns
+    widths = [max(len(name) + 2, *(len(row[name]) for row in rows)) for name in rows[0]]
+    while sum(widths) + 2 * len(widths) > columns and max(widths) > 12:
+        widths[widths.index(max(widths))] -= 1
+    lines = (f"{', '.join(ids)}: {note}" for note, ids in notes.items() if note)
+    table = tabulate(rows, headers="keys", disable_numparse=True, maxcolwidths=widths)
+    return "\n".join([table, *(textwrap.fill(line, columns) for line in lines)])
+
+
+def scorecard(found: Sequence[Result]) -> str:
+    larger = {id: result.in_words for id, result in paper_size.stored().results.items()}
+
+    def more(own: Result) -> dict[str, str]:
+        about = {"criterion": own.claim.criterion, "paper": own.claim.paper}
+        return about | {"paper size": larger.get(own.id, "")}
+
+    return _table(found, more) if found else "These notebooks score no claim."
+
+
+def beside_the_book(found: Sequence[Result]) -> str:
+    books = {result.id: f"{result.in_words}, {result.ours}" for result in results(BOOK)}
+    return _table(found, lambda own: {"the book": books.get(own.id, "")})
