@@ -48,6 +48,8 @@ class HeldOut:
         self, pairs: pd.DataFrame, answers: torch.Tensor, patches: Sequence[SetStream]
     ) -> list[pd.Series]:
         """Under each patch, whether each source's greedy answer is that row of `answers`."""
+        if pairs.empty:
+            return [pd.Series(dtype=float)] * len(patches)
         forced = self.examples[pairs["source"].to_numpy()].with_answers(answers)
         _, *written = predict_each(self.model, forced, [[patch] for patch in patches], idle=True)
         return [pd.Series(forced.exact(each).numpy(), pairs.index) for each in written]
