@@ -1,6 +1,7 @@
 """Running the forward pass over any number of examples in bounded memory."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
@@ -23,10 +24,14 @@ ELEMENTS = {"cpu": 2_000_000, "cuda": 100_000_000}
 """The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
 
 
+class _Bar(tqdm):  # type: ignore[type-arg]
+    _lock = threading.RLock()  # tqdm's own is a semaphore, which a stopped worker would leak
+
+
 def with_progress(items: Iterable[Item], unit: str) -> "tqdm[Item]":
     """A bar for work that turns out slow, on the terminal even from inside a notebook's kernel."""
     options = {"unit": f" {unit}", "delay": 60, "mininterval": 5, "leave": False}
-    return tqdm(items, "Measuring", file=sys.__stderr__, **options)  # type: ignore[call-overload,no-any-return]
+    return _Bar(items, "Measuring", file=sys.__stderr__, **options)  # type: ignore[call-overload,no-any-return]
 
 
 def check_examples(model: Transformer, examples: Examples) -> None:
