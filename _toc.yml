@@ -45,6 +45,7 @@ parts:
       - file: book/sorting/coins
   - caption: Beyond the papers
     chapters:
+      - file: book/beyond/transplant
       - file: book/beyond/bottleneck
       - file: book/beyond/output_streams
       - file: book/beyond/early_type

@@ -15,6 +15,7 @@ import pytest
 import torch
 
 from circuitbook import ModelConfig, Transformer
+from circuitbook.analysis.weights import logit_attribution, ov_table, qk_table
 from circuitbook.interventions import (
     EMBED,
     READOUT,
@@ -31,6 +32,7 @@ from circuitbook.interventions import (
     attn,
     mlp,
 )
+from circuitbook.tasks import Examples
 from helpers import random_model, random_tokens
 
 E0 = torch.tensor([1.0, -1.0, 1.0, -1.0], dtype=torch.float64)
@@ -228,3 +230,51 @@ def test_patching_a_stream_takes_the_donors(micro):
 def test_a_stream_edit_that_cannot_work_is_refused(micro, edits, cause):
     with pytest.raises(ValueError, match=cause):
         micro(TOKENS, edits)
+
+
+def test_a_path_from_one_head(micro):
+    """Each head writes two of the four columns, and so half of what its attention's means add."""
+    head, clean = attn(0, head=1), torch.tensor([3.75, 1.25, -0.05 + 5 / 7]).double()
+    without = clean - torch.tensor(CLEAN).double() / 2
+    assert readout(micro, [Drop(head, READOUT)]) == without.tolist()
+    assert readout(micro, [Replace(head, READOUT, value=2 * E0)]) == (without + 2).tolist()
+    forced = [
+        ForceAttention(0, [2], torch.tensor([[0]])),
+        RemoveAttention(1),
+    ]  # a mean of 1, not 1/5
+    assert readout(micro, forced) == [2.625, 0.125, 0.625]
+    assert readout(micro, [*forced, Freeze(head, READOUT)]) == [2.625, 0.125, 0.225]
+
+
+def test_dropping_a_head_from_every_reader_is_removing_it():
+    model, tokens = random_model(n_heads=2), random_tokens()
+    torch.testing.assert_close(model(tokens, Drop(attn(0, 1))), model(tokens, RemoveHead(0, 1)))
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [Drop(attn(0, head=2))],
+        [Drop(EMBED, attn(1, head=0))],
+        [Drop(attn(0, head=0)), RemoveHead(0, 0)],
+        [Drop(attn(0, head=0)), RemoveAttention(0)],
+        [Drop(attn(0, head=0), READOUT), Drop(attn(0), READOUT)],
+    ],
+)
+def test_a_path_from_a_head_that_is_not_there_is_refused(micro, edits):
+    with pytest.raises(ValueError, match="head"):
+        micro(TOKENS, edits)
+
+
+def test_the_tables_and_the_attribution_of_the_micro_model(micro):
+    micro.ln_final = torch.nn.LayerNorm(4, eps=1e-30).double()
+    half = math.log(3) / 2
+    assert qk_table(micro, 1, 1).to_numpy().flatten() == pytest.approx([half, -half, half, -half])
+    assert ov_table(micro, 0, 1).to_numpy().flatten() == pytest.approx([2, -2, -2, 2])
+    # At position 1 the stream is -1 + 1/2 + MLP_BIAS + 1 + 2 BIAS = 1.25, and the logit is 4.
+    parts = logit_attribution(micro, Examples(TOKENS[:, :2], [[0]])).set_index("component").logit
+    expected = {"EMBED": -1, "attn(0, head=0)": 1 / 4, "attn(0, head=1)": 1 / 4}
+    expected |= {"attn(1, head=0)": 1 / 2, "attn(1, head=1)": 1 / 2, "mlp(0)": MLP_BIAS}
+    assert (parts * 1.25 / 4).to_dict() == pytest.approx(
+        expected | {"mlp(1)": 0, "biases": 2 * BIAS}
+    )

@@ -85,3 +85,40 @@ X08:
     lost: [exact test accuracy lost by erasing that direction after every layer, "clearly < 0.01"]
     control: [the same for erasing D, "≥ 0.15"]
     new_probe: ["a new probe's R² for the quotient, without that direction"]
+
+X09:
+  chapter: beyond/transplant
+  anchor: figure-transplants
+  statement: A two-stage model's attention-1 pattern makes a single-stage model generalise.
+  types: [two-stage, single-stage]
+  values:
+    closed: [share of the types' gap at K=N that a two-stage donor closes, &most "≥ 0.8"]
+    half: [the hosts' gain in token accuracy at K=N/2, "clearly > 0"]
+    same_type: ["how far a single-stage donor moves them, as a share of the gap", &little "< 0.2"]
+  amended:
+    why: &unlike Any other model's pattern costs a host something, so this compares the same hosts under the two types of donor.
+    values:
+      like_with_like: &like ["token accuracy at K=N with a two-stage donor, minus with a single-stage one", "clearly > 0"]
+
+X10:
+  chapter: beyond/transplant
+  anchor: figure-transplants
+  statement: A single-stage model's attention-1 pattern stops a two-stage model from generalising.
+  types: [two-stage, single-stage]
+  values:
+    opened: [share of the types' gap at K=N that a single-stage donor opens, *most]
+    trained: [the hosts' token accuracy at the training length then, "≥ 0.9"]
+    same_type: ["how far a two-stage donor moves them, as a share of the gap", *little]
+  amended:
+    why: *unlike
+    values:
+      like_with_like: *like
+
+X11:
+  chapter: beyond/transplant
+  anchor: figure-tables
+  statement: "Among sorters of one recipe, the type can be read from attention 1's weights, with no input."
+  types: [two-stage, single-stage]
+  values:
+    auc: ["AUC, within a recipe, of the share of values z whose highest score is at z+1", "≥ 0.9"]
+    pairs: [pairs of a two-stage and a single-stage model (count)]

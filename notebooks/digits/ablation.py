@@ -93,8 +93,9 @@ for ax, values in ((left, PAPER_FORWARD), (right, PAPER_REVERSE)):
     ax.plot(list(known), list(known.values()), label="the paper, for D_ones", **style.PAPER)
 left.set_xticks(range(depth + 1), ["none", *range(depth - 1), "all"])
 right.set_xticks(range(depth + 1), ["all", *range(1, depth), "none"])
+right.invert_xaxis()
 plots.fraction_axis(left, "blocked from layer 0 through", "exact accuracy", "Forward sweep")
-plots.fraction_axis(right, "blocked to the last layer from", "", "Reverse sweep")
+plots.fraction_axis(right, "blocked from the last layer back through", "", "Reverse sweep")
 plots.legend(figure)
 nb.figure(
     "sweeps",

@@ -33,12 +33,13 @@ D03:
   values:
     r2: ["R² of B^D from D_ones, best layer", "≥ 0.90"]
     layer: [that layer]
+    three_layers: ["later control: from the first three layers side by side, for the paper's number of features"]
+    logarithm: ["later control: R² of log B^D from that one layer"]
   miss:
     reason: too few models to tell
     evidence: >-
       The interval over our three seeds includes the criterion. Our streams are also a third as wide
-      as the paper's, and our weight decay is 30 times as strong, but we have not tested whether
-      either matters.
+      as the paper's, and a later control with as many features as theirs does meet it.
 
 D04:
   chapter: digits/probes
@@ -49,6 +50,13 @@ D04:
   values:
     quotient: ["R² of ⌊N/B^D⌋ from D_ones, best layer", "≥ 0.85"]
     ratio: [the same for N/B^D, "≥ 0.85"]
+    shortcut: &shortcut ["later control: R² of the quotient from the one feature N·[D=0], which divides nothing"]
+    higher: ["later control: the same probe on D_ones, scored on D ≥ 1 alone"]
+    refitted: ["later control: a probe refitted on D ≥ 1, best layer"]
+    refitted_untrained: ["later control: that, before training"]
+  caveat: >-
+    One feature that divides nothing scores as well, and on the places that need a division
+    the probe does no better than their mean. So on our models, this is weak evidence that the quotient is represented.
 
 D05:
   chapter: digits/probes
@@ -61,6 +69,11 @@ D05:
     in_output: [that stream is an output, "yes"]
     depth: [that layer's number over the number of layers, "≥ 0.5"]
     given: ["R² from O[1]'s input alone, which holds the first digit"]
+    tens_first: ["later control: R² of the tens digit at O[1], which is fed the right one, first layer"]
+    tens_last: ["later control: the tens digit, last layer"]
+    units_first: ["later control: R² of the units digit at O[1], first layer"]
+    units_last: ["later control: the units digit, last layer"]
+    given_tens: ["later control: R² of the answer there, given the tens digit"]
   miss:
     reason: we do not know why
     evidence: >-
@@ -95,10 +108,11 @@ D08:
   anchor: figure-probes
   section: "2.2"
   statement: The quotient can be read before any training.
-  paper: 0.94†
+  paper: 0.96†
   values:
     untrained: ["R² of the quotient from D_ones before training, best layer"]
     lead: ["that, less the R² from the raw inputs", "≥ 0.2"]
+    shortcut: *shortcut
 
 D09:
   chapter: digits/probes
@@ -113,12 +127,16 @@ D09:
     quotient: [gap closed for the quotient in D_ones]
     signed_power: ["for B^D at the same layer, with losses not floored at 0"]
     signed_quotient: ["for the quotient, likewise"]
+    wide_gain: ["later control: signed gap closed for the quotient at its best layer, against an untrained network of the paper's width"]
+    fed_untrained: ["later control: R² of the answer at O[1], in an untrained network that is fed the right first digit"]
+    fed_trained: ["later control: the same in the trained network"]
   miss:
     reason: we do not know why
     evidence: >-
       Training adds more for the quotient than in the paper, and less for B^D. Narrower streams give
-      an untrained network's probe fewer features, which could leave more to gain, but we have not
-      tested that.
+      an untrained network's probe fewer features, which leaves more to gain: against one of the
+      paper's width, the quotient's mean gain is near the paper's. But our seeds vary too widely
+      in that control to establish the cause.
 
 D10:
   chapter: digits/ablation

@@ -41,6 +41,7 @@ from circuitbook.analysis.seeds import over_models
 from circuitbook.notebook import plots, style
 from circuitbook.papers import digits
 from circuitbook.papers.digits import D_ONES, OUTPUTS, STREAMS
+from circuitbook.papers.digits.probe_controls import probe_controls, quotient_predictions
 
 nb.start(globals(), "digits/probes")
 depth = nb.recipe("digits").model.n_layers
@@ -56,7 +57,8 @@ nb.draw_routes(
 # %% [markdown]
 # ## One probe by hand
 #
-# A *probe* is a least-squares fit from one stream at one layer to one quantity. Its score is R²,
+# A *stream* is the model's running vector at one position. A *probe* is a least-squares fit from
+# one stream at one layer to one quantity. Its score is R²,
 # by five-fold cross-validation over held-out queries: 1 is perfect, and 0 is no better than the
 # mean. The quotient runs up to 999, so a high R² need not mean that the probe reads it exactly.
 # Layer 0 is the stream after the first block.
@@ -173,25 +175,90 @@ nb.figure(
 )
 
 # %% [markdown]
-# ## Verdicts
+# ## Does the probe read a quotient?
 #
-# Each claim is about the place with the best mean score over the seeds.
+# At D = 0 the quotient is N itself, up to 999, and at the other places it is mostly small. R² is
+# ruled by the largest values. So a stream could score well by holding N when D is 0, and nothing
+# otherwise. We fit a probe to that one feature, N·[D=0], which divides nothing.
+#
+# We chose this control, and those below, after seeing the results, and they change no verdict. They
+# are measured on our models, which are smaller than the paper's.
 
 
 # %%
 def best(targets, streams, column="r2"):
+    """The place with the best mean score over the seeds."""
     own = scores[scores.target.isin(targets) & scores.stream.isin(streams) & (scores.layer >= 0)]
     places = own.groupby(["target", "stream", "layer"])
     return places.get_group(places[column].mean().round(6).idxmax())
 
 
+for_power, for_quotient = best([POWER], ["D_ones"], "gain"), best([QUOTIENT], ["D_ones"], "gain")
+layer, power_layer = (int(best([target], ["D_ones"]).layer.max()) for target in (QUOTIENT, POWER))
+
+predictions = quotient_predictions(model, layer)
+controls = over_models(loaded, probe_controls, layer, power_layer)
+control = {name: stats.mean(column) for name, column in controls.items()}
+nb.source(quotient_predictions, probe_controls)
+
+# %% tags=["hide-input"]
+by_place = {"D = 0": predictions.D == 0, "D = 1": predictions.D == 1, "D ≥ 2": predictions.D >= 2}
+figure, axes = style.panels(1, 3, height=2.8)
+for ax, (title, rows) in zip(axes, by_place.items(), strict=True):
+    own = predictions[rows]
+    for column, label, colour in (
+        ("probe", "the probe on D_ones", style.BLUE),
+        ("shortcut", "N·[D=0] alone", style.ORANGE),
+    ):
+        ax.scatter(own.quotient, own[column], 5, colour, alpha=0.5, linewidths=0, label=label)
+    ax.axline((0, 0), slope=1, color=style.BLACK, linewidth=1, label="the true value")
+    ax.set(xlabel="quotient", title=title)
+axes[0].set_ylabel("predicted")
+plots.legend(figure)
+nb.figure(
+    "by-place",
+    figure,
+    predictions,
+    f"**Predicted against true quotients, by place,** for seed {model.seed} at layer {layer}. Each "
+    "point is a held-out query, and each panel has its own scales. Only places from 1 up need a "
+    "division.",
+    alt="Predicted against true quotients at place 0, place 1 and higher places, for two probes.",
+)
+nb.say(
+    f"The one feature has an R² of {control['shortcut'].value:z.2f}. Scored only where D ≥ 1, the "
+    f"probe has {control['higher'].value:z.1f} (from {controls.higher.min():z.1f} to "
+    f"{controls.higher.max():z.1f} over the seeds), where always guessing their mean would have 0. "
+    f"A new probe that is fitted only there reaches {control['refitted'].value:z.2f}, and "
+    f"{control['refitted_untrained'].value:z.2f} before any training."
+)
+
+# %% [markdown]
+# ## Verdicts
+#
+# Each claim is about the place with the best mean score over the seeds. The later controls stand on
+# the cards, and decide nothing. Besides the shortcut, they ask whether our narrow streams explain
+# a miss, and whether the answer is just read from its first digit, which the second output
+# position, O[1], is given.
+
+
+# %%
 def top(targets, streams, column="r2"):
     return stats.mean(best(targets, streams, column)[column])
 
 
+def later(*names):
+    return {name: control[name] for name in names}
+
+
 power, quotient = top([POWER], ["D_ones"]), top([QUOTIENT], ["D_ones"])
-nb.score("D03", loaded, r2=power, layer=int(best([POWER], ["D_ones"]).layer.max()))
-nb.score("D04", loaded, quotient=quotient, ratio=top([RATIO], ["D_ones"]))
+nb.score("D03", loaded, r2=power, layer=power_layer, **later("three_layers", "logarithm"))
+nb.score(
+    "D04",
+    loaded,
+    quotient=quotient,
+    ratio=top([RATIO], ["D_ones"]),
+    **later("shortcut", "higher", "refitted", "refitted_untrained"),
+)
 
 peak = best([ANSWER], STREAMS)
 nb.score(
@@ -201,6 +268,7 @@ nb.score(
     in_output=peak.stream.str.startswith("O").all(),
     depth=peak.layer.max() / depth,
     given=stats.mean(scores.query("target == @ANSWER and stream == 'O[1]' and layer < 0").r2),
+    **later("tens_first", "tens_last", "units_first", "units_last", "given_tens"),
 )
 before_d = ["N_ones", "B_ones"]
 nb.score("D06", loaded, r2=top(TARGETS, before_d), steps=top(TARGETS[:3], before_d))
@@ -213,9 +281,9 @@ plain = {target: stats.mean(own.r2) for target, own in raw.groupby("target")}
 nb.score("D07", loaded, quotient=plain[QUOTIENT], power=plain[POWER], answer=plain[ANSWER])
 
 untrained = top([QUOTIENT], ["D_ones"], "before")
-nb.score("D08", loaded, untrained=untrained, lead=untrained.value - plain[QUOTIENT].value)
+lead = untrained.value - plain[QUOTIENT].value
+nb.score("D08", loaded, untrained=untrained, lead=lead, **later("shortcut"))
 
-for_power, for_quotient = best([POWER], ["D_ones"], "gain"), best([QUOTIENT], ["D_ones"], "gain")
 for_answer = best([ANSWER], ["O[0]", "O[1]"], "gain")
 nb.score(
     "D09",
@@ -226,6 +294,7 @@ nb.score(
     lead=min(for_power.gain.mean(), for_answer.gain.mean()) - for_quotient.gain.mean(),
     signed_power=stats.mean(for_power.signed_gain),
     signed_quotient=stats.mean(for_quotient.signed_gain),
+    **later("wide_gain", "fed_untrained", "fed_trained"),
 )
 
 # %% [markdown]
@@ -236,18 +305,26 @@ drawn = scores[scores.stream.isin(LOOKS) & (scores.layer >= 0)]
 signed = drawn.groupby(["target", "stream", "layer"]).signed_gain.mean()
 nb.answer(
     nb.holds("D04"),
-    "Yes." if nb.holds("D03") else "Yes for the quotient, and less well for the power.",
+    "Yes for the quotient, by the paper's measure, but a shortcut with no division scores as well."
+    if control["shortcut"].value >= quotient.value
+    else "Yes, the quotient can.",
     "No. The quotient cannot be read well from D_ones.",
     f"A probe on D_ones reads the quotient with an R² of {quotient.value:z.2f}, and B<sup>D</sup> "
-    f"with {power.value:z.2f}.",
+    f"with {power.value:z.2f}" + ("." if nb.holds("D03") else ", which misses our criterion."),
     f"Before any training, the same networks give {untrained.value:z.2f} for the quotient.",
+    f"The one feature N·[D=0] gives {control['shortcut'].value:z.2f}, and on the places that need "
+    f"a division the probe scores {control['higher'].value:z.1f}.",
+    f"A new probe that is fitted only there gets {control['refitted'].value:z.2f}, against "
+    f"{control['refitted_untrained'].value:z.2f} before training.",
     f"Of the {len(signed)} probes on D_ones and the outputs, training makes {(signed < 0).sum()} "
     "worse, which the paper's floored measure would hide.",
 )
 
 # %% [markdown]
-# A probe shows what is available, not what is used. The [next chapter](ablation.ipynb) begins to
-# test what is used.
+# A shortcut weakens the evidence that the quotient is represented. It does not show that the
+# quotient is absent, and we have not measured it on the paper's own models. The paper's main result
+# does not rest on it: that is a causal test of what the outputs use, which the [next
+# chapter](ablation.ipynb) begins.
 
 # %% [markdown]
 # ## Things to try

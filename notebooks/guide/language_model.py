@@ -27,10 +27,10 @@ from transformers import AutoTokenizer
 
 import circuitbook
 from circuitbook import notebook as nb
-from circuitbook.analysis import circuits, sweeps
+from circuitbook.analysis import circuits, sweeps, weights
 from circuitbook.analysis.metrics import metrics
 from circuitbook.devices import choose_device
-from circuitbook.interventions import BlockEdge, PatchKeyValue
+from circuitbook.interventions import READOUT, BlockEdge, Drop, PatchKeyValue, attn
 from circuitbook.notebook import model_plots, style
 from circuitbook.tasks import Examples
 
@@ -110,6 +110,35 @@ nb.figure(
     "**The donor's surname's logit, less the right one's**, with one site patched.",
     alt="Two heat maps of the logit difference, by layer and position, and by layer and head.",
 )
+
+# %% [markdown]
+# ## Which head writes the surname?
+#
+# The last residual stream is a sum of what each head and MLP wrote, so a logit splits into one part
+# for each: its *direct logit attribution*. A head is also a component, so `Drop` can hide it from
+# the readout alone, and leave its effect on later layers.
+
+# %%
+parts = weights.logit_attribution(model, examples, rivals=donors.targets)
+top = parts.dropna().nlargest(3, "logit")
+nb.table(top[["component", "logit"]], digits=1)
+
+layer, head = map(int, top[["layer", "head"]].iloc[0])
+for name, edits in (("clean", []), ("without that path", [Drop(attn(layer, head), READOUT)])):
+    lead = metrics(model, examples, edits, rivals=donors.targets).logit_difference.item()
+    print(f"{name}, the right surname's logit leads the donor's by {lead:.1f}")
+print(f"the parts of the clean run sum to {parts.logit.sum():.1f}")
+
+# %% [markdown]
+# The weights alone say more about that head. Its *OV table* has what attending to a token adds to
+# each logit, so a head that copies has a strong diagonal. Its *QK table* has the score between two
+# tokens. Both read bare embeddings, which is only a rough guide to what a later layer sees.
+
+# %%
+surnames = examples.targets[: len(lasts), 0]
+for name, table in (("OV", weights.ov_table), ("QK", weights.qk_table)):
+    found = table(model, layer, head, surnames, surnames)
+    nb.table(pd.DataFrame(found.to_numpy(), pd.Index(lasts, name=name), lasts), digits=0)
 
 # %% [markdown]
 # ## A circuit

@@ -30,6 +30,8 @@ learning_rate = None
 init_scale = None
 
 # %% tags=["hide-input"]
+import math
+
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.removals import accuracy_keeping
@@ -67,7 +69,8 @@ for sweep in (by_vocab, by_width):
 #
 # Every vocabulary gets the same width and the same number of steps. A seed that sorts fewer than
 # 95% of fresh lists has no type. It is counted and drawn, and left out of the share. If one type
-# fails more often, that tilts the share, so the card also gives it over all seeds.
+# fails more often, that tilts the share, so the card also gives it over all seeds. Few of our
+# first 12 seeds learned the largest vocabulary, so we added 24 there, a number that we fixed first.
 
 # %%
 vocab_shares = by_vocab.shares("vocab")
@@ -94,6 +97,7 @@ def ends(sweep, setting):
 
 at_vocab, types = vocab_shares["two-stage share"], by_vocab.table.groupby("vocab").type
 first, last = (types.get_group(n) for n in at_vocab.index[[0, -1]])
+early = by_vocab.where(by_vocab.table.seed < 12).shares("vocab")["two-stage share"]
 nb.score(
     "S28",
     ends(by_vocab, "vocab"),
@@ -101,6 +105,7 @@ nb.score(
     learned=int(last.isin(TYPES).sum()),
     tried=len(last),
     of_all=stats.share_difference(stats.share(last == TWO_STAGE), stats.share(first == TWO_STAGE)),
+    first_seeds=stats.share_difference(early.iloc[-1], early.iloc[0]) if len(early) else math.nan,
 )
 
 # %% [markdown]

@@ -76,8 +76,9 @@ nb.draw_paths(depth, {"": later}, "**One subset:** the earlier attention layers 
 # A model *needs* the smallest subset of its attention layers that is enough, and is single-stage
 # if that is attention 1 alone. By our rule, a subset is enough if it stays within 0.01 of the
 # model's own sample accuracy. The paper's rule asks for 0.999, which assumes far longer training:
-# under it, a model that is below 0.999 when intact has no type. We show both. Either is stricter
-# than the two-layer rule behind the "Outcomes" line above, which asks only for half of the lists.
+# under it, a model that is below 0.999 when intact has no type. Both count a layer that mends one
+# list in fifty as a stage. So, after seeing the results, we added the rule of the two-layer
+# chapters, *by halves*: a subset is enough if it sorts more than half of the lists.
 #
 # The recipes come in two pairs. Each has one recipe with equal scales, and one with smaller scales
 # after the first layer. The first pair is the paper's. We added the second, whose first layer
@@ -91,15 +92,19 @@ subsets = learned.measure(removals.by_layers_kept, examples)
 subsets["prefix"] = [kept == tuple(range(len(kept))) for kept in subsets.kept]
 subsets["single"] = [kept == (0,) for kept in subsets.kept]
 
+
+def smallest(enough):
+    ranked = subsets[enough].sort_values(["n_kept", "sample_accuracy"], ascending=[True, False])
+    return ranked.groupby("model").head(1).set_index("model")
+
+
 ours = subsets[subsets.needed].set_index("model")
-passing = subsets[subsets.sample_accuracy >= 0.999]
-passing = passing.sort_values(["n_kept", "sample_accuracy"], ascending=[True, False])
-strict = passing.groupby("model").head(1).set_index("model")
+strict, halves = smallest(subsets.sample_accuracy >= 0.999), smallest(subsets.sample_accuracy > 0.5)
 
 recipes = pd.Series(
     [f"{m.config.scales[0]:g}, then {m.config.scales[-1]:g}" for m in population.models]
 )
-for rule, needed in (("our rule", ours), ("the paper's rule", strict)):
+for rule, needed in (("our rule", ours), ("the paper's rule", strict), ("halves", halves)):
     names = needed.kept.map(lambda kept: "+".join(str(layer + 1) for layer in kept))
     outcomes = names.reindex(recipes.index).fillna("no type").rename(f"layers needed, by {rule}")
     nb.table(pd.crosstab(outcomes, recipes))
@@ -160,6 +165,8 @@ nb.score(
     papers_pair=stats.share(papers_pair.prefix),
     strict_prefix=stats.share(strict.prefix),
     strict_models=len(strict),
+    by_halves=stats.share(halves.prefix),
+    multi_stage=stats.share(halves[~halves.single].prefix),
 )
 lowered, equal = ours[ours.delta < 0].single, ours[ours.delta == 0].single
 nb.score(
@@ -212,7 +219,12 @@ nb.score(
     half=lead(N // 2, ours),
     single=int(ours.single.sum()),
     strict_lead=lead(N, strict),
+    by_halves=lead(N, halves),
+    half_by_halves=lead(N // 2, halves),
 )
+stages = halves.n_kept.clip(upper=3).rename("layers needed by halves, up to 3")
+whole = curves[curves.eval_length == N].join(stages, on="model").groupby(stages.name)
+nb.table(whole.token_accuracy.agg(**{"models": "size", "token accuracy at K = N": "mean"}))
 
 # %% [markdown]
 # ## Does the two-layer mechanism carry over?
@@ -278,7 +290,7 @@ nb.answer(
     f"With smaller later layers, {lowered.sum()} of {len(lowered)} models need attention 1 alone, "
     f"against {equal.sum()} of {len(equal)} with equal scales.",
     f"On the whole vocabulary, needing more layers goes with a token accuracy that is "
-    f"{lead(N, ours):z.2f} higher.",
+    f"{lead(N, ours):z.2f} higher, or {lead(N, halves):z.2f} by the rule that we added later.",
 )
 
 # %% [markdown]

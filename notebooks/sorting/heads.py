@@ -102,29 +102,42 @@ by_kind = used.groupby(["steered", "attention", "d_model", "n_heads"]).removable
 nb.table(by_kind.agg(used_layers="size", with_a_removable_head="sum"))
 nb.source(removals.cheapest_head)
 
+
 # %% tags=["hide-input"]
-figure, axes = style.panels(2, 2, height=2.4, sharey=True)
-parts = {
-    "two layers: without attention 2": population.table.query("n_layers == 2"),
-    "one layer: without a head": used.query("n_layers == 1 and d_model == @usual"),
-    "two layers: without a head of the first": used.query("n_layers == 2 and layer == 0"),
-    "two layers: without a head of the second": used.query("n_layers == 2 and layer == 1"),
-}
-for ax, (title, frame) in zip(axes.flat, parts.items(), strict=True):
-    column = "sample_accuracy" if "head" in title else "ablated_accuracy"
-    plots.strips(ax, frame, column, by={"n_heads": "{}"})
-    plots.fraction_axis(ax, "heads", "lists sorted" if ax in axes[:, 0] else "")
-    if frame.empty:
-        plots.absent(ax, "such")
-    ax.set_title(title, fontsize=10)
-plots.legend(figure)
+def draw_removals(models, layers):
+    figure, axes = style.panels(2, 2, height=2.4, sharey=True)
+    two = layers[layers.n_layers == 2]
+    parts = {
+        "two layers: without attention 2": models[models.n_layers == 2],
+        "one layer: without a head": layers[layers.n_layers == 1],
+        "two layers: without a head of the first": two[two.layer == 0],
+        "two layers: without a head of the second": two[two.layer == 1],
+    }
+    for ax, (title, frame) in zip(axes.flat, parts.items(), strict=True):
+        column = "sample_accuracy" if "head" in title else "ablated_accuracy"
+        plots.strips(ax, frame, column, by={"n_heads": "{}"})
+        plots.fraction_axis(ax, "heads", "lists sorted" if ax in axes[:, 0] else "")
+        if frame.empty:
+            plots.absent(ax, "such")
+        ax.set_title(title, fontsize=10)
+    plots.legend(figure)
+    return figure, parts
+
+
+table = population.table
 nb.figure(
     "removals",
-    figure,
-    parts,
-    "**A spare layer against a spare head** (the paper's Figure 18). Each point is a model, "
-    "steered or not. The head that is removed is the one that costs least.",
+    *draw_removals(table[table.delta == 0], used[~used.steered]),
+    "**A spare layer against a spare head** (the paper's Figure 18). Each point is an unsteered "
+    "model, and the head that is removed is the one that costs least. In the paper's figure, some "
+    "seeds can spare attention 2, and none can spare one of two heads in a layer that it uses.",
     alt="Accuracy against the number of heads, without attention 2 and without the cheapest head.",
+)
+nb.figure(
+    "steered",
+    *draw_removals(table[table.delta > 0], used[used.steered]),
+    "**The same in models that we steered** to use their second layer. The paper has none.",
+    alt="The same four panels, for the models whose second layer started at a larger scale.",
 )
 
 # %%

@@ -202,11 +202,20 @@ def measured(column, kind, layer=0, k=K):
 first, second = (measured("finds_successor", TWO_STAGE, layer) for layer in (0, 1))
 nb.score("S12", two_stage, lead=stats.mean(second - first))
 
-ratios = [
-    stats.ratio(measured("candidates", TWO_STAGE, k=k), measured("candidates", SINGLE_STAGE, k=k))
-    for k in grid
-]
-nb.score("S16", population.learned, ratio=ratios[0], highest=max(ratios, key=lambda r: r.value))
+
+def ratios(column):
+    return [stats.ratio(*(measured(column, kind, k=k) for kind in TYPES)) for k in grid]
+
+
+nb.score(
+    "S16",
+    population,
+    ratio=ratios("candidates")[0],
+    highest=max(ratios("candidates"), key=lambda each: each.value),
+    perplexity=max(ratios("perplexity"), key=lambda each: each.value),
+    two_stage=stats.mean(measured("perplexity", TWO_STAGE, k=N)),
+    single_stage=stats.mean(measured("perplexity", SINGLE_STAGE, k=N)),
+)
 
 # %% [markdown]
 # ## Answer

@@ -217,9 +217,12 @@ for id, predictor in (("S31", seen.input_mass), ("S32", seen.candidates)):
 # %% tags=["hide-input"]
 predict = sum(bool(nb.holds(id)) for id in ("S31", "S32"))
 nb.answer(
-    nb.holds("S33", "S34"),
-    "Yes. Longer training lists teach the small gaps, and cost the large ones.",
-    "No, not clearly, for at least one of the two kinds of gap.",
+    nb.holds("S34"),
+    "Yes. Longer training lists teach the small gaps, and cost the large ones."
+    if nb.holds("S33")
+    else "Only in part. Longer training lists cost the large gaps, but we have not established "
+    "that they teach the small ones.",
+    "No. Longer training lists do not clearly cost the large gaps.",
     f"Trained on {shortest} values, models handle gaps up to {after_short.mean():.0f}, and trained "
     f"on {longest}, up to {after_long.mean():.0f}.",
     f"Inside a run, single-stage models go from {on_short.mean():.1%} of steps right to "

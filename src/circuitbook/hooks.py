@@ -33,24 +33,29 @@ class Component:
 
     kind: Literal["embed", "attn", "mlp", "readout"]
     layer: int = 0
+    head: int | None = None
 
     def __repr__(self) -> str:
-        return f"{self.kind}({self.layer})" if self.kind in ("attn", "mlp") else self.kind.upper()
+        where = self.layer if self.head is None else f"{self.layer}, head={self.head}"
+        return f"{self.kind}({where})" if self.kind in ("attn", "mlp") else self.kind.upper()
+
+    @property
+    def whole(self) -> "Component":
+        return Component(self.kind, self.layer)
 
     @property
     def output(self) -> tuple[Activation, int]:
-        """Where a trace holds what this writes."""
-        if self.kind == "embed":
-            return "resid_pre", 0
-        return "attn_out" if self.kind == "attn" else "mlp_out", self.layer
+        """Where a trace holds what this writes, or for a head, what that is projected from."""
+        names: dict[str, Activation] = {"embed": "resid_pre", "attn": "attn_out", "mlp": "mlp_out"}
+        return names[self.kind] if self.head is None else "z", self.layer
 
 
 EMBED, READOUT = Component("embed"), Component("readout")
 
 
-def attn(layer: int) -> Component:
-    """The attention of a layer. Layers count from 0."""
-    return Component("attn", layer)
+def attn(layer: int, head: int | None = None) -> Component:
+    """The attention of a layer, or what one `head` of it writes, without the output's bias."""
+    return Component("attn", layer, head)
 
 
 def mlp(layer: int) -> Component:
@@ -89,6 +94,8 @@ class Context:
     interventions: Sequence["Intervention"]
     run_clean: Callable[..., Trace]
     """``run_clean(tokens, record=names)`` runs the model with no intervention."""
+    written_by: Callable[[Component, Tensor], Residual]
+    """What a component writes to the stream, given the activation at its `output`."""
     latest: dict[Activation, Tensor] = field(default_factory=dict)
     """As the pass goes on, the newest value of each activation, for a hook that needs another."""
 

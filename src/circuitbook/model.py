@@ -110,7 +110,9 @@ class Transformer(nn.Module):
         self, tokens: Tokens, interventions: Iterable[Intervention] = (), trace: Trace | None = None
     ) -> Logits:
         x = self.dropout(self.embedded(tokens))
-        context = hooks.Context(self.config, tokens, listed(interventions), self.run)
+        context = hooks.Context(
+            self.config, tokens, listed(interventions), self.run, self.written_by
+        )
         hook = Hook(hooks.bind_all(context), trace or Trace(), context.latest)
         for layer, block in enumerate(self.blocks):
             x = block(x, replace(hook, layer=layer))
@@ -135,6 +137,13 @@ class Transformer(nn.Module):
         x = self.ln_final(x)
         logits: Logits = x @ self.embed.weight.T if self.config.tied else self.unembed(x)
         return logits
+
+    def written_by(self, component: hooks.Component, activation: Tensor) -> Residual:
+        """What a component adds to the stream, from the activation at its `output`."""
+        if component.head is None:
+            return activation
+        by_head = self.blocks[component.layer].attn.out.weight.chunk(self.config.n_heads, 1)
+        return activation[:, component.head] @ by_head[component.head].T.to(activation)
 
     @torch.no_grad()
     def generate(

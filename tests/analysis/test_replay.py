@@ -51,7 +51,7 @@ def built_in(rng, tokens):
     (n, length), layer, head = tokens.shape, int(rng.integers(3)), int(rng.integers(2))
     source, *targets = np.sort(rng.choice(length, rng.integers(2, 4), replace=False)).tolist()
     heads, donor = [None, head][rng.integers(2)], tokens[rng.permutation(n)]
-    part = [EMBED, attn(layer), mlp(layer)][rng.integers(3)]
+    part = [EMBED, attn(layer), mlp(layer), attn(layer, head)][rng.integers(4)]
     readers = [None, READOUT, mlp(2), attn(2)][rng.integers(4)]
 
     def normal(*shape):

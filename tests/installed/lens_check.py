@@ -5,9 +5,9 @@ import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import circuitbook
-from circuitbook.analysis import sweeps
+from circuitbook.analysis import sweeps, weights
 from circuitbook.bench.lens import lens_sweep
-from circuitbook.interventions import BlockEdge, Intervention, RemoveHead
+from circuitbook.interventions import READOUT, BlockEdge, Drop, Intervention, RemoveHead, attn
 
 
 @pytest.fixture(scope="module", params=["sorting/main", "digits/main"])
@@ -103,6 +103,51 @@ def test_a_patching_sweep(pair, site):
     theirs = lens_sweep(bridge, examples, donors, site)
     assert theirs.max() - theirs.min() > 0.5
     assert list(ours.logit_difference) == pytest.approx(theirs.flatten().tolist(), abs=5e-3)
+
+
+def their_heads(bridge, cache, layer):
+    return torch.einsum("bphd,hdm->bphm", cache[f"blocks.{layer}.attn.hook_z"], bridge.W_O[layer])
+
+
+def test_the_tables_are_what_their_heads_do_with_bare_tokens(pair):
+    model, bridge, _ = pair
+    tokens, head = torch.arange(13)[None], model.config.n_heads // 2
+    bare = [("blocks.1.hook_resid_pre", lambda resid, hook: bridge.W_E[tokens])]
+    alone = [("blocks.1.attn.hook_pattern", lambda own, hook: torch.eye(13).expand_as(own))]
+    with bridge.hooks(fwd_hooks=bare + alone):
+        cache = bridge.run_with_cache(tokens)[1]
+    qk, ov = (
+        table(model, 1, head, range(13), range(13))
+        for table in (weights.qk_table, weights.ov_table)
+    )
+    scores = cache["blocks.1.attn.hook_attn_scores"][0, head].tril().double()
+    torch.testing.assert_close(scores, torch.tensor(qk.to_numpy()).tril(), atol=2e-2, rtol=1e-4)
+    written = their_heads(bridge, cache, 1)[0, :, head]
+    logits = ((written - written.mean(-1, keepdim=True)) * bridge.ln_final.weight) @ bridge.W_U[
+        :, :13
+    ]
+    torch.testing.assert_close(logits.double(), torch.tensor(ov.to_numpy()), atol=2e-2, rtol=1e-4)
+
+
+def test_a_heads_attribution_and_its_path_to_the_readout(pair):
+    model, bridge, tokens = pair
+    examples, head = model.held_out(16), model.config.n_heads // 2
+    cache = bridge.run_with_cache(tokens)[1]
+    written, last = their_heads(bridge, cache, 1)[:, :, head], model.config.n_layers - 1
+    hooks = [(f"blocks.{last}.hook_resid_post", lambda resid, hook: resid - written)]
+    ours = model(tokens, Drop(attn(1, head), READOUT))
+    assert (ours - model(tokens)).abs().max() > 0.02
+    assert_same(bridge.run_with_hooks(tokens, fwd_hooks=hooks), ours)
+
+    spread = (
+        cache[f"blocks.{last}.hook_resid_post"].var(-1, correction=0, keepdim=True) + 1e-5
+    ).sqrt()
+    logits = (
+        (written - written.mean(-1, keepdim=True)) / spread * bridge.ln_final.weight
+    ) @ bridge.W_U
+    theirs = logits[:, -examples.n_answers :].gather(-1, examples.targets[..., None]).mean()
+    parts = weights.logit_attribution(model, examples).set_index("component").logit
+    assert parts[str(attn(1, head))] == pytest.approx(theirs.item(), abs=2e-3)
 
 
 def test_a_gpt2_folder_gives_the_librarys_logits(tmp_path):

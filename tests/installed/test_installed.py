@@ -162,7 +162,7 @@ def test_a_git_url_works(environment, repository):
 def test_transformer_lens_agrees_with_our_forward_pass(environment, wheel):
     environment.install(f"{wheel}[lens,gpt2]", "pytest", "nbval")
     shutil.copy(Path(__file__).with_name("lens_check.py"), environment.folder)
-    assert "19 passed" in environment.run("python", "-m", "pytest", "lens_check.py")
+    assert "23 passed" in environment.run("python", "-m", "pytest", "lens_check.py")
     guide = (BOOK / "guide" / "package.md").read_text("utf-8")
     snippet = re.search(r"## TransformerLens.*?```python\n(.*?)```", guide, re.DOTALL)[1]
     assert "Size" in environment.run("python", "-c", snippet)

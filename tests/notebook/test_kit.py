@@ -76,7 +76,10 @@ def test_few_models_of_a_type_are_inconclusive_unless_their_share_is_the_measure
     assert (result("S22").verdict, result("S22").registered) == (INCONCLUSIVE, NOT_REPRODUCED)
     assert (result("S22").n_models, result("S29").verdict) == (3, REPRODUCED)
     nb.answer(nb.holds("S03"), "Yes.", "No.")
-    assert "**Inconclusive: only 3 of the models" in capsys.readouterr().out
+    assert (
+        "**Inconclusive: a verdict needs 8 models of each kind, and one kind has only 3"
+        in capsys.readouterr().out
+    )
 
 
 def test_a_comparison_whose_other_type_never_appeared_is_a_miss():

@@ -78,7 +78,7 @@ def rows():
 def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
     assert main(["claims", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)
-    counts = {"D": 22, "S": 41, "M": 3, "C": 2, "X": 8}
+    counts = {"D": 22, "S": 41, "M": 3, "C": 2, "X": 11}
     assert [row["id"] for row in rows] == [
         f"{k}{i + 1:02}" for k, n in counts.items() for i in range(n)
     ]
@@ -105,7 +105,9 @@ def test_the_amended_measures_agree_with_an_independent_calculation(rows):
     expected = {"S06": 0.989 - 0.454, "S14": 0.548, "S17": 0.154}
     expected |= {"D18": (0.876 + 0.909 + 0.949) / 3, "D20": (0.988 + 0.994 + 0.997) / 3}
     found = {id: row["amended"]["measured"] for id, row in rows.items() if "amended" in row}
-    assert found == pytest.approx(expected, abs=0.001)
+    assert {id: found[id] for id in expected} == pytest.approx(expected, abs=0.001)
+    rough = {"S35": 76 / 84, "S37": 0.49, "X09": 1.00 - 0.57, "X10": 0.94 - 0.15}
+    assert {id: found[id] for id in rough} == pytest.approx(rough, abs=0.01)
 
 
 def test_the_papers_size_covers_the_claims_that_its_models_support(rows):
@@ -140,6 +142,26 @@ def test_the_readmes_results_are_the_scorecards(rows):
         row = rows[id]["paper_size"] if larger.strip() else rows[id]
         assert (ours, int(n_models)) == (f"{row['measured']:.2f}", row["n_models"]), id
     assert site.PICTURE.read_bytes() == site.readme_picture()
+
+
+def test_the_readmes_two_findings_are_the_chapters(rows):
+    text = (ROOT / "README.md").read_text("utf-8").split("in neither paper")[1].split("##")[0]
+    for chapter, figures in (
+        ("beyond/transplant", re.search(r"from \S+ to \S+", text)[0]),
+        ("digits/probes", "N·[D=0] gives " + re.search(r"of (\d\.\d+)", text)[1]),
+    ):
+        assert figures in "".join(
+            scorecard.named_output(BOOK / f"{chapter}.ipynb", "answer").values()
+        )
+    assert rows["X09"]["amended"]["met"] and rows["X09"]["verdict"] == verdicts.NOT_REPRODUCED
+
+
+def test_the_probes_controls_agree_with_an_independent_calculation():
+    quote = partial(scorecard.quote, scorecard.results(BOOK))
+    expected = {"D04.shortcut": 0.98, "D04.higher": -1.19, "D04.refitted": 0.87}
+    expected |= {"D03.three_layers": 0.97, "D03.logarithm": 0.99, "D05.tens_last": 0.40}
+    expected |= {"D05.units_last": 0.85, "D05.given_tens": 0.97, "D09.fed_untrained": 0.86}
+    assert {name: float(quote(name)) for name in expected} == pytest.approx(expected, abs=0.011)
 
 
 def test_a_page_quotes_the_scorecards_figures(rows):

@@ -14,6 +14,7 @@ from circuitbook.interventions import (
     BlockEdge,
     ForceAttention,
     Freeze,
+    Intervention,
     PatchKeyValue,
     RemoveAttention,
     attn,
@@ -171,6 +172,31 @@ def test_the_sorting_lab_opens_on_the_papers_point_and_scores_as_python_does(lab
         model = circuitbook.load("sorting/main", int(page.input_value(f"#seed-{kind}")))
         examples = model.task.encode(values)
         assert shown == (predict(model, examples, [RemoveAttention(1)]) == examples.targets).sum()
+
+
+def test_the_swap_is_the_transplant_and_turns_the_result_round(lab):
+    page = lab("sorting")
+    press(page, "Swap attention 1")
+    seeds = [int(page.input_value(f"#seed-{kind}")) for kind in ("single-stage", "two-stage")]
+    models = [circuitbook.load("sorting/main", seed) for seed in seeds]
+    examples = models[0].task.encode(list(map(int, page.input_value("#list").split())))
+    swapped = """([host, donor, tokens]) => new Run(sorter(host), tokens, [
+      {kind: "Transplant", layer: 0, donor: new Run(sorter(donor), tokens)},
+    ]).logits.map((row) => [...row])"""
+
+    class Transplant(Intervention):
+        def on_pattern(self, layer, own):
+            return own if layer else donor.run(examples.inputs, record="pattern")["pattern", 0]
+
+    shown = steps_right(page)
+    for host, donor, right in zip(models, models[::-1], shown, strict=True):
+        logits = host(examples.inputs, Transplant())[0]
+        found = page.evaluate(
+            swapped, [str(host.seed), str(donor.seed), examples.inputs[0].tolist()]
+        )
+        torch.testing.assert_close(torch.tensor(found).double(), logits, atol=1e-3, rtol=0)
+        assert right == (logits[-examples.n_answers :].argmax(-1) == examples.targets).sum()
+    assert shown[0] > shown[1]
 
 
 def test_a_hijack_in_the_page_is_pythons(lab):

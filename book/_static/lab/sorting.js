@@ -45,11 +45,12 @@ function hijackOf(values, after, decoy) {
   return { step, after, decoy, query: values.length + step, key: values.indexOf(decoy) };
 }
 
-function interventions(experiment, hijack, cleanRun) {
+function interventions(experiment, hijack, cleanRun, otherRun) {
   const force = (layer) => ({ kind: "ForceAttention", layer, query: hijack.query, key: hijack.key });
   return {
     none: () => [],
     off: () => [{ kind: "RemoveAttention", layer: 1 }],
+    swap: () => [{ kind: "Transplant", layer: 0, donor: otherRun() }],
     "hijack-direct": () => [force(0), { kind: "Freeze", layer: 1, clean: cleanRun() }],
     "hijack-first": () => [force(0)],
     "hijack-second": () => [force(1)],
@@ -94,14 +95,19 @@ function read(reader) {
 function showExperiment({ values, experiment, seeds, hijack }) {
   const tokens = tokensOf(values);
   for (const type of LAB_DATA.types) {
-    const model = sorter(seeds[type]);
-    const run = new Run(model, tokens, interventions(experiment, hijack, () => new Run(model, tokens)));
+    const [model, other] = [type, LAB_DATA.types.find((each) => each !== type)].map((each) => sorter(seeds[each]));
+    const edits = interventions(experiment, hijack, () => new Run(model, tokens), () => new Run(other, tokens));
+    const run = new Run(model, tokens, edits);
     showSorter(type, run, values, ascending(values), hijack, experiment === "off");
   }
   const offLength =
     `The types are told apart at the training length, ${LAB_DATA.length}. At other lengths ` +
     "a single-stage model may miss attention 2 as well, so try “The training length”.";
-  show("remark", experiment === "off" && values.length !== LAB_DATA.length ? offLength : (hijack?.note ?? ""));
+  const remarks = {
+    off: values.length === LAB_DATA.length ? "" : offLength,
+    swap: "Each model keeps all its weights, and uses the other’s attention-1 pattern.",
+  };
+  show("remark", remarks[experiment] ?? hijack?.note ?? "");
 }
 
 // The length and the aim follow a new list, whether it was typed, pasted or drawn.
@@ -147,6 +153,7 @@ startLab({
     Experiment: [
       ["No intervention", intervene(null)],
       ["Attention 2 off", intervene("off")],
+      ["Swap attention 1", intervene("swap")],
       ["Hijack attention 1", intervene("hijack-direct")],
       ["Hijack attention 2", intervene("hijack-second")],
     ],

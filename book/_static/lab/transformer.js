@@ -5,6 +5,7 @@
 //   {kind: "PatchKeyValue", source, targets, layers, donor}   donor: a finished Run
 //   {kind: "ForceAttention", layer, query, key}
 //   {kind: "Freeze", layer, clean}                            holds an attention's output; clean: a Run
+//   {kind: "Transplant", layer, donor}                        takes the donor's pattern, as in beyond/transplant
 "use strict";
 
 function fromFloat16(base64) {
@@ -133,18 +134,20 @@ class Run {
   attend(query, layer, position) {
     const { d_model: width, n_heads: heads } = this.model.config;
     const [size, seen, blocked] = [width / heads, [...this.rows[layer]], []];
-    let forced = null;
+    let [forced, borrowed] = [null, null];
     for (const edit of this.interventions) {
       const onEdge = edit.layers?.includes(layer) && edit.targets.includes(position);
       if (onEdge && edit.kind === "BlockEdge") blocked.push(edit.source);
       if (onEdge && edit.kind === "PatchKeyValue") seen[edit.source] = edit.donor.rows[layer][edit.source];
       if (edit.kind === "ForceAttention" && edit.layer === layer && edit.query === position) forced = edit.key;
+      if (edit.kind === "Transplant" && edit.layer === layer) borrowed = edit.donor.rows[layer][position].pattern;
     }
     const mixed = new Float64Array(width);
     for (let start = 0; start < width; start += size) {
       const scores = seen.map(({ key }) => dot(query, start, key, start, size) / Math.sqrt(size));
       blocked.forEach((source) => (scores[source] = -Infinity));
-      const pattern = forced === null ? softmax(scores) : scores.map((_, key) => Number(key === forced));
+      const free = borrowed?.[start / size] ?? softmax(scores);
+      const pattern = forced === null ? free : scores.map((_, key) => Number(key === forced));
       seen.forEach(({ value }, key) => {
         for (let i = start; i < start + size; i++) mixed[i] += pattern[key] * value[i];
       });

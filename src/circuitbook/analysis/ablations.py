@@ -21,12 +21,16 @@ def _outputs(
     config = model.config
     if part.kind == "readout" or not 0 <= part.layer < config.n_layers:
         raise ValueError(f"This model has no {part} that writes to the residual stream")
-    if head is not None and (part.kind != "attn" or not 0 <= head < config.n_heads):
-        raise ValueError(f"{part} has no head {head}")
-    for (found,) in activations(
-        model, examples, [part.output if head is None else ("z", part.layer)]
-    ):
-        yield found if head is None else found[:, head]
+    for named in {head, part.head} - {None}:
+        if (
+            part.kind != "attn"
+            or named not in range(config.n_heads)
+            or None not in (head, part.head)
+        ):
+            raise ValueError(f"{part} has no head {named}")
+    key = part.output if head is None else ("z", part.layer)
+    for (found,) in activations(model, examples, [key]):
+        yield model.written_by(part, found) if head is None else found[:, head]
 
 
 def _instead(part: Component, head: int | None, value: Tensor) -> Intervention:

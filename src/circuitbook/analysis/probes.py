@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import torch
 from jaxtyping import Float
-from sklearn.model_selection import KFold
+from numpy.typing import ArrayLike
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_predict
 from torch import Tensor
 
 from circuitbook.analysis.batches import activations, decode, stream_keys
@@ -88,6 +90,13 @@ def probe_features(
     regressions = _Regressions(targets, fold_seed)
     regressions.add(torch.from_numpy(np.array(features))[None])
     return pd.DataFrame({"target": targets.columns, "r2": regressions.r2()[0].numpy()})
+
+
+def probe_predictions(features: np.ndarray, target: ArrayLike, fold_seed: int = SEED) -> np.ndarray:
+    """What `probe_features` predicts for each example, from the fit that leaves out its fold."""
+    folds = KFold(FOLDS, shuffle=True, random_state=fold_seed)
+    probe = Ridge(alpha=RANK_TOLERANCE)
+    return np.asarray(cross_val_predict(probe, features, target, cv=folds))
 
 
 def probe_streams(

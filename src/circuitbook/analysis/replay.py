@@ -45,7 +45,7 @@ _MODULES: dict[str, type[nn.Module]] = {
     **dict.fromkeys(["ln1", "ln2", "ln_final"], nn.LayerNorm),
     **dict.fromkeys(["qkv", "out", "up", "down", "unembed"], nn.Linear),
 }  # fmt: skip
-_METHODS = {"forward", "project", "run", "generate", "embedded", "unembedded"}
+_METHODS = {"forward", "project", "run", "generate", "embedded", "unembedded", "written_by"}
 _WRITTEN = "resid_pre attn_out mlp_out read"
 _TOUCHES = {
     ours.RemoveAttention: "attn_out", ours.RemoveHead: "z", ours.SetHead: "z", ours.BlockEdge: "",
@@ -94,6 +94,11 @@ def is_ours(model: Transformer, edits: Edits = ()) -> bool:
     )
 
 
+def _touches(edit: Any, name: str) -> bool:
+    from_a_head = name == "z" and hasattr(edit, "component") and edit.component.head is not None
+    return from_a_head or name in _TOUCHES[type(edit)].split()
+
+
 def _first_position(edit: Any) -> int:
     named = (getattr(edit, name, None) for name in ("targets", "queries", "positions"))
     return int(min(next(filter(None, named), [0])))
@@ -124,7 +129,9 @@ class _Pass:
     def __init__(self, replay: "Replay", edits: Edits, trace: Trace) -> None:
         model, self.rows, self.length = replay.model, replay.rows, replay.length
         self.weights, self.trace, self.causal = replay.weights, trace, replay.causal
-        context = hooks.Context(model.config, replay.tokens, edits, replay._run_clean)
+        context = hooks.Context(
+            model.config, replay.tokens, edits, replay._run_clean, model.written_by
+        )
         bound, self.core = hooks.bind_all(context), Hook(latest=context.latest)
         acting = [[e for e in bound if _acts_in(e, i)] for i in range(len(model.blocks) + 1)]
         self.stages = [[*map(_identity, own)] for own in acting]
@@ -203,7 +210,7 @@ class _Pass:
         return self._padded("read", partial(self.core.read, reader), x)
 
     def _padded(self, name: str, change: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        if not any(name in _TOUCHES[type(edit)].split() for edit in self.core.edits):
+        if not any(_touches(edit, name) for edit in self.core.edits):
             return x
         before, after = self.stop - x.shape[-2], self.length - self.stop
         if before or after:

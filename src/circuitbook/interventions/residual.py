@@ -114,10 +114,10 @@ class _Path(BuiltIn):
             object.__setattr__(self, "readers", listed(self.readers))
 
     def _later(self, context: Context) -> list[Component]:
-        order = _in_order(context)
-        if self.component not in order[:-1]:
-            raise ValueError(f"{self}: the components are {order[:-1]}")
-        return order[order.index(self.component) + 1 :]
+        order, whole, n_heads = _in_order(context), self.component.whole, context.config.n_heads
+        if whole not in order[:-1] or self.component.head not in (None, *range(n_heads)):
+            raise ValueError(f"{self}: the components are {order[:-1]}, with {n_heads} heads")
+        return order[order.index(whole) + 1 :]
 
     def _readers(self, context: Context) -> set[Component]:
         later = self._later(context)
@@ -127,14 +127,23 @@ class _Path(BuiltIn):
         return readers
 
     def bind(self, context: Context) -> Intervention:
-        return self._with(readers=self._readers(context))
+        return self._with(readers=self._readers(context), _context=context)
 
     def needs(self, context: Context) -> set[Hashable]:
-        return self.overrides(context) - {self.component} | set(self.readers or ())
+        own, whole = self.overrides(context) - {self.component}, self.component.whole
+        if self.component != whole:  # a head is in the stream only as a part of its attention
+            own |= {whole, *((whole, reader) for reader in self._readers(context))}
+        return own | set(self.readers or ())
 
     def overrides(self, context: Context) -> set[Hashable]:
         paths: set[Hashable] = {(self.component, reader) for reader in self._readers(context)}
         return paths | {self.component} if len(paths) == len(self._later(context)) else paths
+
+    def on_attn_out(self, layer: int, x: Residual) -> Residual:
+        if self.component.head is not None and layer == self.component.layer:
+            context = vars(self)["_context"]
+            vars(self)["_head"] = context.written_by(self.component, context.latest["z"])
+        return x
 
     def on_read(
         self, reader: Component, resid: Residual, written: Mapping[Component, Residual]
@@ -142,7 +151,8 @@ class _Path(BuiltIn):
         if reader not in self.readers:
             return resid
         instead: Tensor = vars(self).get("_put", torch.zeros(())).to(resid)
-        return resid - (written[self.component] - instead)
+        own: Tensor = vars(self).get("_head", written[self.component.whole])
+        return resid - (own - instead)
 
 
 @dataclass(frozen=True)
@@ -153,7 +163,8 @@ class Drop(_Path):
     """
 
     def needs(self, context: Context) -> set[Hashable]:
-        return super().needs(context) | {self.component}
+        own = self.component
+        return super().needs(context) | {own, ("head", own.layer, own.head)}
 
 
 @dataclass(frozen=True)
@@ -181,7 +192,8 @@ class Freeze(_Path):
         others = (other for other in context.interventions if not isinstance(other, Freeze))
         if not any(_changes(other, upstream, context) for other in others):
             raise ValueError(f"{self} has no effect: no other intervention changes it")
-        return bound._with(_put=context.run_clean(context.tokens, record=key[0])[key])
+        clean = context.run_clean(context.tokens, record=key[0])[key]
+        return bound._with(_put=context.written_by(self.component, clean))
 
 
 def _changes(edit: Intervention, components: list[Component], context: Context) -> bool:

@@ -75,6 +75,6 @@ def weigh(result: Result, on: Models) -> Result:
         return result.overruled(NOT_REPRODUCED, why)
     picked = [len(side) for side in sides if claim.picked and len(side) < len(side.whole.learned)]
     if 0 < (fewest := min(picked, default=0)) < MIN_MODELS:
-        why = f"only {fewest} of the models {'are' if fewest > 1 else 'is'} of a kind that it needs"
-        return result.overruled(INCONCLUSIVE, f"{why}, and a verdict needs {MIN_MODELS}")
+        why = f"a verdict needs {MIN_MODELS} models of each kind, and one kind has only {fewest}"
+        return result.overruled(INCONCLUSIVE, why)
     return result

@@ -67,9 +67,9 @@ def _circuit(ax: Axes, n_layers: int, own: Iterable[Intervention]) -> None:
         elif isinstance(edit, edits.Drop | edits.Replace | edits.Freeze):
             how = {edits.Drop: CUT, edits.Freeze: FROZEN}.get(type(edit), SWAPPED)
             if not isinstance(edit.readers, tuple):
-                changed[edit.component] = how
+                changed[edit.component.whole] = how
             for reader in edit.readers if isinstance(edit.readers, tuple) else ():
-                start, end = order.index(edit.component), order.index(reader)
+                start, end = order.index(edit.component.whole), order.index(reader)
                 _arrow(ax, (start, 0.7), (end, 0.7), how, -0.45 / (end - start) ** 0.75)
                 _mark(ax, start, 0.7, how)
     ax.annotate(

@@ -169,8 +169,6 @@ def judge(claim: Claim, given: Mapping[str, Measurement], **about: Any) -> Resul
         result.amended = Amended(
             measure=first.label, measured=first.measured, met=met, conditions=later
         )
-    for control in map(found.__getitem__, claim.controls):
-        if not control.met and result.verdict != NOT_RUN:
-            why = f"its control failed ({control.text}, where it needs {control.needs})"
-            return result.overruled(INCONCLUSIVE, why)
+    if result.verdict != NOT_RUN and not all(found[name].met for name in claim.controls):
+        return result.overruled(INCONCLUSIVE, "its control failed, so the measure cannot settle it")
     return result

@@ -75,7 +75,8 @@ def conditions(
     if "groups" in common:
         # Only the first is trained anew: the later ones can cost twenty times as much.
         pooled = common["groups"][:1] if settings or seeds is not None else common["groups"]
-        return [c for name in pooled for c in conditions(name, scale, seeds, **settings)]
+        found = [c for name in pooled for c in conditions(name, scale, seeds, **settings)]
+        return list({(c.recipe.key, c.seeds): c for c in found}.values())  # sweeps can coincide
     base, own_seeds = Recipe(task=Task.create(group.split("/")[0])), common.pop("seeds")
     if "by_seed" in common:
         exceptions = common.pop("by_seed")

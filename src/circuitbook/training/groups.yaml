@@ -92,7 +92,7 @@ sorting/vocabulary:
   laptop:
     <<: *sweep
     d_model: 48
-    conditions: [{vocab: 32}, {vocab: 64}, {vocab: 128}, {vocab: 192}]
+    conditions: [{vocab: 32}, {vocab: 64}, {vocab: 128}, {vocab: 192, seeds: 0-35}]
   paper: {seeds: 0-99, conditions: [{vocab: 64}, {vocab: 128}, {vocab: 256}, {vocab: 512}]}
   smoke: {<<: *sorting-smoke, conditions: [{vocab: 12}, {vocab: 20}]}
 
@@ -108,6 +108,13 @@ sorting/training-length:
        {length: 11}, {length: 12}, {length: 13}, {length: 14}, {length: 15}, {length: 16},
        {length: 24}, {length: 32}, {length: 48}, {length: 64}]
   smoke: {<<: *sorting-smoke, conditions: [{length: 3}, {length: 4}, {length: 5}]}
+
+sorting/sweeps:  # those with two layers and one head
+  laptop: &sweeps
+    {groups: [sorting/relative-scale, sorting/common-scale, sorting/width, sorting/vocabulary,
+              sorting/training-length]}
+  paper: *sweeps
+  smoke: {groups: [sorting/relative-scale]}
 
 sorting/depth:
   laptop:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 import torch
+from torch.nn import functional as F
 
 from circuitbook.analysis.batches import traces
 from circuitbook.model import Transformer
@@ -33,6 +34,7 @@ def attention_rows(model: Transformer, examples: Examples) -> pd.DataFrame:
                 "finds_successor": batch.inputs.gather(1, on_input.argmax(-1)) == batch.targets,
                 "finds_prediction": batch.inputs.gather(1, pattern.argmax(-1)) == predicted,
                 "candidates": (on_input > CANDIDATE_WEIGHT).sum(-1),
+                "perplexity": torch.special.entr(F.normalize(on_input, 1, -1, 1e-30)).sum(-1).exp(),
                 "input_mass": on_input.sum(-1),
                 "sep_mass": pattern[..., length],
                 "prefix_mass": pattern[..., length + 1 :].sum(-1),
@@ -45,6 +47,7 @@ def attention_summary(model: Transformer, examples: Examples) -> pd.DataFrame:
     """The means of `attention_rows` for each layer.
 
     `candidates` leaves out the rows that have none, whose share is `no_candidates`.
+    `perplexity` is that of the weights on the input, which needs no threshold.
     `correct_when_misled` is the accuracy where the most-attended input is not the successor.
     """
     rows = attention_rows(model, examples)

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from circuitbook.analysis.replay import is_ours
+from circuitbook.analysis.weights import qk_table, require_unhooked
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.papers.sorting.gaps import scaled, sorting_task
@@ -30,18 +30,12 @@ class Scores:
     """The query and key vectors of a one-head sorter, as functions of tokens."""
 
     def __init__(self, model: TrainedModel, z: int | None = None) -> None:
-        if not is_ours(model):
-            raise ValueError(
-                "The score comes from the weights, so it cannot follow hooks or modules of yours"
-            )
+        require_unhooked(model)
         self.model, self.task = model, sorting_task(model.task)
         self.z = current_value(model.card, z)
         self.tokens = torch.arange(self.task.vocab)
         self.embeddings, first = model.embed.weight[: self.task.vocab], model.blocks[0]
-        self.q, self.k, v = (
-            part[0, 0] for part in first.attn.project(first.ln1(self.embeddings[None]))
-        )
-        self.written = first.attn.out(v)
+        self.written = first.attn.out(first.attn.project(first.ln1(self.embeddings[None]))[2][0, 0])
 
     def _second(self, token: Tokens, hints: Tensor) -> tuple[Tensor, Tensor]:
         """Attention 2's query and key at `token`, with attention 1 split over `hints`."""
@@ -76,7 +70,10 @@ class Scores:
 
     def first_attention(self) -> pd.Series:
         """Attention 1's own score for each key t."""
-        return pd.Series((self.k @ self.q[self.z]).cpu().numpy()).rename_axis("t")
+        scores = qk_table(self.model, 0, 0, [self.z], range(self.task.vocab)).iloc[0]
+        return (
+            scores.rename_axis("t").rename(None) * self.model.config.d_head**0.5
+        )  # as attention 2's
 
     def window(self, mean_gaps: int) -> int:
         """The hint that lies some mean gaps above z."""
