@@ -274,8 +274,8 @@ nb.figure(
 typical = larger.learned.measure(peaks).groupby("type").share.median().reindex(TYPES)
 nb.say(
     f"At the paper's size, {typical[TWO_STAGE]:.0%} of a typical two-stage model's rows peak at "
-    f"z + 1, and {typical[SINGLE_STAGE]:.0%} of a single-stage model's. That fits what each type is "
-    "good at, though we have not changed the peak alone."
+    f"z + 1, and {typical[SINGLE_STAGE]:.0%} of a single-stage model's. That fits what each "
+    "type is good at, though we have not changed the peak alone."
 )
 
 # %%

@@ -210,18 +210,17 @@ nb.figure(
 for id, predictor in (("S31", seen.input_mass), ("S32", seen.candidates)):
     full, half = (stats.correlation(predictor, reach) for reach in (seen.at_n, seen.at_half))
     nb.score(id, short, correlation=full, half=half, seeds=len(short))
+predict = sum(bool(nb.holds(id)) for id in ("S31", "S32"))
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-predict = sum(bool(nb.holds(id)) for id in ("S31", "S32"))
 nb.answer(
     nb.holds("S34"),
     "Yes. Longer training lists teach the small gaps, and cost the large ones."
     if nb.holds("S33")
-    else "Only in part. Longer training lists cost the large gaps, but we have not established "
-    "that they teach the small ones.",
+    else "Only in part. Longer lists cost the large gaps, and the small ones are unsettled.",
     "No. Longer training lists do not clearly cost the large gaps.",
     f"Trained on {shortest} values, models handle gaps up to {after_short.mean():.0f}, and trained "
     f"on {longest}, up to {after_long.mean():.0f}.",

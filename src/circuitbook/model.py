@@ -34,10 +34,10 @@ class Attention(nn.Module):
         hook = hook or Hook()
         q, k, v = self.project(x)
         q, k, v = hook("q", q), hook("k", k), hook("v", v)
-        scores = hook("scores", q @ k.mT * self.scale)
+        scores = hook("scores", (q * self.scale) @ k.mT)
         # The mask comes second, so that no edit of the scores can look ahead by accident.
         allowed = hook.mask(self.config.allowed(torch.arange(x.shape[1]))).to(x.device)
-        scores = hook.trace.keep("scores", hook.layer, scores.masked_fill(~allowed, -torch.inf))
+        scores = hook.trace.keep("scores", hook.layer, scores.where(allowed, -torch.inf))
         z = hook("z", self.dropout(hook("pattern", scores.softmax(-1))) @ v)
         out: Residual = self.dropout(self.out(z.transpose(1, 2).flatten(2)))
         return out

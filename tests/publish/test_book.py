@@ -133,8 +133,8 @@ def test_the_readmes_results_are_the_scorecards(rows):
     text = (ROOT / "README.md").read_text("utf-8").split("## Results")[1].split("##")[0]
     tallies = []
     for letters in ("D", "SMC", "X"):
-        verdicts = [row["verdict"] for id, row in rows.items() if id[0] in letters]
-        tallies += [verdicts.count(verdicts.REPRODUCED), len(verdicts)]
+        own = [row["verdict"] for id, row in rows.items() if id[0] in letters]
+        tallies += [own.count(verdicts.REPRODUCED), len(own)]
     assert list(map(int, re.findall(r"\d+", text.split("|")[0]))) == tallies
     lines = re.findall(r"^\| (\w\d\d)([^|]*)\|[^|]+\| (\S+) \| (\d+) \|$", text, re.MULTILINE)
     assert len(lines) == text.count("\n| ") - 1
