@@ -79,7 +79,7 @@ def test_in_place_of_is_not_linked_to_a_digits_place(site, pages):
 
 
 def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
-    page, rows = visit("book/scorecard"), scorecard.as_rows(scorecard.results(BOOK))
+    page, rows = visit("book/scorecard"), [*map(scorecard.as_row, scorecard.results(BOOK))]
 
     def shown():
         return page.locator("#claim-table > tbody:visible .claim button").all_inner_texts()
@@ -195,3 +195,38 @@ def test_with_a_url_a_chapter_links_to_a_copy_that_installs_itself_on_colab(tmp_
     monkeypatch.setitem(sys.modules, "google.colab", shell)
     exec(code, {"get_ipython": lambda: shell})
     assert calls == ['pip install --quiet "circuitbook @ git+https://github.com/owner/name"']
+
+
+OWN_CHAPTER = """\
+# %% [markdown]
+# # My study
+# No blank line stands under the title.
+
+# %%
+import circuitbook
+from circuitbook import notebook as nb
+
+nb.start(globals())
+values = {"depth": ["layers", ">= 2"]}
+own = nb.Claim(id="R01", statement="It is <b>deep</b>.", source="me", values=values, min_models=1)
+model = circuitbook.load("sorting/main")
+nb.score(own, model, depth=model.config.n_layers)
+"""
+
+
+def test_a_readers_chapter_and_claim_join_the_site(tmp_path, monkeypatch):
+    for name in ("src", "notebooks", "book"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(ROOT / "_config.yml", tmp_path)
+    entry = "  - caption: Mine\n    chapters:\n      - file: book/mine/study\n"
+    (tmp_path / "_toc.yml").write_text((ROOT / "_toc.yml").read_text("utf-8") + entry)
+    (tmp_path / "notebooks" / "mine").mkdir()
+    (tmp_path / "notebooks" / "mine" / "study.py").write_text(OWN_CHAPTER)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
+    for words in (["refresh", "mine/study"], ["build", "--no-execute"]):
+        subprocess.run([sys.executable, "-m", "circuitbook", *words], cwd=tmp_path, check=True)
+    page = (tmp_path / "_build" / "html" / "book" / "scorecard.html").read_text("utf-8")
+    row = BeautifulSoup(page, "html.parser").select_one("#R01")
+    assert (row["data-paper"], row["data-verdict"]) == ("me", "supported")
+    assert "It is <b>deep</b>." in row.text
+    assert row.a["href"] == "mine/study.html#R01"

@@ -19,12 +19,9 @@ from circuitbook.publish.site import TIMES
 _results = cache(scorecard.results)
 
 
-def _has_caveat(result: Result) -> bool:
-    return bool(result and (result.close or (result.on_shipped_models and result.claim.caveat)))
-
-
 def _facets(result: Result) -> dict[str, str]:
-    why = "with a caveat" if _has_caveat(result) else scorecard.reason(result)
+    caveat = result and result.on_shipped_models and result.claim.caveat
+    why = "with a caveat" if caveat else scorecard.reason(result)
     return {"paper": result.claim.source, "verdict": result.word(), "reason": why}
 
 
@@ -52,7 +49,7 @@ class Verdicts(_FromChapters):
             "scorecard": (results, list(map(_facets, results))),
             "tally": (results, page),
             "misses": (reasons, page),
-            "caveats": (list(filter(_has_caveat, results)), page),
+            "caveats": ([r for r in results if r and (r.close or _facets(r)["reason"])], page),
         }[self.name]
         return [nodes.raw("", cards.render("scorecard", self.name, *arguments), format="html")]
 
