@@ -188,3 +188,9 @@ def test_strips_draw_models_of_any_type():
     ax, frame = style.panels()[1], pd.DataFrame({"type": ["learned", "mine"], "y": [0.25, 0.5]})
     plots.strips(ax, frame, {"y": "y"})
     assert [points.get_offsets()[0, 1] for points in ax.collections] == [0.25, 0.5]
+
+
+def test_papermills_cell_is_checked_and_a_readers_own_heading_is_not():
+    nb.start({"In": ["", "import torch\nx = 1", "# Parameters\nfactor = 2"]})
+    with pytest.raises(ValueError, match="Did you mean 'factor'"):
+        nb.start({"In": ["", "factor = 1", "# Parameters\nfacter = 2"]})

@@ -22,12 +22,8 @@ def measure(name: str, device: torch.device) -> Row:
         print(f"Timing {name}, after compiling it for a minute or so.", file=sys.stderr, flush=True)
     with on_stream(device, 0):
         row = KNOWN[name](device)
-    return {
-        "name": name,
-        **row,
-        "ratio": row["baseline_s"] / row["ours_s"],
-        "hardware": hardware_name(device),
-    }
+    ratio = row["baseline_s"] / row["ours_s"]
+    return {"name": name, **row, "ratio": ratio, "hardware": hardware_name(device)}
 
 
 def run_benchmarks(names: Sequence[str], device: str) -> list[Row]:

@@ -85,10 +85,7 @@ def figure(
     if not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f"A figure's name becomes a file's, so {name!r} needs letters and digits")
     if folder := os.environ.get(EXPORT_VARIABLE):
-        for kind, date in (
-            ("svg", "Date"),
-            ("pdf", "CreationDate"),
-        ):  # or no two runs are equal
+        for kind, date in (("svg", "Date"), ("pdf", "CreationDate")):  # or no two runs are equal
             drawing.savefig(Path(folder, f"{name}.{kind}"), metadata={date: None})
         panels = {name: data} if isinstance(data, pd.DataFrame) else data
         flat = {key: own.reset_index(drop=not any(own.index.names)) for key, own in panels.items()}

@@ -58,14 +58,8 @@ def circuit_diagram(
     rows = {name: -float(index) for index, name in enumerate(streams)}
     columns = {name: 2.0 + 1.2 * index for index, name in enumerate(streams[-n_outputs:])}
     for name, tint in tints(streams).items():
-        box(
-            ax,
-            columns.get(name, 0),
-            rows[name],
-            name if name in columns else f"{name:^10}",
-            tint,
-            family="monospace",
-        )
+        text = name if name in columns else f"{name:^10}"
+        box(ax, columns.get(name, 0), rows[name], text, tint, family="monospace")
 
     relations = sorted({relation for circuit in circuits for relation in circuit})
     arcs = {(a, b): (streams.index(a), streams.index(b)) for a, b in relations if b not in columns}
@@ -74,11 +68,7 @@ def circuit_diagram(
         layers = [circuit[source, target] for circuit in circuits if (source, target) in circuit]
         everywhere = len(layers) == len(circuits)
         colour = style.BLUE if everywhere else style.GREY
-        line: dict[str, Any] = {
-            "color": colour,
-            "linestyle": "-" if everywhere else "--",
-            "linewidth": 1.4,
-        }
+        line: dict[str, Any] = {"color": colour, "ls": "-" if everywhere else "--", "lw": 1.4}
         top, bottom = rows[source], rows[target]
         if target in columns:
             x, y = columns[target], top
@@ -90,14 +80,11 @@ def circuit_diagram(
             start, end = (x, bottom + 0.12), (-0.56, bottom + 0.12)
         arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0, **line}
         ax.annotate("", end, start, arrowprops=arrow, zorder=1 + everywhere)
-        label = (f"0–{max(layers)}" if max(layers) else "0") + "*" * (
-            (source, target) not in published
-        )
+        label = f"0–{max(layers)}" if max(layers) else "0"
+        label += "*" * ((source, target) not in published)
         backing = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colour}
         ax.text(x, y, label, ha="center", va="center", fontsize=9, bbox=backing, zorder=5)
-    ax.set(
-        xlim=(min(-2.2, ax.dataLim.x0 - 0.3), 1.3 + 1.2 * n_outputs),
-        ylim=(-len(streams) + 0.4, 0.6),
-    )
+    ax.set_xlim(min(-2.2, ax.dataLim.x0 - 0.3), 1.3 + 1.2 * n_outputs)
+    ax.set_ylim(-len(streams) + 0.4, 0.6)
     ax.set_axis_off()
     return figure

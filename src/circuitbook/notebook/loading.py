@@ -53,9 +53,7 @@ def recipe(task: str = "", min_layers: int = 1) -> Recipe:
     """The recipe of the `group` parameter, with which to check settings before anything trains."""
     settings, wanted = running().settings, chosen()
     if len(names := dict.fromkeys(condition.name for condition in wanted)) > 1:
-        raise ValueError(
-            f"This chapter studies one recipe. Set group to one of: {', '.join(names)}"
-        )
+        raise ValueError(f"This chapter studies one recipe. Set group to: {' or '.join(names)}")
     check(wanted, task, min_layers)
     shapes = {
         f"{c.recipe.task!r} with {c.recipe.model.n_layers} layers of width {c.recipe.model.d_model}"

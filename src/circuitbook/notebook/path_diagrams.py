@@ -72,21 +72,9 @@ def _circuit(ax: Axes, n_layers: int, own: Iterable[Intervention]) -> None:
                 start, end = order.index(edit.component.whole), order.index(reader)
                 _arrow(ax, (start, 0.7), (end, 0.7), how, -0.45 / (end - start) ** 0.75)
                 _mark(ax, start, 0.7, how)
-    ax.annotate(
-        "",
-        (len(order) - 1, -0.45),
-        (0, -0.45),
-        arrowprops={"arrowstyle": "-|>", "color": style.GREY},
-    )
-    ax.text(
-        len(order) / 2 - 0.5,
-        -0.55,
-        "residual stream",
-        ha="center",
-        va="top",
-        fontsize=8.5,
-        color="#555555",
-    )
+    last, stream = len(order) - 1, {"arrowstyle": "-|>", "color": style.GREY}
+    ax.annotate("", (last, -0.45), (0, -0.45), arrowprops=stream)
+    ax.text(last / 2, -0.55, "residual stream", ha="center", va="top", size=8.5, color="#555555")
     for x, part in enumerate(order):
         names = {"attn": f"attention {part.layer + 1}", "mlp": f"MLP {part.layer + 1}"}
         ax.plot([x, x], [-0.45, 0.2], color=style.GREY, linewidth=1)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from circuitbook.devices import choose_device
@@ -48,9 +49,10 @@ def _refuse_strangers(namespace: Mapping[str, Any], names: frozenset[str], ours:
         {*names, *os.environ.get(DECLARED_VARIABLE, "").split()},
         namespace.get("In", []),
     )
-    for index, cell in enumerate(cells):
-        if index > 1 and cell.startswith("# Parameters\n"):  # as papermill adds it
-            known = {*RECIPE_SETTINGS, *(allowed if ours else ()), *assigned(cells[index - 1])}
+    for before, cell in pairwise(cells):
+        # papermill adds such a cell after the one that holds only the parameters.
+        if cell.startswith("# Parameters\n") and assigned(before) and "import " not in before:
+            known = {*RECIPE_SETTINGS, *(allowed if ours else ()), *assigned(before)}
             for name in assigned(cell).keys() - known:
                 raise unknown("parameter", name, known)
     for name, value in namespace.items() if ours else ():

@@ -2,8 +2,6 @@
 
 import base64
 import io
-from collections.abc import Iterator
-from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
@@ -54,14 +52,6 @@ def use() -> None:
 def shades(n: int) -> list[Any]:
     """Colours for the values of an ordered quantity."""
     return [mpl.colormaps["viridis"](0.88 * index / max(1, n - 1)) for index in range(n)]
-
-
-def seed_looks() -> Iterator[dict[str, Any]]:
-    """Line styles for a few named seeds."""
-    for dashes, colour in cycle(
-        zip(("-", "--", ":", "-."), (BLUE, ORANGE, BLACK, SKY), strict=True)
-    ):
-        yield {"color": colour, "linestyle": dashes}
 
 
 def panels(

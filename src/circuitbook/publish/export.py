@@ -53,7 +53,9 @@ def page(notebook: NotebookNode, title: str) -> str:
 def _refuse_strangers(out: Path, name: str, source: Path) -> None:
     for path in (out / f"{name}{suffix}" for suffix in _SIGNATURES):
         ours = path.is_file() and _SIGNATURES[path.suffix] in path.read_bytes()
-        if path.exists() and (not ours or path.samefile(source) or BOOK in path.resolve().parents):
+        if path.resolve() == source.resolve():
+            raise ValueError(f"The run would replace {source} itself. Choose another --out folder.")
+        if path.exists() and (not ours or BOOK in path.resolve().parents):
             raise ValueError(f"{path} is not an earlier run. Choose another --out folder.")
     figures = out / f"{name}-figures"
     if blocking := next((each for each in (figures, *figures.parents) if each.is_file()), None):

@@ -53,9 +53,7 @@ def price(scale: str, device: str, hours: float | None) -> list[dict[str, str]]:
     where, store, rows, total = choose_device(device), Store(), [], 0.0
     counted: set[Path] = set()
     for stage in stages(scale):
-        todo = [
-            job for job in missing(stage.jobs(scale), store) if job.file(store, "") not in counted
-        ]
+        todo = [j for j in missing(stage.jobs(scale), store) if j.file(store, "") not in counted]
         counted.update(job.file(store, "") for job in todo)
         total += seconds_for(todo, where)
         changes = (f"{name}={value}" for name, value in stage.settings.items())
@@ -86,9 +84,7 @@ def reproduce(hours: float, out: Path, scale: str = "paper", device: str = "auto
         json.loads((out / RECORD).read_bytes()) if (out / RECORD).exists() else {"scale": scale}
     )
     if record["scale"] != scale:
-        raise ValueError(
-            f"{out} holds a run at {record['scale']} scale. Choose another --out folder."
-        )
+        raise ValueError(f"{out} holds a run at {record['scale']} scale. Choose another --out.")
     write_atomically(out / RECORD, json.dumps(record).encode())  # a bad folder fails at once
     for index, stage in enumerate(stages(scale)):
         jobs, seeds = stage.jobs(scale), ["--seeds", stage.seeds] if stage.seeds else []
@@ -112,9 +108,7 @@ def reproduce(hours: float, out: Path, scale: str = "paper", device: str = "auto
                     record[chapter] = index, len(ready)
                     write_atomically(out / RECORD, json.dumps(record).encode())
         if failed:
-            raise RuntimeError(
-                "A step failed, as reported above. Repeat the command to go on from it."
-            )
+            raise RuntimeError("A step failed, as reported above. Repeat the command to go on.")
         if lacking:
             return False
     return True

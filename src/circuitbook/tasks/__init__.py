@@ -8,13 +8,5 @@ from circuitbook.tasks.minimum import Minimum
 from circuitbook.tasks.sorting import Sorting
 
 __all__ = [
-    "IGNORE",
-    "Coins",
-    "Digits",
-    "Examples",
-    "Feed",
-    "FiniteTask",
-    "Minimum",
-    "Sorting",
-    "Task",
-]
+    "IGNORE", "Coins", "Digits", "Examples", "Feed", "FiniteTask", "Minimum", "Sorting", "Task",
+]  # fmt: skip

@@ -12,9 +12,7 @@ from circuitbook.training.groups import SCALES, catalogue, conditions
 def _nearest_group(card: dict[str, Any], known: list[tuple[str, Recipe]]) -> str:
     """The declared recipe that is most like this one, and how this one differs."""
     if all(other.task.key != card["task"]["name"] for _, other in known):  # a user's own task
-        return " ".join(f"{name}={value}" for name, value in card["task"].items()).removeprefix(
-            "name="
-        )
+        return " ".join(f"{key}={value}" for key, value in card["task"].items())[len("name=") :]
     recipe = Card.model_validate(card).recipe
     own = recipe.settings
     descriptions = (

@@ -93,10 +93,7 @@ class Run:
             kept_step=self.kept_step,
             diverged_at=self.diverged_at,
             provenance=Provenance(
-                versions={
-                    "circuitbook": __version__,
-                    **{n: version(n) for n in ("torch", "numpy")},
-                },
+                versions={"circuitbook": __version__} | {n: version(n) for n in ("torch", "numpy")},
                 device=device.type,
                 hardware=hardware_name(device),
                 precision="bfloat16" if self.stepper.in_bfloat16 else "float32",

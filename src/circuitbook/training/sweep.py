@@ -70,9 +70,8 @@ def seconds_for(jobs: Sequence[Job], device: torch.device, workers: int | None =
     """A rough time in which the device would train these jobs."""
     if device.type == "cuda":
         return sum(gpu_seconds(job.recipe, device) for job in jobs)
-    return sum(core_seconds(job.recipe) for job in jobs) / max(
-        1, count_workers(workers, len(jobs), device)
-    )
+    cores = max(1, count_workers(workers, len(jobs), device))
+    return sum(core_seconds(job.recipe) for job in jobs) / cores
 
 
 def describe_cost(jobs: Sequence[Job], workers: int) -> str:

@@ -9,13 +9,7 @@ from circuitbook.analysis.batches import decode
 from circuitbook.hooks import Intervention
 from circuitbook.model import Transformer
 from circuitbook.models.file import TrainedModel
-from circuitbook.tasks.digit_prompts import (
-    TOKENS,
-    Queries,
-    answers,
-    encode,
-    parse_prompt,
-)
+from circuitbook.tasks.digit_prompts import TOKENS, Queries, answers, encode, parse_prompt
 from circuitbook.tasks.digits import Part, queries_in
 
 

@@ -9,13 +9,7 @@ from circuitbook.analysis import patching
 from circuitbook.interventions import PatchKeyValue
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.digits.queries import factors, held_out
-from circuitbook.tasks.digit_prompts import (
-    D_ONES,
-    OUTPUTS,
-    STREAMS,
-    Queries,
-    encode,
-)
+from circuitbook.tasks.digit_prompts import D_ONES, OUTPUTS, STREAMS, Queries, encode
 
 PAPER_RELATIONS = frozenset(
     [
