@@ -120,7 +120,7 @@ nb.table(width_shares.rename_axis("width"))
 # %% tags=["hide-input"]
 nb.figure(
     "widths",
-    sweep_plots.outcomes(by_width, "d_model", "width"),
+    sweep_plots.outcomes(by_width, "d_model", "width", papers={32: 1, 80: 0}),
     by_width.table,
     "**Solution type against the width** (the paper's Figure 10), drawn in the same way. At its "
     "N = 256, the paper's share falls from 1 at width 32 to 0 at width 80.",

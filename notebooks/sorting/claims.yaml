@@ -607,6 +607,7 @@ M01:
   paper: about half
   values:
     share: [share of minimum-finders that need attention 2, "0.1 to 0.9"]
+    first_seeds: &first-seeds ["the same on seeds 0 to 23 alone, before more were added"]
 
 M02:
   chapter: sorting/minimum
@@ -617,6 +618,7 @@ M02:
   types: [two-stage, single-stage]
   values:
     lead: ["accuracy at the longest length, single-stage minus two-stage", "clearly > 0"]
+    first_seeds: *first-seeds
 
 M03:
   chapter: sorting/minimum
@@ -628,6 +630,8 @@ M03:
   values:
     crowded: ["accuracy on crowded minima, single-stage minus two-stage", "clearly > 0"]
     duplicates: [the same on duplicates, "clearly < 0"]
+    first_crowded: ["crowded, on seeds 0 to 23 alone, before more were added"]
+    first_duplicates: ["duplicates, on those seeds"]
 
 C01:
   chapter: sorting/coins

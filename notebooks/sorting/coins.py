@@ -177,7 +177,9 @@ nb.figure(
     studies,
     "**One architecture, three tasks** (the paper's Figure 1). Left: each seed that learned, at "
     "the training length. Right: the intact models on longer inputs. The colours cut each "
-    "population at 0.5, whether or not it has two clusters.",
+    "population at 0.5, whether or not it has two clusters. "
+    "In the paper's figure, needing attention 2 helps on long inputs in sorting and coins, and "
+    "hurts in finding the minimum.",
     alt="For each task, accuracy with and without attention 2, and accuracy against input length.",
 )
 

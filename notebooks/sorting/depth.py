@@ -134,6 +134,8 @@ for n, colour in colours.items():
         below,
         color=colour,
     )
+PAPER_SINGLE = {"0.01, then 0.01": 0 / 50, "0.01, then 0.005": 14 / 50}
+left.plot(shares.index.map(PAPER_SINGLE).astype(float), label="the paper: needs 1", **style.PAPER)
 plots.fraction_axis(left, "scales of the first and later layers", "share of the seeds that learned")
 by_need(right, prefixes, "n_kept", "sample_accuracy")
 plots.fraction_axis(right, "first attention layers kept", "lists sorted perfectly")
@@ -207,7 +209,8 @@ nb.figure(
     figure,
     curves.join(ours.n_kept, on="model"),
     "**Length generalisation by the number of layers needed** (the paper's Figure 17). Thin lines "
-    "are seeds of all the recipes, and thick lines are means. The axis does not start at zero.",
+    "are seeds of all the recipes, and thick lines are means. The axis does not start at zero. "
+    "In the paper's figure, only the models that need one layer fail on long lists.",
     alt="Token accuracy against list length, with a colour for each number of layers needed.",
 )
 

@@ -194,7 +194,8 @@ nb.figure(
     sweep_plots.length_panels(parts or {"": curves}, 4, K, settings.show_seeds),
     curves,
     "**Length generalisation by the number of heads** (the paper's Figure 19). Thin lines are "
-    "seeds, and thick lines are each type's mean.",
+    "seeds, and thick lines are each type's mean. "
+    "In the paper's figure, single-stage models fail on long lists only if they have one head.",
     alt="For each number of layers and heads, token accuracy against list length.",
 )
 

@@ -90,7 +90,9 @@ nb.figure(
     common.table,
     "**Solution type against the common scale** (the paper's Figure 7). Above: the share among the "
     "seeds that learned, with Wilson's 95% interval. Below: a point for each seed. The scales are "
-    "evenly spaced, not to scale.",
+    "evenly spaced, not to scale. "
+    "In the paper's figure, about half of the seeds are two-stage at tiny scales, and almost none "
+    "at large ones.",
     alt="The share of two-stage seeds at each σ, and each seed's accuracy without attention 2.",
 )
 
@@ -140,7 +142,8 @@ nb.figure(
     figure,
     binned,
     "**The division of work in two-stage models, by Δ** (the paper's Figure 8). Thin lines are "
-    "seeds, and thick lines are means.",
+    "seeds, and thick lines are means. "
+    "The paper's figure shows less division of work, in some seeds, under the hardest steering.",
     alt="Attention 1's weight on the input, and accuracy without attention 2, by gap and by Δ.",
 )
 

@@ -83,6 +83,9 @@ nb.draw_paths(model.config.n_layers, {"": [RemoveAttention(1)]}, "**The test of 
 
 # %% [markdown]
 # ## Every seed, on longer lists
+#
+# Our first 24 seeds gave only five models of one type, so we added 24 more, a number that we fixed
+# first. Each card has the first seeds' figure too.
 
 # %%
 learned = population.learned
@@ -101,7 +104,8 @@ nb.figure(
     figure,
     curves,
     "**Minimum-finders by type** (the paper's Figure 1). Thin lines are seeds, and thick lines are "
-    "each type's mean. Lists above the training length are scored on at most 128 samples.",
+    "each type's mean. Lists above the training length are scored on at most 128 samples. "
+    "In the paper's figure, single-stage models do better on long lists.",
     alt="Each seed's accuracy with and without attention 2, and accuracy against list length.",
 )
 
@@ -112,9 +116,13 @@ def single_minus_two(frame):
     return stats.difference(single.token_accuracy, two.token_accuracy)
 
 
-nb.score("M01", learned, share=stats.share(learned.table.type == TWO_STAGE))
-lead = single_minus_two(curves[curves.eval_length == grid[-1]])
-nb.score("M02", learned, lead=lead)
+two_stage, first_seeds = learned.table.type == TWO_STAGE, "seed < 24"
+early = stats.share(two_stage[learned.table.eval(first_seeds)])
+nb.score("M01", learned, share=stats.share(two_stage), first_seeds=early)
+
+longest = curves[curves.eval_length == grid[-1]]
+lead = single_minus_two(longest)
+nb.score("M02", learned, lead=lead, first_seeds=single_minus_two(longest.query(first_seeds)))
 
 # %% [markdown]
 # ## What defeats each type
@@ -151,10 +159,19 @@ nb.figure(
 
 # %%
 hardest = rivals[rivals.rivals == counts[-1]]
-crowded, duplicates = (
-    single_minus_two(hardest[hardest.case == c]) for c in ("crowded", "duplicates")
+crowded, duplicates, first_crowded, first_duplicates = (
+    single_minus_two(own[own.case == case])
+    for own in (hardest, hardest.query(first_seeds))
+    for case in ("crowded", "duplicates")
 )
-nb.score("M03", learned, crowded=crowded, duplicates=duplicates)
+nb.score(
+    "M03",
+    learned,
+    crowded=crowded,
+    duplicates=duplicates,
+    first_crowded=first_crowded,
+    first_duplicates=first_duplicates,
+)
 
 # %% [markdown]
 # ## The log n margin

@@ -77,13 +77,16 @@ nb.table(shares.rename_axis("Δ"))
 nb.source(population.shares)
 
 # %% tags=["hide-input"]
+PAPER = {-0.002: 0, 0: 0.26, 0.003: 1}
 nb.figure(
     "shares",
-    sweep_plots.outcomes(population, "delta", "Δ, the second layer's scale less the first's"),
+    sweep_plots.outcomes(
+        population, "delta", "Δ, the second layer's scale less the first's", PAPER
+    ),
     population.table,
     "**Solution type against Δ** (the paper's Figure 6, top). Above: the share among the seeds "
     "that learned, with Wilson's 95% interval. Below: a point for each seed. The values of Δ are "
-    "evenly spaced, not to scale. The paper reports 0 at Δ = −0.002, 0.26 at 0, and 1 at 0.003.",
+    "evenly spaced, not to scale. Diamonds are the paper's values, at Δ = −0.002, 0 and 0.003.",
     alt="The share of two-stage seeds at each Δ, and each seed's accuracy without attention 2.",
 )
 
@@ -135,7 +138,9 @@ nb.figure(
     sweep_plots.length_panels(parts, 4, K, settings.show_seeds),
     curves,
     "**Length generalisation at each Δ** (the paper's Figure 6, bottom). Thin lines are seeds, and "
-    "thick lines are each type's mean.",
+    "thick lines are each type's mean. "
+    "In the paper's figure, two-stage models generalise at every Δ, and single-stage models at "
+    "none.",
     alt="For each Δ, token accuracy against list length for two-stage and single-stage seeds.",
 )
 

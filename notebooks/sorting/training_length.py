@@ -98,14 +98,18 @@ nb.figure(
     by_training_length(runs, "run", "consecutive values in the list", "accuracy inside the run"),
     runs,
     "**Small gaps** (the paper's Figure 14). Colours are training lengths, thin lines are seeds, "
-    "and thick lines are means. The axis does not start at zero.",
+    "and thick lines are means. The axis does not start at zero. "
+    "In the paper, two-stage models stay at 1 from a training length of 12, and single-stage ones "
+    "reach 0.89 at 32 and 1 at 64.",
     alt="For each type, accuracy inside a run against the run's length, by training length.",
 )
 nb.figure(
     "jumps",
     by_training_length(jumps, "gap", "gap", "accuracy at that step"),
     jumps,
-    "**Large gaps** (the paper's Figure 15), drawn in the same way.",
+    "**Large gaps** (the paper's Figure 15), drawn in the same way. "
+    "In the paper's figure, every model fails abruptly past some gap, which shrinks as the "
+    "training length grows.",
     alt="For each type, accuracy against the size of one gap, by training length.",
 )
 
@@ -147,7 +151,8 @@ nb.figure(
     sweep_plots.outcomes(population, "length", "training length K"),
     population.table,
     "**Solution type against the training length** (the paper's Figure 11). Above: the share among "
-    "the seeds that learned, with Wilson's 95% interval. Below: a point for each seed.",
+    "the seeds that learned, with Wilson's 95% interval. Below: a point for each seed. "
+    "The paper's share does not move in one direction over its lengths, from 4 to 64.",
     alt="The share of two-stage seeds at each training length, and accuracy without attention 2.",
 )
 
@@ -202,7 +207,9 @@ nb.figure(
     figure,
     seen,
     "**Two predictors of generalisation** (the paper's Figures 12 and 13). Each point is a "
-    f"two-stage seed trained on {shortest} values.",
+    f"two-stage seed trained on {shortest} values. "
+    "The paper finds a correlation of +0.77 for the first, and a similar negative one for the "
+    "second.",
     alt="Accuracy on long lists against two properties of attention 1, with a point for each seed.",
 )
 

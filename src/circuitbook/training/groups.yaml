@@ -180,7 +180,7 @@ sorting/heads:
 
 minimum/main:
   laptop: &minimum
-    {seeds: 0-23, vocab: 4096, length: 16, d_model: 16, init_scale: 0.01, steps: 6000,
+    {seeds: 0-47, vocab: 4096, length: 16, d_model: 16, init_scale: 0.01, steps: 6000,
      batch_size: 256, curve_points: 4, curve_ablations: false}
   paper: {seeds: 0-99, vocab: 4096, init_scale: 0.006}
   smoke: &minimum-smoke {<<: *sorting-smoke, steps: 200}

@@ -11,7 +11,9 @@ from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting.solution_types import TYPES, TypedPopulation
 
 
-def outcomes(population: TypedPopulation, by: str, label: str) -> Figure:
+def outcomes(
+    population: TypedPopulation, by: str, label: str, papers: Mapping[float, float] = {}
+) -> Figure:
     """The two-stage share at each value of `by`, over the measurements that it counts."""
     figure, (top, bottom) = style.panels(2, height=2.2, sharex=True)
     shares = population.shares(by)
@@ -20,6 +22,9 @@ def outcomes(population: TypedPopulation, by: str, label: str) -> Figure:
         total = failed + shares[list(TYPES)].sum(axis=1)
         top.bar(places, failed / total, 0.5, color=style.GREY, alpha=0.4, label="share that failed")
     plots.intervals(top, places, list(shares["two-stage share"]))
+    if known := {x: y for x, y in papers.items() if shares.index[0] <= x <= shares.index[-1]}:
+        at = np.interp(list(known), shares.index, places)
+        top.plot(at, list(known.values()), label="the paper", **style.PAPER)
     plots.fraction_axis(top, "", "two-stage share")
     plots.strips(bottom, population.table, "ablated_accuracy", by={by: "{:g}"})
     plots.fraction_axis(bottom, label, "lists sorted\nwithout attention 2")
