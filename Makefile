@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+DEV := .venv/.installed-dev
+INSTALL := $(BIN)/pip install --no-compile --constraint requirements.txt --editable
 
-.PHONY: book html lab paper-size check-paper-size test test-installed lint refresh install
+.PHONY: book html lab paper-size check-paper-size test test-installed lint refresh install dev
 
 book: $(READY)  ## Re-execute every chapter from the shipped models, and build the site
 	$(BIN)/circuitbook build
@@ -11,24 +13,24 @@ html: $(READY)  ## Render the stored notebooks only
 	$(BIN)/circuitbook build --no-execute
 
 lab: $(READY)  ## Open the chapters in JupyterLab; saving one also writes its .py source
-	test -x $(BIN)/jupyter-lab || $(BIN)/pip install --constraint requirements.txt --editable ".[lab]"
+	test -x $(BIN)/jupyter-lab || $(INSTALL) ".[lab]"
 	$(BIN)/python -m circuitbook.publish.pairing
 	$(BIN)/jupyter-lab --LabApp.default_url=/lab/tree/notebooks/digits/patch_route.ipynb $(LAB_OPTIONS)
 
-paper-size: $(READY)  ## Rewrite the scorecard's column for models of the paper's size
+paper-size: $(READY)  ## Rewrite the scorecard's verdicts on models of other sizes
 	$(BIN)/circuitbook paper-size
 
-check-paper-size: $(READY)  ## Fail if that column has drifted
+check-paper-size: $(READY)  ## Fail if those have drifted
 	$(BIN)/circuitbook paper-size --check
 
 # Two workers with one thread each are quicker than one worker with two.
-test: $(READY)  ## Test the package, run every chapter at smoke scale, and check each with nbval
+test: $(DEV)  ## Test the package, run every chapter at smoke scale, and check each with nbval
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope -m 'not installed' -rs --nbval tests book
 
-test-installed: $(READY)  ## Install from a wheel and from git, and check against TransformerLens
+test-installed: $(DEV)  ## Install from a wheel and from git, and check against TransformerLens
 	$(BIN)/pytest -m installed
 
-lint: $(READY)
+lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -37,9 +39,15 @@ lint: $(READY)
 refresh: $(READY)  ## Rewrite the stored notebooks that nbval trusts: all, or CHAPTERS="sorting/setup"
 	$(BIN)/circuitbook refresh $(CHAPTERS)
 
-install: $(READY)
+install: $(READY)  ## Only what reading and re-running need
+
+dev: $(DEV)  ## Add nbval, and the test and lint tools
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --requirement requirements.txt --editable ".[dev]"
+	$(INSTALL) .
+	touch $@
+
+$(DEV): $(READY)
+	$(INSTALL) ".[dev]"
 	touch $@

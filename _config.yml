@@ -11,18 +11,19 @@ execute:
   execute_notebooks: "off"  # papermill runs the chapters; the site only renders them
 
 parse:
-  myst_enable_extensions: [colon_fence, deflist]  # no TeX, because MathJax needs a network
+  myst_enable_extensions: [colon_fence, deflist, dollarmath]
 
 sphinx:
   extra_extensions:
     - circuitbook.publish.chapter_pages
     - circuitbook.publish.directives
     - circuitbook.publish.labs
+    - circuitbook.publish.mathematics
     - circuitbook.publish.words
     - sphinx.ext.autodoc
   config:
     html_static_path: [book/_static]
-    html_css_files: [circuitbook.css]
+    html_css_files: [circuitbook.css, article.css]
     html_js_files: [[site.js, {defer: defer}]]
     html_show_copyright: false
     default_role: code
@@ -32,7 +33,10 @@ sphinx:
     add_module_names: false
     toc_object_entries: false
     myst_heading_anchors: 3
-    suppress_warnings: [mystnb.unknown_mime_type]  # verdicts carry JSON beside their HTML
+    suppress_warnings: [mystnb.unknown_mime_type]  # as in the outputs of a reader's chapter
     nb_render_markdown_format: myst
-    nb_code_prompt_show: Show the code
-    nb_code_prompt_hide: Hide the code
+    nb_code_prompt_show: Code
+    nb_code_prompt_hide: Code
+    html_math_renderer: mathml  # MathJax would need a network
+    myst_dmath_allow_space: false
+    myst_dmath_allow_digits: false

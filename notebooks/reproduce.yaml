@@ -18,6 +18,9 @@ paper:
     chapters: &digits
       [digits/setup, digits/patch_route, digits/probes, digits/ablation, digits/patch_layer, digits/circuit]
   - {groups: [sorting/main], parameters: {group: sorting/main}, chapters: *sorters}
+  - groups: [sorting/mechanism]
+    parameters: {group: sorting/mechanism}
+    chapters: [sorting/hijacks, sorting/smoothness, sorting/split_hints, sorting/value_and_gap]
   - {groups: [digits/main], chapters: *digits}
   - {groups: [digits/companion], chapters: [digits/companion]}
   - {groups: [sorting/grid], chapters: [sorting/mlp1_only, sorting/clean_up]}
@@ -34,4 +37,4 @@ paper:
 smoke:
   - {groups: [sorting/main], seeds: "0", chapters: [sorting/two_algorithms]}
   - {groups: [digits/main], settings: {steps: 40}, chapters: [digits/patch_route]}
-  - {groups: [sorting/main], chapters: [sorting/two_algorithms]}
+  - {groups: [sorting/main], parameters: {group: sorting/main}, chapters: [sorting/two_algorithms]}

@@ -57,6 +57,11 @@ def test_a_dry_run_prices_only_what_is_missing(capsys):
     assert "seeds 48-49\nModels to train: 2, roughly" in capsys.readouterr().out
 
 
+def test_a_search_for_a_two_stage_model_first_gives_its_time(capsys):
+    assert main(["train", "sorting/main", "--seeds", "0, 48", "--until-two-stage"]) == 0
+    assert capsys.readouterr().out.startswith("Models to train: 1, roughly")
+
+
 def test_models_lists_what_is_shipped(capsys):
     assert main(["models"]) == 0
     assert ["shipped", "sorting/main", "0-47"] in [

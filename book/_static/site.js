@@ -15,7 +15,7 @@ for (const link of document.querySelectorAll(".download-page, .btn-download-sour
 }
 
 // A figure opens large enough to read, in a sheet that scrolls.
-for (const image of document.querySelectorAll(".cell_output img, figure img")) {
+for (const image of document.querySelectorAll("figure img")) {
   const enlarge = (event) => {
     event.preventDefault();
     const sheet = Object.assign(document.createElement("dialog"), { className: "enlarged" });
@@ -30,6 +30,34 @@ for (const image of document.querySelectorAll(".cell_output img, figure img")) {
   image.addEventListener("click", enlarge);
   image.addEventListener("keydown", (event) => event.key === "Enter" && enlarge(event));
 }
+
+// One switch opens everything that a chapter folds.
+document.querySelector("#unfold")?.addEventListener("change", ({ target }) => {
+  for (const fold of document.querySelectorAll(".bd-article details")) fold.open = target.checked;
+});
+
+// A phone draws no scroll bar until it is dragged.
+const scrollSigns = new ResizeObserver((entries) => entries.forEach(({ target }) => markScrolling(target)));
+
+function markScrolling(box) {
+  const spare = box.scrollWidth - box.clientWidth;
+  box.classList.toggle("more-to-the-right", spare - box.scrollLeft > 2);
+  if (box.previousElementSibling?.matches(".scroll-note")) box.previousElementSibling.hidden = spare <= 2;
+  else if (spare > 2) box.before(Object.assign(document.createElement("span"), { className: "scroll-note", textContent: "scrolls sideways →" }));
+}
+
+for (const box of document.querySelectorAll(".bd-article :is(pre, table:not(#claim-table))")) {
+  scrollSigns.observe(box);
+  box.addEventListener("scroll", () => markScrolling(box));
+}
+
+// The menu opens at the current page, which the theme arranges only where the menu is always shown.
+function centreMenu() {
+  const [menu, current] = [".bd-sidebar-primary", ".bd-sidebar-primary a.current"].map((name) => document.querySelector(name));
+  if (current) menu.scrollTop += current.getBoundingClientRect().top - menu.getBoundingClientRect().top - menu.clientHeight / 2;
+}
+
+for (const toggle of document.querySelectorAll(".primary-toggle")) toggle.addEventListener("click", () => setTimeout(centreMenu));
 
 // On a phone the menus are drawers, which would stay over the place that was chosen.
 for (const link of document.querySelectorAll(".bd-sidebar-primary a, .bd-sidebar-secondary a")) {
@@ -51,7 +79,7 @@ addEventListener("DOMContentLoaded", () => {
   const htmlToText = Search.htmlToText;
   Search.htmlToText = (text, anchor) => {
     const article = new DOMParser().parseFromString(text, "text/html").querySelector(".bd-article");
-    for (const control of article.querySelectorAll("summary, button, select, #lab")) control.remove();
+    for (const control of article.querySelectorAll("summary, button, select, #lab, .chapter-links")) control.remove();
     return htmlToText(`<main role="main">${article.innerHTML}</main>`, anchor);
   };
 });

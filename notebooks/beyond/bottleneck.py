@@ -101,7 +101,7 @@ LOOKS = dict(zip(models, [(style.GREY, "^"), (style.GREEN, "s"), (style.PURPLE, 
 for ax, (target, own) in zip(axes, probes.groupby("target", sort=False), strict=True):
     for kind, (colour, marker) in LOOKS.items():
         plots.curves(ax, own[own.kind == kind], "layer", "r2", kind, color=colour, marker=marker)
-    plots.fraction_axis(ax, "layer", "R² from D_ones" if ax is axes[0] else "", target)
+    plots.fraction_axis(ax, "layer", "R² from D_ones" * (ax is axes[0]), digits.TYPESET[target])
     ax.set_xticks(range(-1, depth), ["input", *range(depth)])
 plots.legend(figure)
 nb.figure(
@@ -152,8 +152,10 @@ nb.figure(
     "patches",
     figure,
     rates,
-    "**Whose answer comes out** when the whole route is patched, in each model.",
+    "**Whose answer comes out** when the outputs read D_ones from a donor. Only the bottleneck "
+    "model must send N and B that way, and the fixed-order model is its control.",
     alt="Bars of source and donor matches for N, B and D donors, in each of the three models.",
+    main=True,
 )
 readable = probes[(probes.target == "⌊N/B^D⌋") & (probes.layer < depth - 1)]
 quotient = readable.groupby(["kind", "seed"]).r2.max().groupby("kind").mean()
@@ -239,8 +241,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the patch by hand, swap layer `[1]` alone, then `[2]`, then `[1, 2]`. Does N cross the
-#   bottleneck at one layer?
+# - In the patch by hand, put `[1]` in place of `range(depth)`, then `[2]`, then `[1, 2]`. Does N
+#   cross the bottleneck at one layer?
 # - Give the donor another base instead, such as `"N 583 B 11 D 1"`.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

@@ -135,6 +135,7 @@ nb.figure(
     "**Telling the type from the curve.** Left: accuracy on held-out seeds, with Wilson's 95% "
     f"interval. Right: the signal that was chosen at the dotted step, {early:,}, for those seeds.",
     alt="The share of held-out seeds told correctly at each step, and the chosen signal by type.",
+    main=True,
 )
 
 # %%
@@ -187,8 +188,9 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Limit `signals` to the weight norms, which need no extra forward pass. Do they tell as early?
-# - Swap the two halves, by reversing the comparison in `held_out`.
+# - Keep only the weight norms, which need no extra forward pass, with
+#   `signals = signals[signals.str.endswith("norm")]`. Do they tell as early?
+# - Choose on the later seeds and test on the earlier, by reversing the comparison in `held_out`.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

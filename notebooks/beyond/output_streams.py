@@ -13,9 +13,9 @@
 #
 # **Can we find a quotient at work inside the output streams?** The paper shows that N, B and D
 # [reach the two output positions apart](../digits/circuit.ipynb), and does not open the outputs
-# themselves. The textbook method, which forms ⌊N / B<sup>D</sup>⌋ and reduces it modulo B, could
-# still be in there. We find when the outputs hold what they need, and then look for the quotient
-# directly.
+# themselves. The textbook method, which forms $\lfloor N / B^D \rfloor$ and reduces it modulo B,
+# could still be in there. We find when the outputs hold what they need, and then look for the
+# quotient directly.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -132,7 +132,7 @@ nb.score(
 # ## Searching for the quotient
 #
 # Suppose that some subspace of the output streams holds the quotient, and that later layers reduce
-# it modulo B. Swapping in that subspace from a donor should then give *(the donor's quotient) mod
+# it modulo B. Patching in that subspace from a donor should then give *(the donor's quotient) mod
 # (the source's base)*. We use only pairs for which this is neither query's own answer.
 #
 # *Distributed alignment search* learns such a subspace, one for each output stream, by gradient
@@ -143,7 +143,7 @@ nb.score(
 # A subspace that held N and D, and no quotient, would also succeed on some pairs. The *telling*
 # pairs are those on which it would not, and half of the training draws are of that kind.
 #
-# A search for **D**, at the smaller rank, is the positive control. That swap should give the
+# A search for **D**, at the smaller rank, is the positive control. That patch should give the
 # source's digit at the donor's place, which is 0 if the number is too short.
 
 # %%
@@ -166,16 +166,18 @@ looks = iter([(style.BLUE, "o"), (style.SKY, "s")])
 for (variable, rank), own in validation.groupby(["variable", "rank"], sort=False):
     colour, marker = LOOKS["D"] if variable == "D" else next(looks)
     plots.curves(ax, own, "layer", "match", f"{variable}, rank {rank}", color=colour, marker=marker)
-plots.fraction_axis(ax, "swapped after layer", "predicted answer written")
+plots.fraction_axis(ax, "patched after layer", "predicted answer written")
 ax.set_xticks(range(1, depth - 1))
 plots.legend(figure)
 nb.figure(
     "searches",
     figure,
     validation,
-    f"**Every search, on {N_PAIRS} validation pairs**, after {N_STEPS} steps in a stream of width "
-    f"{width}. Thin lines are seeds.",
-    alt="How often a learned swap gives the predicted answer, against the layer.",
+    "**Patching a learned subspace of the output streams** from a donor, and how often the answer "
+    "is the one that the donor's quotient, or its D, predicts. The search for D is the control. "
+    f"Thin lines are seeds, on {N_PAIRS} validation pairs, after {N_STEPS} steps.",
+    alt="How often a learned patch gives the predicted answer, against the layer.",
+    main=True,
 )
 
 # %% [markdown]
@@ -265,8 +267,9 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the patch by hand, give the donor another B or another D. Which field arrives first?
-# - Add a rank to `ranks`. The new subspaces are learned once, and kept in your store.
+# - In the patch by hand, make the donor `"N 583 B 11 D 1"`, and then `"N 583 B 7 D 2"`. Which field
+#   arrives first?
+# - Patch one output there, with `OUTPUTS[1:]` in place of `OUTPUTS`. Is it enough for this query?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -24,7 +24,7 @@ seeds = None  # such as "0-7"; None is the whole group
 group = "sorting/main"
 models = None  # a file, folder or glob of your own, in place of the group
 n_sequences = 200  # the lists behind each probe
-n_events = 200  # the pairs of lists behind each swap
+n_events = 200  # the pairs of lists behind each patch
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
 length = None
@@ -53,7 +53,7 @@ NAMES = {"EMBED": "e"} | {
 }
 
 # %% [markdown]
-# ## One swap by hand
+# ## One patch by hand
 #
 # Two lists differ only in the successor at one step. At that step, we replace attention 2's output
 # with the one that it has for the other list, the *donor*. If the model uses that output, its
@@ -68,15 +68,15 @@ row = task.length + step
 for model in [nb.shown(population, kind) for kind in TYPES]:
     own, theirs = (model.run(e.inputs, record=["attn_out"])["attn_out", 1] for e in (source, donor))
     own[:, row] = theirs[:, row]
-    swap = Replace(attn(1), value=own)
-    written = model(source.inputs, [swap])[0, row].argmax()
+    patch = Replace(attn(1), value=own)
+    written = model(source.inputs, [patch])[0, row].argmax()
     print(
         f"seed {model.seed} writes {written}: "
         f"the source has {successor}, and the donor {donor.targets.max()}"
     )
 
 # %% tags=["hide-input"]
-nb.draw_paths(depth, {"": [swap]}, "**The swap.** Everything after it sees the donor's output.")
+nb.draw_paths(depth, {"": [patch]}, "**The patch.** Everything after it sees the donor's output.")
 
 # %% [markdown]
 # ## What is represented, and what is used
@@ -87,7 +87,7 @@ nb.draw_paths(depth, {"": [swap]}, "**The swap.** Everything after it sees the d
 # the current value, so even e predicts it well. The *gap* to the successor needs the input, and is
 # our main target. The control is each model before training.
 #
-# Then we swap each part in turn. The replacement is seen by everything after it, or, for the
+# Then we patch each part in turn. The replacement is seen by everything after it, or, for the
 # *direct* path, by the readout alone.
 
 # %%
@@ -98,15 +98,15 @@ swaps = learned.measure(swap_components, sources, donors)
 nb.source(probe_components, swap_components)
 
 # %% tags=["hide-input"]
-figure, axes = style.panels(2, 2, height=2.5, sharex=True)
+figure, axes = style.panels(2, 2, height=1.8, sharex=True)
 parts = {
     "probe: the successor": probes[probes.target == "successor"],
     "probe: the gap": probes[probes.target == "gap"],
-    "swap: seen by everything after": swaps[swaps.path == "all"],
-    "swap: seen by the readout alone": swaps[swaps.path == "direct"],
+    "patch: seen by everything after": swaps[swaps.path == "all"],
+    "patch: seen by the readout alone": swaps[swaps.path == "direct"],
 }
 for ax, (title, frame) in zip(axes.flat, parts.items(), strict=True):
-    column, label = ("r2", "R²") if "r2" in frame else ("donors", "donor's successor written")
+    column, label = ("r2", "R²") if "r2" in frame else ("donors", "donor's answer")
     plots.points_by_type(ax, frame, frame.component.map(list(NAMES).index).astype(float), column)
     plots.fraction_axis(ax, "", label, title)
     ax.set_xticks(range(len(NAMES)), NAMES.values())
@@ -120,9 +120,10 @@ nb.figure(
     "components",
     figure,
     parts,
-    "**What each part holds (above), and what the answer takes from it (below).** Each point is a "
-    "seed. The embedding is not swapped, because both lists have the same current value.",
-    alt="Probe scores and swap effects for the five parts of the residual stream, by type.",
+    "**What each part holds (above), and what the answer takes from it (below).** The parts are "
+    "the embedding e, and each attention (a) and MLP (m). Each point is a seed.",
+    alt="Probe scores and patching effects for the five parts of the residual stream, by type.",
+    main=True,
 )
 
 # %% [markdown]
@@ -146,7 +147,7 @@ rows = [
         "part": NAMES[part],
         "R² of the gap": stats.mean(readable(kind, part).r2),
         "given the current value": stats.mean(readable(kind, part, "conditional gap").r2),
-        "answers that a swap changes": stats.mean(changed(kind, part)),
+        "answers that a patch changes": stats.mean(changed(kind, part)),
     }
     for kind in TYPES
     for part in list(NAMES)[1:]
@@ -172,20 +173,20 @@ nb.answer(
     "Yes. Here too, represented is not computed.",
     "No. We found no sign of it, though a linear probe could miss it.",
     f"A probe reads the gap from the idle attention with an R² of {idle.r2.mean():z.2f}, and "
-    f"swapping it changes {moved.mean():.1%} of answers.",
-    f"Swapping the same models' first MLP changes {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}. "
+    f"patching it changes {moved.mean():.1%} of answers.",
+    f"Patching the same models' first MLP changes {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}. "
     "Given the current value too, a probe reads the gap from that MLP with an R² of "
     f"{readable(SINGLE_STAGE, 'mlp(0)', 'conditional gap').r2.mean():z.2f}.",
 )
 
 # %% [markdown]
 # A linear probe can miss what is stored in another form, so a low R² does not show that a part
-# lacks the gap. The swaps do not depend on how it is stored.
+# lacks the gap. The patches do not depend on how it is stored.
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the swap by hand, use attention 1: change the layer in both `"attn_out", 1` and `attn(1)` to
+# - In the patch by hand, use attention 1: change the layer in both `"attn_out", 1` and `attn(1)` to
 #   0.
 # - Take other pairs, such as `sources[1:2]` and `donors[1:2]`. Does the two-stage model always
 #   write the donor's successor?

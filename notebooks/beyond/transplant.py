@@ -11,13 +11,14 @@
 #
 # *Our own study. The sorting paper shows which models sort long lists, but not which part does it.*
 #
-# **Is it where attention 1 looks that lets a two-stage model sort long lists?** Sorters come in
-# [two types](../sorting/two_algorithms.ipynb). A *two-stage* model needs both of its attention
-# layers, and sorts lists far longer than those that it was trained on. A *single-stage* model needs
-# only the first, and fails on long lists. One would guess that the second layer makes the
-# difference. We test the first instead, by giving one model, the *host*, the attention-1 pattern of
-# another, the *donor*. The pattern says how much each position attends to each earlier one. What
-# the host reads there, and all that it does afterwards, still come from its own weights.
+# **Is it where attention 1 looks that lets a two-stage model sort long lists?** A *two-stage*
+# sorter needs both of its attention layers, and [sorts long
+# lists](../sorting/two_algorithms.ipynb). A *single-stage* one needs only the first, and fails on
+# them. We give one model, the *host*, the attention-1 pattern of another, the *donor*.
+#
+# One would guess that the second layer makes the difference, and we test the first instead. The
+# pattern says how much each position attends to each earlier one. What the host reads there, and
+# all that it does afterwards, still come from its own weights.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -100,6 +101,7 @@ for host, donor in product((single, two), repeat=2):
 
 # %% tags=["hide-input"]
 nb.say(f"Seed {single.seed} is the single-stage model, and seed {two.seed} the two-stage one.")
+nb.in_lab([two, single], {"intact": (one.inputs, []), "transplanted": (one.inputs, "swap")})
 
 # %% [markdown]
 # ## Every host
@@ -149,21 +151,22 @@ accuracy = accuracy.reset_index()
 
 # %% tags=["hide-input"]
 PATTERNS = {"own": "its own", TWO_STAGE: "two-stage\ndonor", SINGLE_STAGE: "single-stage\ndonor"}
-figure, axes = style.panels(2, 3, height=2.6, sharex=True, sharey=True)
+figure, axes = style.panels(2, 3, height=1.8, sharex=True, sharey=True)
 for ax, (name, k) in zip(axes.flat, product(sizes, ("N", "N/2", "training")), strict=True):
     plots.strips(ax, accuracy[(accuracy.group == name) & (k == accuracy.K)], PATTERNS)
     title = "the training length" if k == "training" else f"K = {k}"
-    plots.fraction_axis(ax, "", f"token accuracy,\n{name}" * (k == "N"), title)
-    ax.tick_params(axis="x", labelsize=7.5)
-figure.supxlabel("whose attention-1 pattern the host uses", fontsize="medium")
+    plots.fraction_axis(ax, "", name.replace(" ", "\n", 1) * (k == "N"), title * (ax in axes[0]))
+    ax.tick_params(axis="x", labelsize=9)
+figure.supylabel("token accuracy", fontsize="medium")
 plots.legend(figure)
 nb.figure(
     "transplants",
     figure,
     accuracy,
-    "**On long lists, accuracy follows the donor's type.** Each point is a host, averaged over its "
-    "two donors, and coloured by its own type. Token accuracy is the share of steps right.",
+    "**On long lists, accuracy follows the donor's type.** Each point is a host, coloured by its "
+    "own type, and placed by whose attention-1 pattern it uses. K = N is the longest list.",
     alt="Each host's accuracy with its own pattern and each type of donor's, at three lengths.",
+    main=True,
 )
 means = accuracy.groupby(["group", "type", "K"])[["own", *TYPES]].mean()
 nb.table(means.rename_axis(["models", "hosts", "K"]).add_suffix(" pattern"), digits=2)
@@ -239,8 +242,8 @@ figure, axes = style.panels(2, 2, height=2.7)
 offsets, tables = np.arange(-4, 17), {}
 for ax, kind, model in zip(axes[0], TYPES, (two, single), strict=True):
     table = scores(model)
-    tables[kind] = below = table.sub(table.max(axis=1), axis=0)
-    image = ax.imshow(below, origin="lower", aspect="auto", vmin=-10, vmax=0, interpolation="none")
+    tables[kind] = below = table.sub(table.max(axis=1), axis=0).round(1)
+    image = ax.imshow(below, origin="lower", aspect="auto", vmin=-10, vmax=0)
     ax.set(xlabel="value attended to", ylabel="current value z", title=f"{kind}, seed {model.seed}")
 figure.colorbar(image, ax=axes[0], label="score, less the row's best")
 
@@ -370,8 +373,8 @@ nb.answer(
 #
 # - In the transplant by hand, make the list as long as the training length, `two.task.length`.
 #   Which host suffers now?
-# - Swap the patterns on a list of your own in the [sorting
-#   lab](../../book/lab/sorting.md), with "Swap attention 1".
+# - Give the host only the donor's queries, by deleting `on_k` and the `assert`. Is that half of the
+#   transplant enough?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -7,14 +7,14 @@
 # ---
 
 # %% [markdown]
-# # Cutting the route
+# # Ablating the route
 #
 # *Represented Is Not Computed*, §2.3, Figure 3A
 #
-# **Do the outputs need to read D_ones only in the early layers?** D_ones is the stream at the
-# digit of the place D, where [a probe finds the quotient](probes.ipynb). If the two output streams
-# picked up a finished quotient there, the layers after it forms should matter most. The paper
-# finds the opposite: the read at layer 1 matters, and those in the deep layers do not.
+# **Do the outputs need to read D_ones only in the early layers?** D_ones is the residual stream at
+# the digit of the place D, where [a probe finds the quotient](probes.ipynb). If the two output
+# streams picked up a finished quotient there, the layers after it forms should matter most. The
+# paper finds the opposite: the read at layer 1 matters, and those in the deep layers do not.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -44,9 +44,9 @@ depth = nb.recipe("digits", min_layers=2).model.n_layers
 # %% [markdown]
 # ## One query by hand
 #
-# `BlockEdge` stops some positions from attending to another at some layers, and changes nothing
-# else. Layers count from 0, and attention at layer 1 reads what layer 0 wrote. 583 is 1462 in base
-# 7, so the right answer here is 06.
+# An *ablation* removes a part, to see what breaks. `BlockEdge` stops some positions from attending
+# to another at some layers, and changes nothing else. Layers count from 0, and attention at layer 1
+# reads what layer 0 wrote. 583 is 1462 in base 7, so the right answer here is 06.
 
 # %%
 STREAM = "D_ones"  # the stream that the outputs may not read, here and below
@@ -57,12 +57,15 @@ cuts = {
     "the deeper half": [BlockEdge(position, OUTPUTS, layers=range(depth // 2, depth))],
 }
 loaded = nb.models()
+source = "N 583 B 7 D 1"
 for name, edits in {"nothing": [], **cuts}.items():
-    print(f"with {name} cut:", digits.ask(loaded[0], "N 583 B 7 D 1", edits))
+    print(f"with {name} cut:", digits.ask(loaded[0], source, edits))
 
 # %% tags=["hide-input"]
 nb.is_papers_experiment(STREAM == "D_ones")
 nb.draw_routes(STREAMS, depth, cuts, f"**The two cuts** of the route from {STREAM} to the outputs.")
+tokens = digits.encode(digits.parse_prompt(source)).inputs
+nb.in_lab(loaded[:1], {f"{name} cut": (tokens, edits) for name, edits in cuts.items()})
 
 # %% [markdown]
 # ## Every test query and seed
@@ -105,6 +108,7 @@ nb.figure(
     "are seeds, and the band is the 95% interval. Diamonds are the values that the paper states "
     "for its ten-layer models, layer for layer.",
     alt="Exact accuracy as the route is blocked at more layers, from the front and from the back.",
+    main=True,
 )
 
 # %% [markdown]
@@ -141,7 +145,7 @@ nb.answer(
 
 # %% [markdown]
 # Blocking puts the model in a state that it never met in training, and shows only *when* the route
-# matters. The [next chapter](patch_layer.ipynb) swaps what the route carries instead.
+# matters. The [next chapter](patch_layer.ipynb) patches what the route carries instead.
 
 # %% [markdown]
 # ## Things to try
@@ -149,7 +153,6 @@ nb.answer(
 # - Set `STREAM = "N_ones"`. Until which layer do the outputs go on reading the number?
 # - In the query by hand, cut one output alone, with `OUTPUTS[:1]` and then `OUTPUTS[1:]`. Which
 #   output needs the route for this query?
-# - Cut any edge with a click in the [digit lab](../../book/lab/digits.md).
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

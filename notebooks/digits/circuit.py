@@ -39,6 +39,7 @@ from circuitbook.analysis import circuits
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.patching import answered_correctly
 from circuitbook.interventions import BlockEdge
+from circuitbook.notebook.claims import Criterion
 from circuitbook.notebook.diagrams import circuit_diagram
 from circuitbook.papers import digits
 from circuitbook.papers.digits import OUTPUTS, PAPER_RELATIONS, STREAMS
@@ -104,10 +105,11 @@ nb.figure(
     "circuit",
     circuit_diagram(list(found.values()), STREAMS, PAPER_RELATIONS),
     pd.concat([own[RULE].assign(seed=seed) for seed, own in searches.items()]),
-    "**The circuits** (the paper's Figure 4). A label gives the layers kept, from 0 to the deepest "
-    "over the seeds. Solid blue edges are in every seed's circuit, and dashed grey ones in only "
-    "some. A star marks an edge that is not among the paper's 17 shared relations.",
+    "**The circuits** (the paper's Figure 4), with the layers kept on each edge. Blue edges are in "
+    "every seed's circuit, and dashed ones in some. A star marks one that is not among the paper's "
+    "17.",
     alt="The prompt's streams in rows, with the kept edges between them and into the two outputs.",
+    main=True,
 )
 
 # %% [markdown]
@@ -139,7 +141,20 @@ def evaluate(model):
 
 
 results = pd.DataFrame(map(evaluate, loaded))
-nb.table(results)
+headings = {
+    "kept_only": "accuracy of the circuit",
+    "relations_kept": "share of relations",
+    "layer_edges_kept": "share of layer-edges",
+    "distinct_relations": "distinct relations",
+    "overlap_with_paper": "overlap with the paper's",
+    "deeper": "accuracy with one more layer",
+    "deeper_edges": "share of layer-edges then",
+}
+nb.table(results[["seed", *headings]].rename(columns=headings))
+enough = Criterion(nb.claim("D18").values["accuracy"][1]).allows(results.kept_only.mean())
+nb.say(
+    f"**{'Yes' if enough else 'No'}.** It answers {results.kept_only.mean():.0%} of test queries."
+)
 
 # %% [markdown]
 # ## Do the fields need to meet?
@@ -174,6 +189,11 @@ def keep_apart(model):
 
 apart = pd.DataFrame(map(keep_apart, loaded))
 nb.table(apart, digits=4)
+cost = apart.clean.mean() - apart[["blocked", "swapped"]].mean().min()
+nb.say(
+    f"**{'No' if cost < 0.05 else 'Yes'}.** Accuracy goes from {apart.clean.mean():.1%} to "
+    f"{apart.blocked.mean():.1%} in the first test, and {apart.swapped.mean():.1%} in the second."
+)
 
 # %% [markdown]
 # ## Do the thresholds matter?
@@ -201,6 +221,7 @@ sweep = pd.DataFrame(
 )
 nb.table(sweep)
 nb.say(
+    f"**{'Little' if sweep.has_every_shared.mean() > 0.5 else 'Yes'}.** "
     f"Of our {len(sweep)} searches, {sweep.has_every_shared.sum()} have every shared relation, "
     f"and {(sweep.joins_fields != '').sum()} keep a relation that joins two fields."
 )
@@ -252,7 +273,7 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Walk along another edge by hand, such as `"N_ones"` to `"D_ones"`. Is it kept?
+# - In the edge by hand, go from `"N_ones"` to `"D_ones"` instead. Is it kept?
 # - Set `RULE = (0.02, 0.05)`, which keeps later layers more readily. How much accuracy comes back,
 #   and for how many more edges?
 #

@@ -29,7 +29,7 @@ D03:
   anchor: figure-probes
   section: "2.2"
   statement: A linear probe reads B^D from D_ones.
-  paper: "1.00, layer 0"
+  paper: {r2: "1.00", layer: "0"}
   values:
     r2: ["R² of B^D from D_ones, best layer", "≥ 0.90"]
     layer: [that layer]
@@ -46,7 +46,7 @@ D04:
   anchor: figure-probes
   section: "2.2"
   statement: A linear probe reads the quotient from D_ones.
-  paper: "0.96, layer 2"
+  paper: {quotient: "0.96", ratio: "0.96"}
   values:
     quotient: ["R² of ⌊N/B^D⌋ from D_ones, best layer", "≥ 0.85"]
     ratio: [the same for N/B^D, "≥ 0.85"]
@@ -63,7 +63,7 @@ D05:
   anchor: figure-all-streams
   section: "2.2"
   statement: "The answer is easiest to read late, in an output stream."
-  paper: "0.94, O[1], layer 9"
+  paper: {r2: "0.94", in_output: "yes, O[1]", depth: "0.9"}
   values:
     r2: ["R² of the answer, best stream and layer", "≥ 0.85"]
     in_output: [that stream is an output, "yes"]
@@ -96,7 +96,7 @@ D07:
   anchor: figure-probes
   section: "2.2"
   statement: The raw inputs explain only part of each quantity. No model is involved.
-  paper: "0.50 (B^D 0.25, answer 0.33)"
+  paper: {quotient: "0.50", power: "0.25", answer: "0.33"}
   needs_learning: false
   values:
     quotient: ["R² of the quotient from raw N, B, D", "within 0.03 of 0.50"]
@@ -108,7 +108,7 @@ D08:
   anchor: figure-probes
   section: "2.2"
   statement: The quotient can be read before any training.
-  paper: 0.96†
+  paper: {untrained: "0.96†", lead: "0.46†"}
   values:
     untrained: ["R² of the quotient from D_ones before training, best layer"]
     lead: ["that, less the R² from the raw inputs", "≥ 0.2"]
@@ -119,7 +119,7 @@ D09:
   anchor: figure-probes
   section: "2.2"
   statement: Training adds more for B^D and the answer than for the quotient.
-  paper: "0.98 (answer 0.89, quotient 0.33)"
+  paper: {power: "0.98", answer: "0.89", lead: "0.56", quotient: "0.33"}
   values:
     power: ["gap closed by training for B^D in D_ones, best layer", "≥ 0.5"]
     answer: ["the same for the answer, in an output stream", "≥ 0.5"]
@@ -143,7 +143,7 @@ D10:
   anchor: figure-sweeps
   section: "2.3"
   statement: "The outputs depend on reading D_ones at layer 1, not at layer 0."
-  paper: "0.7308"
+  paper: {early: "0.7308", cost: "0.2675", first_cost: "0"}
   values:
     early: [accuracy with D_ones→O masked at layers 0-1]
     cost: [accuracy lost by that, &early "≥ 0.15"]
@@ -163,7 +163,7 @@ D12:
   anchor: figure-sweeps
   section: "2.3"
   statement: The deep layers do not need to read D_ones.
-  paper: "0.9975, layers 4-9"
+  paper: {accuracy: "0.9975, layers 4-9", change: "−0.0008"}
   values:
     accuracy: [accuracy with D_ones→O masked in the deeper half]
     change: [its difference from clean accuracy, "within 0.02 of 0"]
@@ -173,7 +173,7 @@ D13:
   anchor: figure-sweeps
   section: "2.3"
   statement: Reading D_ones at layer 0 alone is hardly better than never reading it.
-  paper: "0.3506"
+  paper: {accuracy: "0.3506", change: "0.03"}
   values:
     accuracy: [accuracy with D_ones→O masked from layer 1 on]
     change: [its difference from masking every layer, "within 0.10 of 0"]
@@ -183,7 +183,7 @@ D14:
   anchor: figure-matches
   section: "2.4"
   statement: Patching the route at layer 1 moves the answer to the donor's.
-  paper: 0.6763 (source 0.2511)
+  paper: {donor: "0.6763", lead: "0.4252"}
   values:
     donor: [donor match after patching layer 1]
     lead: [donor match less source match, &moves "> 0"]
@@ -220,7 +220,7 @@ D18:
   anchor: figure-circuit
   section: "2.6"
   statement: A sparse set of attention edges keeps most of the accuracy.
-  paper: "0.9340, on 28% of relations and 20% of layer-edges"
+  paper: {accuracy: "0.9340", relations: "0.28", layer_edges: "0.20"}
   values:
     accuracy: [kept-only test accuracy, &accurate "≥ 0.85"]
     relations: ["share of relations kept, counted the paper's way", &sparse "≤ 0.4"]
@@ -242,7 +242,7 @@ D19:
   anchor: figure-circuit
   section: "2.6"
   statement: Different seeds find nearly the same circuit.
-  paper: "0.9444"
+  paper: {overlap: "0.9444", shared: "17"}
   min_models: 2
   values:
     overlap: [intersection over union of relations across seeds, "≥ 0.75"]
@@ -254,7 +254,7 @@ D20:
   anchor: figure-circuit
   section: "2.6"
   statement: "N, B and D first meet in the output streams."
-  paper: "0"
+  paper: {joining: "0", accuracy: "0.9340"}
   values:
     joining: [shared prompt-side relations that join two fields (count), "= 0"]
     accuracy: [kept-only test accuracy, *accurate]
@@ -283,7 +283,7 @@ D22:
   anchor: figure-tests
   section: "4.4"
   statement: A shallower model shows the same causal pattern.
-  paper: "0.9987"
+  paper: {follows: "0.9987", kept_n: "1.0000", kept_b: "1.0000", lead: "0.4201", cost: "0.3543", exact: "0.9989"}
   values:
     follows: ["donor match, full route, donor differs in D, in the shallower model", *follows]
     kept_n: ["source match, donor differs in N", *keeps_n]

@@ -11,10 +11,10 @@
 #
 # *Represented Is Not Computed*, §4.4 and §3
 #
-# **Does the same pattern appear with fewer layers?** In the main models, the outputs [take only
-# the place D](patch_route.ipynb) from D_ones, the stream where a probe finds the quotient. A model
-# with layers to spare might compute things that it never uses. So the paper repeats its causal
-# tests on a model half as deep, and finds the same.
+# **Does the same pattern appear with fewer layers?** In the main models, the outputs [take only the
+# place D](patch_route.ipynb) from D_ones, the stream where a probe finds the quotient. A model with
+# layers to spare might compute things that it never uses. So the paper repeats its causal tests
+# with five layers in place of ten, and finds the same. We go from six to four.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -44,10 +44,11 @@ depth = nb.recipe("digits", min_layers=2).model.n_layers
 # ## The three tests on one query
 #
 # We [block the route](ablation.ipynb), [patch it at layer 1](patch_layer.ipynb), and [patch it at
-# every layer](patch_route.ipynb). The source's right answer is 06.
+# every layer](patch_route.ipynb). 752 is 2123 in base 7, so the source's right answer is 02. We
+# chose a query that the block breaks, which it does not do to all.
 
 # %%
-source, donor = "N 583 B 7 D 1", "N 583 B 7 D 2"
+source, donor = "N 752 B 7 D 1", "N 752 B 7 D 2"
 donor_tokens = digits.encode(digits.parse_prompt(donor)).inputs
 tests = {
     "layers 0 and 1 blocked": [BlockEdge(D_ONES, OUTPUTS, [0, 1])],
@@ -93,9 +94,10 @@ nb.figure(
     "tests",
     figure,
     {"blocking": forward, "patching": data},
-    f"**The causal tests with {depth} layers.** Diamonds are the paper's values for its "
-    "five-layer model.",
+    f"**The causal tests with {depth} layers.** Left: the outputs may not read D_ones in the first "
+    "layers. Right: they read it from a donor. Diamonds are the paper's five-layer model.",
     alt="Accuracy as more early layers are blocked, and source and donor matches for four patches.",
+    main=True,
 )
 
 # %% [markdown]
@@ -145,7 +147,7 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Make the donor `"N 410 B 7 D 2"`, with another N and another D at once. The answer should be
+# - Make the donor `"N 583 B 7 D 2"`, with another N and another D at once. The answer should be
 #   the *source's* number at the *donor's* place, and not the donor's own.
 # - Set `group = "digits/fixed-order"`, a model that only ever saw the fields in one order.
 #

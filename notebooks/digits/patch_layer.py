@@ -7,15 +7,15 @@
 # ---
 
 # %% [markdown]
-# # Swapping one layer's message
+# # Patching one layer
 #
 # *Represented Is Not Computed*, §2.4
 #
 # **If the outputs read another prompt's D_ones at one layer, do they answer that prompt's
-# question?** D_ones is the stream at the digit of the place D, and [the outputs need to read it
-# early](ablation.ipynb). The prompt being answered is the *source*. The *donor* has the same N and
-# B, but asks for another place. With layer 1 swapped, the paper's models give the donor's answer
-# 68% of the time.
+# question?** D_ones is the residual stream at the digit of the place D, and [the outputs need to
+# read it early](ablation.ipynb). *Patching* answers one prompt, the *source*, with an activation
+# from another, the *donor*. Here the donor asks for another place. With layer 1 patched, the
+# paper's models give the donor's answer 68% of the time.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -62,6 +62,8 @@ print("the source, patched:", digits.ask(loaded[0], source, [patch]))
 
 # %% tags=["hide-input"]
 nb.draw_routes(STREAMS, depth, {"": [patch]}, "**The patch.** Only the orange reads see the donor.")
+tokens = digits.encode(digits.parse_prompt(source)).inputs
+nb.in_lab(loaded[:1], {"this patch": (tokens, [patch])})
 
 # %% [markdown]
 # ## Every pair and seed
@@ -95,6 +97,7 @@ nb.figure(
     "dots are seeds, and diamonds are the paper's values. Answers that match neither make up the "
     "rest.",
     alt="Bars of how often the patched answer is the source's, and how often it is the donor's.",
+    main=True,
 )
 
 # %% [markdown]
@@ -125,7 +128,7 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Set `layer = 0`, or a deep layer. Where does the swap stop mattering?
+# - Set `layer = 0`, or a deep layer. Where does the patch stop mattering?
 # - In the pair by hand, patch several layers at once, with `layers=[1, 2]`.
 # - Make that donor `"N 410 B 7 D 1"`, which differs in N instead. Guess the result first.
 #

@@ -11,16 +11,13 @@
 #
 # *Represented Is Not Computed*, §2.5, Figure 3B
 #
-# **Do the outputs take only the place D from D_ones, and no quotient?** The model is asked for
-# [the digit at place D of a number N in base B](setup.ipynb). That digit is the quotient ⌊N /
-# B<sup>D</sup>⌋, modulo B. D_ones is the residual stream at D's one digit, and a probe [reads the
-# quotient](probes.ipynb) there. So it looks as if the two output positions, O[0] and O[1], which
-# write the answer's two digits, collect the quotient from it.
+# **Do the outputs take only the place D from D_ones, and no quotient?** The model is asked for [the
+# digit at place D of N in base B](setup.ipynb). A probe [reads the quotient](probes.ipynb)
+# $\lfloor N / B^D \rfloor$ from D_ones, the residual stream at D's digit. We answer one prompt, the
+# *source*, but patch in D_ones from another, the *donor*. If the outputs read a quotient there, a
+# donor with another N, B or D should change the answer.
 #
-# This is the paper's deciding test. We answer one prompt, the *source*, but make the outputs read
-# D_ones from another, the *donor*. A quotient depends on N, B and D, so if the outputs read one, a
-# donor that differs in any of the three should change the answer. The paper finds that only a
-# donor with another D does.
+# This is the paper's deciding test. It finds that only a donor with another D changes the answer.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -55,8 +52,8 @@ depth = nb.recipe("digits").model.n_layers
 # `digits.ask` returns the two digits that the model writes.
 
 # %%
-STREAM = "D_ones"  # the stream that is swapped, here and below; the drawing names the others
-LAYERS = range(depth)  # the layers at which it is swapped, from 0
+STREAM = "D_ones"  # the stream that is patched, here and below; the drawing names the others
+LAYERS = range(depth)  # the layers at which it is patched, from 0
 position = STREAMS.index(STREAM)
 
 loaded = nb.models()
@@ -64,9 +61,10 @@ model = loaded[0]
 source = "N 583 B 7 D 1"  # 583 is 1462 in base 7, and places count from the right, from 0
 print(f"the source {source} gives {digits.ask(model, source)}")
 
+patches = {}
 for donor in ("N 410 B 7 D 1", "N 583 B 11 D 1", "N 583 B 7 D 2"):
     donor_tokens = digits.encode(digits.parse_prompt(donor)).inputs
-    patch = PatchKeyValue(position, OUTPUTS, LAYERS, donor_tokens)
+    patch = patches[donor] = PatchKeyValue(position, OUTPUTS, LAYERS, donor_tokens)
     own, patched = digits.ask(model, donor), digits.ask(model, source, [patch])
     print(f"the donor {donor:14} gives {own}; the source, patched from it, gives {patched}")
 
@@ -82,6 +80,8 @@ nb.draw_routes(
     "letter that starts a field. Along the orange "
     f"arrows, the outputs read the donor's {STREAM}. Every other read is the source's own.",
 )
+tokens = digits.encode(digits.parse_prompt(source)).inputs
+nb.in_lab([model], {f"the donor {donor}": (tokens, [own]) for donor, own in patches.items()})
 
 # %% [markdown]
 # ## Every test query and seed
@@ -124,6 +124,7 @@ nb.figure(
     f"Figure 3B), over {len(pairs) // 3:,} sources. Dots are seeds, and bars are their means. "
     "Answers that match neither make up the rest.",
     alt="Bars of how often the patched answer is the source's and the donor's, for each donor.",
+    main=True,
 )
 
 # %% [markdown]
@@ -165,8 +166,7 @@ nb.answer(
 # - Set `STREAM = "B_ones"`. Which donor changes the answer now? Note that B also has a tens digit.
 # - Set `LAYERS = [1]`, and then `range(2, depth)`. When does D cross over?
 # - Set `group = "digits/bottleneck"`, a model in which N and B [must pass through
-#   D_ones](../beyond/bottleneck.ipynb). Or choose your own source and donor in the [digit
-#   lab](../../book/lab/digits.md).
+#   D_ones](../beyond/bottleneck.ipynb).
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

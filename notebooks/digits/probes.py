@@ -11,11 +11,11 @@
 #
 # *Represented Is Not Computed*, §2.2, Figure 2
 #
-# **Can the steps of the textbook formula be read from inside the model?** To find [N's digit at
-# place D in base B](setup.ipynb), the formula takes B<sup>D</sup>, then N / B<sup>D</sup>, then
-# the quotient ⌊N / B<sup>D</sup>⌋, and last the remainder. The paper reads the first three almost
-# perfectly from D_ones, the stream at D's digit, and the answer from the outputs. That makes it
-# look as if the model follows the formula.
+# **Can the steps of the textbook method be read from inside the model?** To find [N's digit at
+# place D in base B](setup.ipynb), it takes $B^D$, then $N / B^D$, then the quotient
+# $\lfloor N / B^D \rfloor$, and last the remainder. With linear probes, the paper reads the first
+# three almost perfectly from D_ones, the residual stream at D's digit, and the answer from the
+# outputs.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -57,11 +57,11 @@ nb.draw_routes(
 # %% [markdown]
 # ## One probe by hand
 #
-# A *stream* is the model's running vector at one position. A *probe* is a least-squares fit from
-# one stream at one layer to one quantity. Its score is R²,
-# by five-fold cross-validation over held-out queries: 1 is perfect, and 0 is no better than the
-# mean. The quotient runs up to 999, so a high R² need not mean that the probe reads it exactly.
-# Layer 0 is the stream after the first block.
+# A *stream* is the residual stream at one position. A linear *probe* is a least-squares fit from
+# one stream at one layer to one quantity. Its score is R², by five-fold cross-validation over
+# held-out queries: 1 is perfect, and 0 is no better than the mean. The quotient runs up to 999, so
+# a high R² need not mean that the probe reads it exactly. Layer 0 is the stream after the first
+# block.
 
 # %%
 loaded = nb.models()
@@ -120,8 +120,8 @@ LOOKS = {"D_ones": style.BLUE, "O[0]": style.ORANGE, "O[1]": style.VERMILION}
 CONTROLS = {"B_ones": style.GREY, "N_ones": style.PURPLE}
 PAPER_BEST = {POWER: (0, 1.0), RATIO: (2, 0.96), QUOTIENT: (2, 0.96), ANSWER: (depth - 1, 0.94)}
 PAPER_GAIN = {POWER: (0, 0.98), QUOTIENT: (depth * 6 // 10, 0.328), ANSWER: (depth - 1, 0.891)}
-figure, axes = style.panels(4, 2, height=1.95, sharex=True, width_ratios=[3, 2])
-for (ax, inset), target in zip(axes, TARGETS, strict=True):
+figure, axes = style.panels(2, 4, height=1.75, sharex=True, sharey="row", height_ratios=[3, 2])
+for (ax, inset), target in zip(axes.T, TARGETS, strict=True):
     for stream, colour in (LOOKS | CONTROLS).items():
         own = scores[(scores.target == target) & (scores.stream == stream)]
         thin = {"seeds": False, "color": colour, "linewidth": 1}
@@ -138,21 +138,21 @@ for (ax, inset), target in zip(axes, TARGETS, strict=True):
     inset.plot(*PAPER_GAIN.get(target, ()), **style.PAPER)
     inset.axhline(0, color=style.GREY, linewidth=0.6)
     inset.set(ylabel="gap closed", ylim=(-1.05, 1.1))
-    ax.set(title=target, ylabel="R²", ylim=(-0.25, 1.08))
-for ax in axes[-1]:
-    ax.set_xticks(range(-1, depth), ["input", *range(depth)])
-    ax.set_xlabel("layer")
+    ax.set(title=digits.TYPESET[target], ylabel="R²", ylim=(-0.25, 1.08))
+    inset.set_xticks(range(-1, depth), ["in", *range(depth)])
+    inset.set_xlabel("layer")
+    ax.label_outer()
+    inset.label_outer()
 plots.legend(figure)
 nb.figure(
     "probes",
     figure,
     scores,
-    "**Probe scores by layer** (the paper's Figure 2, with its insets on the right). On the left, "
-    "thin lines are seeds and bands are 95% intervals. On the right, a signed value below 0 means "
-    "that training made the quantity harder to read. Diamonds are the paper's peaks; those in its "
-    "later layers are placed at the same relative depth. *Input* is the stream before layer 0. "
-    "Values below the axes are cut off.",
+    "**Probe scores by layer** (the paper's Figure 2, with its insets below), with 95% bands. "
+    "Below 0, training made a quantity harder to read. Diamonds are the paper's peaks, with its "
+    "later layers placed at the same relative depth.",
     alt="R² against the layer for four quantities and five streams, and the gap closed.",
+    main=True,
 )
 
 # %% tags=["hide-input"]
@@ -162,7 +162,7 @@ for ax, target in zip(axes.flat, TARGETS, strict=True):
     image = ax.imshow(table, vmin=0, vmax=1, aspect="auto")
     ax.set_xticks(range(depth + 1), ["input", *range(depth)])
     ax.set_yticks(range(len(table)), table.index, fontsize=8.5)
-    ax.set(title=target, xlabel="layer")
+    ax.set(title=digits.TYPESET[target], xlabel="layer")
     ax.label_outer()
 figure.colorbar(image, ax=axes, label="R²", shrink=0.6)
 nb.figure(
@@ -179,7 +179,7 @@ nb.figure(
 #
 # At D = 0 the quotient is N itself, up to 999, and at the other places it is mostly small. R² is
 # ruled by the largest values. So a stream could score well by holding N when D is 0, and nothing
-# otherwise. We fit a probe to that one feature, N·[D=0], which divides nothing.
+# otherwise. We fit a probe to that one feature, $N \cdot [D = 0]$, which divides nothing.
 #
 # We chose this control, and those below, after seeing the results, and they change no verdict. They
 # are measured on our models, which are smaller than the paper's.
@@ -225,6 +225,7 @@ nb.figure(
     alt="Predicted against true quotients at place 0, place 1 and higher places, for two probes.",
 )
 nb.say(
+    f"**{'Not where a division is needed' if control['higher'].value < 0.5 else 'Yes'}.** "
     f"The one feature has an R² of {control['shortcut'].value:z.2f}. Scored only where D ≥ 1, the "
     f"probe has {control['higher'].value:z.1f} (from {controls.higher.min():z.1f} to "
     f"{controls.higher.max():z.1f} over the seeds), where always guessing their mean would have 0. "
@@ -309,12 +310,12 @@ nb.answer(
     if control["shortcut"].value >= quotient.value
     else "Yes, the quotient can.",
     "No. The quotient cannot be read well from D_ones.",
-    f"A probe on D_ones reads the quotient with an R² of {quotient.value:z.2f}, and B<sup>D</sup> "
+    f"A probe on D_ones reads the quotient with an R² of {quotient.value:z.2f}, and $B^D$ "
     f"with {power.value:z.2f}" + ("." if nb.holds("D03") else ", which misses our criterion."),
-    f"Before any training, the same networks give {untrained.value:z.2f} for the quotient.",
-    f"The one feature N·[D=0] gives {control['shortcut'].value:z.2f}, and on the places that need "
-    f"a division the probe scores {control['higher'].value:z.1f}.",
-    f"A new probe that is fitted only there gets {control['refitted'].value:z.2f}, against "
+    f"The one feature N·[D=0] gives {control['shortcut'].value:z.2f} for the quotient, and the "
+    f"untrained networks {untrained.value:z.2f}.",
+    f"On the places that need a division the probe scores {control['higher'].value:z.1f}, and a "
+    f"new one that is fitted only there gets {control['refitted'].value:z.2f}, against "
     f"{control['refitted_untrained'].value:z.2f} before training.",
     f"Of the {len(signed)} probes on D_ones and the outputs, training makes {(signed < 0).sum()} "
     "worse, which the paper's floored measure would hide.",
@@ -330,8 +331,8 @@ nb.answer(
 # ## Things to try
 #
 # - In the probe by hand, set `wanted = number % base`, or any other quantity of your own.
-# - Probe `model.untrained()` there. How much of the score needs training?
-# - Read from `"B_ones"`, which comes before D and so cannot know the quotient.
+# - Set `model = loaded[0].untrained()` there. How much of the score needs training?
+# - Read from `"B_ones"` there, which comes before D and so cannot know the quotient.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

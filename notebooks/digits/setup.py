@@ -34,7 +34,7 @@ import pandas as pd
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.seeds import over_models
-from circuitbook.notebook import model_plots, style
+from circuitbook.notebook import model_plots, plots, style
 from circuitbook.notebook.diagrams import stream_diagram
 from circuitbook.papers import digits
 from circuitbook.tasks.digit_prompts import TOKENS, domain
@@ -46,13 +46,13 @@ query = digits.parse_prompt(settings.prompt)
 # %% [markdown]
 # ## The task
 #
-# A prompt gives a number N from 0 to 999, a base B from 2 to 30, and a place D. Places count from
+# A prompt gives a number N from 0 to 999, a base B from 2 to 30, and a *place* D. Places count from
 # the right, and from 0. The answer is N's digit at that place in base B, written as two decimal
-# digits. For example, 255 is 15·16 + 15, so N = 255, B = 16 and D = 0 give 15. D runs to one place
-# past the leading digit, where the answer is 00.
+# digits. For example, $255 = 15 \cdot 16 + 15$, so N = 255, B = 16 and D = 0 give 15. D runs to one
+# place past the leading digit, where the answer is 00.
 #
-# The textbook method is ⌊N / B<sup>D</sup>⌋ mod B: take a power, divide, round down, and take a
-# remainder. Those steps give us definite things to look for inside the model.
+# The textbook method is $\lfloor N / B^D \rfloor \bmod B$: take a power, divide, round down, and
+# take a remainder. Those steps give us definite things to look for inside the model.
 #
 # Every character is a token. At each position the model keeps a vector, the *residual stream*,
 # which every layer reads and adds to. We call one position's vector, through all the layers, a
@@ -81,6 +81,9 @@ model, example = loaded[0], digits.encode(query)
 print("the prompt's tokens:", example.prompts[0].tolist())
 print("the right answer:   ", example.targets[0].tolist())
 print("the model writes:   ", model.generate(example.prompts, 2)[0].tolist())
+
+# %% tags=["hide-input"]
+nb.in_lab([model], {"this query": (example.inputs, [])})
 
 # %% [markdown]
 # ## Training and splits
@@ -140,17 +143,22 @@ figure, axes = style.panels(1, 2, sharey=True, width_ratios=[3, 2])
 for ax, (factor, label) in zip(axes, {"B": "test base B", "D": "place D"}.items(), strict=True):
     errors = 1 - answers.groupby(factor).exact.mean()
     ax.bar(errors.index.astype(str), errors, color=style.COLOURS["ours"])
+    ax.axhline(
+        1 - 0.9983, color=style.BLACK, linestyle="--", linewidth=1, label="the paper, overall"
+    )
     ax.set_xlabel(label)
+plots.legend(figure)
 axes[0].set(ylabel="share of test queries wrong", ylim=(0, None))
 wrong = answers[~answers.exact]
 nb.figure(
     "errors",
     figure,
-    answers,
+    answers[["seed", "N", "B", "D", "exact"]],
     f"**Errors by base and by place**, with the seeds pooled. Of {len(answers):,} test queries, "
     f"{len(wrong):,} are answered wrongly, and {(wrong.D == 0).sum():,} of those ask for place 0, "
     "which is N mod B.",
     alt="Two bar charts of the test error rate, by base and by place.",
+    main=True,
 )
 
 # %% [markdown]
@@ -187,9 +195,9 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Ask `model.untrained()` the same query.
-# - Write the fields in another order, with `digits.encode(query, "DNB")`. Does the answer hold?
-# - Ask the first of these models anything in the [digit lab](../../book/lab/digits.md).
+# - In the query by hand, set `model = loaded[0].untrained()`.
+# - Write the fields in another order there, with `digits.encode(query, "DNB")`. Does the answer
+#   hold?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -107,8 +107,10 @@ nb.figure(
     "sweeps",
     figure,
     {"positions": by_position, "heads": by_head},
-    "**The donor's surname's logit, less the right one's**, with one site patched.",
+    "**The donor's surname's logit, less the right one's**, with one site patched from a prompt "
+    "with another surname. Bright sites carry the surname.",
     alt="Two heat maps of the logit difference, by layer and position, and by layer and head.",
+    main=True,
 )
 
 # %% [markdown]
@@ -128,6 +130,7 @@ for name, edits in (("clean", []), ("without that path", [Drop(attn(layer, head)
     lead = metrics(model, examples, edits, rivals=donors.targets).logit_difference.item()
     print(f"{name}, the right surname's logit leads the donor's by {lead:.1f}")
 print(f"the parts of the clean run sum to {parts.logit.sum():.1f}")
+nb.say(f"**Head {head} of layer {layer}** adds the most to that lead.")
 
 # %% [markdown]
 # The weights alone say more about that head. Its *OV table* has what attending to a token adds to
@@ -170,8 +173,9 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Block the edge in that one head, with `BlockEdge(SURNAME, [LAST], [layer], heads=[head])`.
-# - Change the repeated first name, so that there is nothing to complete.
+# - In the prompt by hand, block the edge in one head alone, with
+#   `BlockEdge(SURNAME, [LAST], [4], heads=[6])`. Do the other heads make up for it?
+# - In `encode`, end the prompt with `Professor John`, so that there is no name to complete.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

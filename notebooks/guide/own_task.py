@@ -127,6 +127,7 @@ for name, own in (("most", population), ("few", starved)):
         f"**Trained on {name} of the sums.** Each line is a seed. The held-out lines are for the "
         "validation sums.",
         alt="Loss and accuracy through training, on training sums and on held-out sums.",
+        main=name == "most",
     )
 
 # %% [markdown]
@@ -221,8 +222,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Multiply in place of adding, and give the task another `key`.
-# - Set `weight_decay` to 0. Do the models still generalise?
+# - Multiply in place of adding, with `terms.prod(1)`, and give the task another `key`.
+# - Set `"weight_decay": 0` in `training`. Do the models still generalise?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -82,8 +82,8 @@ nb.figure(
     "vocabulary",
     sweep_plots.outcomes(by_vocab, "vocab", "vocabulary N"),
     by_vocab.table,
-    "**Solution type against the vocabulary** (the paper's Figure 9). Above: the share among the "
-    "seeds that learned, with Wilson's 95% interval. Below: a point for each seed. The paper has "
+    "**Solution type against the vocabulary** (the paper's Figure 9). Left: the share among the "
+    "seeds that learned, with Wilson's 95% interval. Right: a point for each seed. The paper has "
     "almost no two-stage models at N = 64, and mostly two-stage models at 512.",
     alt="The share of two-stage seeds at each vocabulary, and accuracy without attention 2.",
 )
@@ -122,9 +122,11 @@ nb.figure(
     "widths",
     sweep_plots.outcomes(by_width, "d_model", "width", papers={32: 1, 80: 0}),
     by_width.table,
-    "**Solution type against the width** (the paper's Figure 10), drawn in the same way. At its "
-    "N = 256, the paper's share falls from 1 at width 32 to 0 at width 80.",
+    "**Solution type against the width** (the paper's Figure 10). Left: the share of seeds that "
+    "need attention 2, with Wilson's 95% interval. Right: a point for each seed. At its N = 256, "
+    "the paper's share falls from 1 at width 32 to 0 at width 80.",
     alt="The share of two-stage seeds at each width, and each seed's accuracy without attention 2.",
+    main=True,
 )
 
 # %%
@@ -156,17 +158,17 @@ nb.answer(
 
 # %% [markdown]
 # These sweeps show a tendency, and not its cause. The initial scale and the learning rate are the
-# same at every width, so a wider layer also starts with a larger output and takes larger steps.
-# The vocabulary sweep's width was [chosen on pilot
-# seeds](../../book/guide/departures.md#the-sweeps), at which the smallest vocabulary is
-# single-stage; a narrower pilot was mostly two-stage at every vocabulary.
+# same at every width, so a wider layer also starts with a larger output and takes larger steps. The
+# vocabulary sweep's width was [chosen on pilot seeds](../../book/guide/departures.md#the-sweeps),
+# at which the smallest vocabulary is single-stage; a narrower pilot was mostly two-stage at every
+# vocabulary.
 
 # %% [markdown]
 # ## Things to try
 #
-# - Set `widths = [24, 32, 40, 48, 64]`, to find where the change happens. The models for 40 train
-#   once, and stay in your store.
-# - Raise `steps`, so that more seeds learn the largest vocabulary. Are they still two-stage?
+# - Set `widths = [32, 48]`, to see how much of the change lies between those two.
+# - Set `vocabs = [32, 128]`, which leaves out the vocabulary that most seeds fail. Does the claim
+#   still hold?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -2,14 +2,14 @@
 # Each entry holds the fields of `circuitbook.notebook.Claim`.
 # A dagger marks a value from the authors' repository, not their paper.
 
-every claim: {source: sorting, published: true}
+every claim: {source: sorting, published: true, first_appendix: 13}
 
 S01:
   chapter: sorting/two_algorithms
   anchor: figure-headline
   section: "3"
   statement: Removing attention 2 splits the seeds into two clusters.
-  paper: two tight clusters
+  paper: {clustered: "two tight clusters", smaller: "0.26"}
   limits: {low: 0.1, high: 0.9}
   values:
     clustered: ["share of seeds whose sample accuracy without attention 2 is < {low} or > {high}", "≥ 0.9"]
@@ -35,22 +35,24 @@ S03:
     lead: ["token accuracy at K=N, two-stage minus single-stage", "clearly > 0"]
     half: [the same at K=N/2, "clearly > 0"]
   caveat: >-
-    In our main models the lead is tiny at K=N/2, and sizeable only near the whole vocabulary. At
-    the paper's size it is large at both lengths.
+    In our small models the lead is tiny at K=N/2, and sizeable only near the whole vocabulary.
 
 S04:
   chapter: sorting/two_algorithms
   anchor: figure-headline
   section: "3, 15"
   statement: Two-stage models sort the whole vocabulary.
-  paper: about 1
+  paper: {median: "about 1", half: "about 1"}
   types: [two-stage]
   values:
     median: [median token accuracy of two-stage seeds at K=N, "≥ 0.99"]
     half: [the same at K=N/2, "≥ 0.99"]
-  caveat: >-
-    Our main recipe was chosen so that this could hold. It does not hold in our models of the
-    paper's size, which train far less than the paper's.
+  miss:
+    reason: our models differ
+    evidence: >-
+      Two-stage models get most steps right, and meet the criterion at K=N/2. Ours see about a
+      fiftieth of the paper's training lists, which is the likely reason. Our small models do meet
+      it, but their recipe was chosen so that they could.
 
 S05:
   chapter: sorting/two_algorithms
@@ -67,7 +69,7 @@ S06:
   anchor: figure-consecutive
   section: "4.1"
   statement: Consecutive values defeat single-stage models only.
-  paper: large
+  paper: {lead: "large", two_stage: "about 1"}
   types: [two-stage, single-stage]
   values:
     lead: ["sample accuracy on consecutive inputs, two-stage minus single-stage", "clearly > 0"]
@@ -90,7 +92,7 @@ S07:
   anchor: figure-by-gap
   section: "4.1"
   statement: Attention 1 looks away from the input as the gap grows.
-  paper: Figure 3a
+  paper: "a picture only"
   types: [two-stage]
   values:
     falls: [share of two-stage seeds whose attention-1 mass on the input falls with the gap, "≥ 0.8"]
@@ -104,8 +106,11 @@ S08:
   types: [two-stage]
   values:
     median: ["median two-stage token accuracy without attention 2, gap 1", "≥ 0.9"]
-  caveat: >-
-    It misses narrowly in our models of the paper's size, and by far in those of the steering sweep.
+  miss:
+    reason: our models differ
+    evidence: >-
+      The median misses narrowly, and its interval includes the criterion. The paper's models train
+      far longer. Our small models meet it, and those of the steering sweep miss it by far.
 
 S09:
   chapter: sorting/hijacks
@@ -122,12 +127,12 @@ S10:
   anchor: figure-hijacks
   section: "4.1, 22"
   statement: Attention 2 controls the answer at every gap.
-  paper: about 1 in the text; 0.18 to 0.72† at gap 1
+  paper: {worst: "about 1 in the text", nearest: "0.72†", farthest: "0.18†"}
   types: [two-stage]
   values:
     worst: [attention-2 hijack success at its worst gap, "≥ 0.9"]
-    nearest: ["at gap 1, for the nearest decoy (the authors' data: 0.72†)"]
-    farthest: ["at gap 1, for the farthest decoy (the authors' data: 0.18†)"]
+    nearest: ["at gap 1, for the nearest decoy"]
+    farthest: ["at gap 1, for the farthest decoy"]
   miss:
     reason: the authors' own data disagree with their text
     evidence: >-
@@ -140,7 +145,7 @@ S11:
   anchor: figure-hijacks
   section: "4.1, 22"
   statement: "At gap 1, either path can sometimes decide the same answer."
-  paper: about 0.2
+  paper: {joint: "about 0.2 in the text", smaller: "about 0.2†"}
   types: [two-stage]
   values:
     joint: [joint success of both hijacks at gap 1, "0.05 to 0.40"]
@@ -151,7 +156,7 @@ S12:
   anchor: on-real-lists
   section: "4.2"
   statement: Attention 2 finds the successor more often than attention 1.
-  paper: 0.995 − 0.86
+  paper: "0.135 (0.995 − 0.86)"
   types: [two-stage]
   values:
     lead: ["attention accuracy, attention 2 minus attention 1", "clearly > 0"]
@@ -206,7 +211,7 @@ S16:
   anchor: figure-candidates
   section: "4.2"
   statement: Attention 1 weighs fewer candidates in two-stage models.
-  paper: 1.5 / 3.6
+  paper: {ratio: "0.42 (1.5 / 3.6)", highest: "below 1"}
   types: [two-stage, single-stage]
   values:
     ratio: ["attention-1 candidate set at training length, two-stage over single-stage"]
@@ -217,8 +222,12 @@ S16:
       perplexity: ["the highest such ratio of the perplexity of attention 1's row over the input", "< 1"]
       two_stage: [that perplexity in two-stage models at K=N]
       single_stage: [that perplexity in single-stage models at K=N]
-  caveat: >-
-    It does not hold in our models of the paper's size.
+  miss:
+    reason: the measure was ill-posed
+    evidence: >-
+      At the training length the ratio is below 1, as in the paper. On long lists a single-stage
+      model's attention 1 is so flat that few weights pass 0.04, so it counts as few candidates. By
+      perplexity, which has no threshold, the claim holds at every length.
 
 S17:
   chapter: sorting/smoothness
@@ -264,7 +273,7 @@ S19:
   anchor: figure-restricted
   section: "17"
   statement: Attention 2's pattern depends on MLP1 alone.
-  paper: 13/15
+  paper: "0.87 (13 of 15)"
   limits: {close: 0.03}
   types: [two-stage]
   values:
@@ -281,7 +290,7 @@ S20:
   anchor: figure-restricted
   section: "17"
   statement: Models whose pattern depends on MLP1 alone still sort when attention 2 reads only that.
-  paper: "13/13, at worst 0.0005"
+  paper: "1 (13 of 13)"
   limits: {harmless: 0.01}
   types: [two-stage]
   values:
@@ -305,7 +314,7 @@ S22:
   anchor: figure-agreement
   section: "20"
   statement: The readout does not need MLP1's output.
-  paper: 12/17
+  paper: "0.71 (12 of 17)"
   limits: {agrees: 0.91}
   values:
     agrees: ["share of seeds with agreement ≥ {agrees}, m1 removed at readout", "> 0.5"]
@@ -320,7 +329,7 @@ S23:
   anchor: figure-cells
   section: "21"
   statement: Attention 2 matters more at large gaps.
-  paper: falls to about 0 at gap 50
+  paper: "large"
   types: [two-stage]
   values:
     fall: ["two-stage token accuracy without attention 2, gap 1 minus largest gap", "clearly > 0"]
@@ -330,7 +339,7 @@ S24:
   anchor: figure-shares
   section: "5.1"
   statement: A larger initial scale in the second layer gives two-stage models.
-  paper: 1.00 at Δ=0.003
+  paper: {share: "1.00", delta: "0.003"}
   picked: false
   values:
     share: ["two-stage share with the second layer the larger, at the best Δ of the grid", "≥ 0.9"]
@@ -344,7 +353,7 @@ S25:
   anchor: figure-shares
   section: "5.1"
   statement: A larger initial scale in the first layer gives single-stage models.
-  paper: 0 at Δ=−0.002
+  paper: {share: "0", delta: "−0.002"}
   picked: false
   values:
     share: ["two-stage share with the first layer the larger, at the best Δ", "≤ 0.1"]
@@ -358,7 +367,7 @@ S26:
   anchor: figure-division
   section: "13.2"
   statement: Steering too far weakens the division of work between the layers.
-  paper: Figure 8
+  paper: "a picture only"
   types: [two-stage]
   controls: {beyond_gentle: "clearly > 0"}
   values:
@@ -374,7 +383,7 @@ S27:
   anchor: figure-shares
   section: "13.1"
   statement: "A tiny common scale favours neither type, and a large one gives single-stage models."
-  paper: about 0
+  paper: {large: "about 0", small: "about 0.5"}
   picked: false
   values:
     large: [two-stage share at the largest common σ that still learns, "≤ 0.2"]
@@ -385,7 +394,7 @@ S28:
   anchor: figure-vocabulary
   section: "5.2, 14.1"
   statement: A larger vocabulary favours two stages.
-  paper: about 0 to most
+  paper: "large"
   picked: false
   values:
     rise: ["two-stage share, largest vocabulary minus smallest", "clearly > 0"]
@@ -402,7 +411,7 @@ S29:
   anchor: figure-widths
   section: "5.2, 14.2"
   statement: A narrower model favours two stages.
-  paper: 1 to 0
+  paper: "1"
   picked: false
   values:
     fall: ["two-stage share, narrowest minus widest", "clearly > 0"]
@@ -463,7 +472,7 @@ S33:
   anchor: figure-runs
   section: "15"
   statement: Training on longer lists teaches single-stage models small gaps.
-  paper: rises to 1
+  paper: "positive"
   types: [single-stage]
   values:
     gain: ["single-stage accuracy inside runs, longest training length minus shortest", "clearly > 0"]
@@ -473,7 +482,7 @@ S34:
   anchor: figure-jumps
   section: "15"
   statement: Training on longer lists costs the large gaps.
-  paper: shrinks
+  paper: {shrinks: "positive", ahead: "most"}
   values:
     shrinks: ["largest gap handled, shortest training length minus longest (values)", "clearly > 0"]
     ahead: [share of training lengths at which two-stage ≥ single-stage, "> 0.5"]
@@ -483,7 +492,7 @@ S35:
   anchor: figure-needed
   section: "16.1"
   statement: "A four-layer sorter needs its first few attention layers, and no others."
-  paper: "1"
+  paper: {prefix: "1", types: "4", papers_pair: "1"}
   values:
     prefix: [share of four-layer seeds whose needed layers are a prefix, "≥ 0.9"]
     types: [solution types (count), "≥ 2"]
@@ -507,7 +516,7 @@ S36:
   anchor: figure-needed
   section: "16.1"
   statement: Smaller initial scales after the first layer give more single-stage models.
-  paper: 14/50 − 0
+  paper: {more: "0.28", lowered: "14 of 50", equal: "0 of 50", papers_pair: "0.28"}
   values:
     more: ["single-stage share, lowered later layers minus equal scales", "> 0"]
     lowered: [single-stage models with lowered later layers (count)]
@@ -541,7 +550,7 @@ S38:
   anchor: figure-removals
   section: "16.2"
   statement: "A layer that is used needs all of two or three heads, but can spare one of four or eight."
-  paper: "1"
+  paper: {few: "1", wide: "1", fewer: "positive"}
   values:
     few: [share of used layers with 2 or 3 heads that have no removable head, &all_heads "≥ 0.9"]
     wide: [the same in the wide models, *all_heads]
@@ -596,8 +605,8 @@ S41:
     rate: [how often a single-stage model's attention 2 attends most to the token that it predicts, "≤ 0.2"]
     even: [the rate if attention were spread evenly]
   caveat: >-
-    It passes narrowly, and at several times the rate that even attention would give, so these
-    models' attention 2 does favour the answer. At the paper's size the rate is close to even.
+    In our small models it passes only narrowly, at several times the rate that even attention would
+    give.
 
 M01:
   chapter: sorting/minimum
@@ -625,7 +634,7 @@ M03:
   anchor: figure-rivals
   section: "6.2"
   statement: "Two-stage minimum-finders fail on crowded minima, and single-stage ones on duplicates."
-  paper: positive
+  paper: {crowded: "positive", duplicates: "negative"}
   types: [two-stage, single-stage]
   values:
     crowded: ["accuracy on crowded minima, single-stage minus two-stage", "clearly > 0"]

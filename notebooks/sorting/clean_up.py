@@ -14,7 +14,11 @@
 # **Can the first layer's outputs be thrown away once the next part has read them?** The final
 # residual stream is a sum of five parts: the embedding e, and the outputs of each attention (a1,
 # a2) and MLP (m1, m2). The paper describes a pipeline, in which a1 matters only to the first MLP,
-# and m1 only to the second block, so that the readout could do with e + a2 + m2.
+# and m1 only to the second block, so that the readout could do with $e + a_2 + m_2$.
+#
+# The paper pools 40 models of eight shapes. We pool our three shapes, and draw each apart: the
+# small `sorting/main`, and `sorting/paper-size-unsteered` and `sorting/mechanism`, which are two of
+# the paper's.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -84,19 +88,25 @@ nb.table(two_stage.groupby(["vocab", "length"])[list(removals)].median())
 nb.source(clean_up)
 
 # %% tags=["hide-input"]
-figure, axes = style.grid(len(removals), 3, height=3.2, sharey=True)
+PAPER = {"no_a1": [0.985, 0.999], "no_m1": [0.02, 0.47, 0.91, 0.976]}
+TITLES = {"no_a1": "no a1 after MLP 1", "no_m1": "no m1 at the readout", "neither": "both removals"}
+figure, axes = style.grid(len(removals), 3, height=2.9, sharey=True)
 for ax, name in zip(axes, removals, strict=True):
     plots.strips(ax, results, name, by={"vocab": "N={}", "length": "K={}"})
-    plots.fraction_axis(ax, "", "agreement" if ax in axes[::3] else "", name.replace("_", " "))
+    if name in PAPER:
+        plots.papers_strip(ax, PAPER[name])
+    ax.tick_params(axis="x", labelsize=8.5)
+    plots.fraction_axis(ax, "", "predictions unchanged" * (ax in axes[::3]), TITLES.get(name, name))
 plots.legend(figure)
 nb.figure(
     "agreement",
     figure,
     results,
     "**Agreement with the unchanged model** (the paper's Figure 29, and both removals together). "
-    "Each point is a model, and single-stage models are the control. The table above has the "
-    "two-stage models' medians.",
+    "Each point is a model. The paper's values are the lowest and the mean of its two-stage "
+    "models, and without m1, those of the 12 that pass and the range of the 5 that fail.",
     alt="Each model's agreement with its clean predictions after each removal, by shape.",
+    main=True,
 )
 
 # %% [markdown]
@@ -125,6 +135,11 @@ nb.answer(
     "predictions.",
     f"Without m1 at the readout, {agrees.sum()} of {len(two_stage)} keep {AGREES:.0%} or more, and "
     f"{both.sum()} do so with both parts gone.",
+    " ".join(
+        f"At N = {vocab}, the first holds in {own.sum()} of {len(own)}."
+        for vocab, own in agrees.groupby(two_stage.vocab)
+    )
+    * (two_stage.vocab.nunique() > 1),
 )
 
 # %% [markdown]
@@ -132,10 +147,11 @@ nb.answer(
 #
 # - Add `"no_a2": [Drop(attn(1), readers=READOUT)]` to `removals`. Does attention 2 reach the
 #   readout directly, or through the second MLP?
-# - Hide a1 from the first MLP alone, which the pipeline says should be fatal.
+# - Add `"unread": [Drop(attn(0), readers=mlp(0))]`, which hides a1 from the first MLP alone. The
+#   pipeline says that this is fatal.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
-# circuitbook run sorting/clean_up -p group sorting/paper-size-unsteered
+# circuitbook run sorting/clean_up -p group sorting/mechanism
 # ```

@@ -116,9 +116,10 @@ nb.figure(
     "reliance",
     figure,
     curves,
-    "**Reliance and generalisation.** Only seeds that learned the task are drawn. Larger sets than "
-    "in training are scored on at most 128 samples.",
+    "**Reliance and generalisation.** Reliance is the accuracy that a model loses without "
+    "attention 2. Only seeds that learned are drawn, on at most 128 of the larger sets.",
     alt="Accuracy against the number of coins, and on the largest sets against reliance.",
+    main=True,
 )
 
 # %%
@@ -191,8 +192,9 @@ nb.answer(
     nb.holds("C02"),
     "Yes. More reliance goes with doing better on large sets of coins.",
     "No, not clearly.",
-    f"Over {len(largest)} seeds, the rank correlation is {link:z.2f}.",
-    f"On amounts that are not a coin, it is {harder_link:z.2f}.",
+    f"Over {len(largest)} seeds, reliance has a rank correlation of {link:z.2f} with accuracy "
+    "on the largest sets.",
+    f"In the control, on amounts that are not themselves a coin, it is {harder_link:z.2f}.",
     f"On the largest sets, {below.sum()} seeds do worse than always answering 0.",
     f"Without attention 2, the seeds pay from {ablated.min():.0%} to {ablated.max():.0%} of "
     "amounts perfectly.",
@@ -203,7 +205,7 @@ nb.answer(
 #
 # - In the amount by hand, set `coins = np.array([[1, 2, 5, 10, 20, 50]])`, which is fewer than in
 #   training. Coins must be below `vocab`.
-# - Set a smaller largest set in `lengths`, where the models still beat the baseline.
+# - Set `lengths = [12, 16]`, where the models still beat the baseline. Does the control hold there?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

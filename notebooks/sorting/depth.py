@@ -111,7 +111,7 @@ for rule, needed in (("our rule", ours), ("the paper's rule", strict), ("halves"
 nb.source(removals.by_layers_kept, removals.accuracy_keeping)
 
 # %% tags=["hide-input"]
-figure, (left, right) = style.panels(1, 2, height=3.3)
+figure, (left, right) = style.panels(1, 2, height=3.1)
 counts = range(1, depth + 1)
 colours = dict(zip(counts, [style.VERMILION, *style.shades(depth - 1)], strict=True))
 shares = pd.crosstab(recipes[ours.index], ours.n_kept, normalize="index")
@@ -149,6 +149,7 @@ nb.figure(
     "recipe. Right: accuracy with only the first few attention layers, for models grouped by how "
     "many they need.",
     alt="The share of seeds that need each number of layers, and accuracy as more layers are kept.",
+    main=True,
 )
 
 
@@ -278,6 +279,12 @@ nb.figure(
     "**The needed layers of the deeper solutions.** Thin lines are seeds, and thick ones means.",
     alt="Each layer's weight on the input against the gap, and its number of candidates.",
 )
+usual = sum(each.value > 0.5 for each in (larger_gaps, fewer))
+nb.say(
+    f"**{['No', 'In part', 'Yes'][usual]}.** Of the {len(deep)} models that need three layers or "
+    f"more, each layer takes larger gaps than the one before in {larger_gaps.value:.0%}, and keeps "
+    f"fewer candidates in {fewer.value:.0%}."
+)
 
 # %% [markdown]
 # ## Answer
@@ -301,7 +308,7 @@ nb.answer(
 #
 # - In the model by hand, let `kept` run over `[[0, 2, 3], [0, 1, 3]]`, which counts from 0. Can it
 #   do without a middle layer?
-# - Take the last model there, whose later layers started small.
+# - Take `population.models[-1]` there, whose later layers started small. How many does it need?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

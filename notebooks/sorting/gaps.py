@@ -16,12 +16,16 @@
 # search, and smaller gaps. The paper blames the gaps for the failures of [single-stage
 # models](two_algorithms.ipynb). It also proposes that a two-stage model divides the work: the
 # first layer takes the small gaps, and attention 2 the large ones.
+#
+# The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
+# with N = 256 values and lists of K = 16, but [train for less
+# time](../../book/guide/departures.md#sorters).
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
-group = "sorting/main"
+group = None  # None is the nearest to the paper's; with seeds or a recipe setting, sorting/main
 models = None  # a file, folder or glob of your own, in place of the group
 compare = None  # a second group, whose verdicts are shown beside these
 n_sequences = 1000  # the lists behind each score
@@ -46,7 +50,8 @@ from circuitbook.papers.sorting.gaps import by_gap, choose_gaps
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
 settings = nb.start(globals(), "sorting/gaps")
-task = nb.recipe("sorting", min_layers=2).task
+GROUP = nb.nearest("sorting/paper-size-unsteered")
+task = nb.recipe("sorting", min_layers=2, group=GROUP).task
 K, grid = task.length, choose_gaps(task, settings.gaps)
 
 # %% [markdown]
@@ -57,7 +62,7 @@ K, grid = task.length, choose_gaps(task, settings.gaps)
 # without attention 2.
 
 # %%
-population = nb.population()
+population = nb.population(GROUP)
 model = nb.shown(population)
 one = task.fresh(1)
 in_order = one.targets[0]
@@ -74,6 +79,7 @@ for step in in_order.diff().argsort(stable=True):
 
 # %% tags=["hide-input"]
 nb.draw_paths(model.config.n_layers, {"": [RemoveAttention(1)]}, "**The first layer on its own.**")
+nb.in_lab([model], {"this list, without attention 2": (one.inputs, [RemoveAttention(1)])})
 
 # %% [markdown]
 # ## Consecutive values
@@ -97,14 +103,17 @@ columns = {
     "inside": "consecutive values,\nsteps inside the run",
 }
 plots.strips(ax, runs, columns)
+ax.plot([0, 2 - 0.17], [1, 1], label="the paper's two-stage models", **style.PAPER)
 plots.fraction_axis(ax, "", "lists with no wrong step")
 plots.legend(figure)
 nb.figure(
     "consecutive",
     figure,
     runs,
-    f"**Lists of the training length, {K}, in which every gap is 1.** Each point is a seed.",
+    f"**Lists of the training length, {K}, in which every gap is 1.** Each point is a seed. "
+    "In the paper, only the single-stage models fail on such lists.",
     alt="Each seed's accuracy on random lists and on consecutive values, coloured by type.",
+    main=True,
 )
 
 # %%
@@ -129,24 +138,26 @@ binned = learned.measure(by_gap, grid, settings.n_events)
 nb.source(by_gap, cases.with_gap)
 
 # %% tags=["hide-input"]
-figure, axes = style.panels(2, 2, height=2.5, sharex=True, sharey=True)
+figure, axes = style.panels(1, 4, height=2.9, sharex=True, sharey=True)
 titles = {
-    "input_mass": "attention 1 on the input",
-    "sep_mass": "attention 1 on the separator",
-    "prefix_mass": "attention 1 on values already written",
-    "without_attention_2": "accuracy without attention 2",
+    "input_mass": "attention 1 on\nthe input",
+    "sep_mass": "attention 1 on\nthe separator",
+    "prefix_mass": "attention 1 on\nwritten values",
+    "without_attention_2": "accuracy without\nattention 2",
 }
-for ax, (column, title) in zip(axes.flat, titles.items(), strict=True):
+for ax, (column, title) in zip(axes, titles.items(), strict=True):
     plots.curves_by_type(ax, binned, "gap", column, settings.show_seeds)
-    plots.fraction_axis(ax, "gap" if ax in axes[1] else "", "", title)
-    plots.log_axis(ax, grid)
+    plots.fraction_axis(ax, "gap", "", title)
+axes[-1].plot(1, 1, label="most of the paper's two-stage seeds", zorder=5, **style.PAPER)
 plots.legend(figure)
 nb.figure(
     "by-gap",
     figure,
     binned,
     f"**Each layer's part, by gap** (the paper's Figure 3), on {settings.n_events} lists a gap. "
-    "Thin lines are seeds, and thick lines are means.",
+    "Thin lines are seeds, and thick lines are means. In the paper's figure, attention 1 moves "
+    "from the input to the separator and the written values as the gap grows, and accuracy without "
+    "attention 2 falls from 1.",
     alt="Attention 1's weight on three regions, and accuracy without attention 2, against the gap.",
 )
 
@@ -186,8 +197,8 @@ nb.answer(
 #
 # - In the list by hand, use `nb.shown(population, SINGLE_STAGE)`. Does its attention 1 ever leave
 #   the input?
-# - Replace `one` with `task.encode([...])` of K values of your own, some close together and some
-#   far apart.
+# - Set `one = task.encode([*range(20, 28), *range(50, 250, 25)])`, whose values are close together
+#   and then far apart. Which half does the first layer sort by itself?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -105,18 +105,18 @@ nb.source(removals.cheapest_head)
 
 # %% tags=["hide-input"]
 def draw_removals(models, layers):
-    figure, axes = style.panels(2, 2, height=2.4, sharey=True)
+    figure, axes = style.panels(1, 4, height=2.9, sharey=True)
     two = layers[layers.n_layers == 2]
     parts = {
-        "two layers: without attention 2": models[models.n_layers == 2],
-        "one layer: without a head": layers[layers.n_layers == 1],
-        "two layers: without a head of the first": two[two.layer == 0],
-        "two layers: without a head of the second": two[two.layer == 1],
+        "two layers,\nwithout attention 2": models[models.n_layers == 2],
+        "one layer,\nwithout a head": layers[layers.n_layers == 1],
+        "two layers, without\na head of the first": two[two.layer == 0],
+        "two layers, without\na head of the second": two[two.layer == 1],
     }
     for ax, (title, frame) in zip(axes.flat, parts.items(), strict=True):
         column = "sample_accuracy" if "head" in title else "ablated_accuracy"
         plots.strips(ax, frame, column, by={"n_heads": "{}"})
-        plots.fraction_axis(ax, "heads", "lists sorted" if ax in axes[:, 0] else "")
+        plots.fraction_axis(ax, "heads", "lists sorted" if ax is axes[0] else "")
         if frame.empty:
             plots.absent(ax, "such")
         ax.set_title(title, fontsize=10)
@@ -132,6 +132,7 @@ nb.figure(
     "model, and the head that is removed is the one that costs least. In the paper's figure, some "
     "seeds can spare attention 2, and none can spare one of two heads in a layer that it uses.",
     alt="Accuracy against the number of heads, without attention 2 and without the cheapest head.",
+    main=True,
 )
 nb.figure(
     "steered",
@@ -233,7 +234,7 @@ nb.answer(
 #
 # - In the model by hand, let `gone` run over `[[0], [4], [0, 4], [0, 4, 5, 6]]`. Can heads be
 #   spared alone, but not together?
-# - Choose a model with two heads there, such as `next(m for m in population.models if
+# - Choose a model with two heads there: `model = next(m for m in population.models if
 #   m.config.n_heads == 2)`.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

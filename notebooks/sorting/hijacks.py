@@ -11,21 +11,23 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §4.1 and Appendix 22, Figure 4
 #
-# **Does control of the answer pass from attention 1 to attention 2 as the gap grows?** A sorter
-# reads a list, and writes it in order. At each step it holds the value that it has just written,
-# and must find the next one up, its *successor*. The distance between the two is the *gap*.
-# [Two-stage models](two_algorithms.ipynb) need both of their attention layers for this, and
-# single-stage models only the first.
+# **Does control of the answer pass from attention 1 to attention 2 as the gap grows?** The *gap* is
+# the distance from the value that a sorter has just written to the next one up, its *successor*.
+# [Two-stage models](two_algorithms.ipynb) need both attention layers to find it. A *hijack* forces
+# one layer to look at a wrong value, a *decoy*, and succeeds if the model writes that.
 #
-# To see which layer is in control, we force it to look at a wrong value, a *decoy*, and check
-# whether the model writes that value. The paper finds that attention 1 has some direct control at
+# The paper finds that attention 1 has some direct control at
 # small gaps, which fades, and that attention 2 has almost complete control at every gap.
+#
+# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
+# 512 values and lists of K = 32, but they [train for less
+# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
-group = "sorting/main"
+group = None  # None is the nearest to the paper's; with seeds or a recipe setting, sorting/main
 models = None  # a file, folder or glob of your own, in place of the group
 compare = None  # a second group, whose verdicts are shown beside these
 n_sequences = 1000  # the lists that decide a model's type
@@ -49,13 +51,32 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.interventions import ForceAttention, Freeze, attn, mlp  # noqa: F401
 from circuitbook.notebook import plots, style
-from circuitbook.papers.sorting.gaps import choose_gaps, choose_offsets, hijack, papers_hijacks
+from circuitbook.papers.sorting.gaps import (
+    choose_gaps,
+    choose_offsets,
+    hijack,
+    papers_hijacks,
+    scaled,
+)
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "sorting/hijacks")
-task = nb.recipe("sorting", min_layers=2).task
+GROUP = nb.nearest("sorting/mechanism")
+task = nb.recipe("sorting", min_layers=2, group=GROUP).task
 grid = choose_gaps(task, settings.gaps)
 aims = choose_offsets(task, grid, settings.offsets)
+# From the authors' data, by gap: the farthest offset, then each hijack's success at the nearest
+# offset and at that one. From gap 40 on, they are bounds over all offsets.
+PAPER = {
+    1: (20, (0.46, 0.44), (0.72, 0.18)),
+    5: (30, (0.25, 0.14), (0.84, 0.30)),
+    10: (45, (0.045, 0.02), (0.97, 0.55)),
+    20: (80, (0.05, 0.01), (1.0, 0.85)),
+    40: (160, (0.025, 0.025), (0.89, 0.89)),
+    60: (200, (0.08, 0.08), (0.93, 0.93)),
+}
+PAPER = {scaled(task, [gap])[0]: (*scaled(task, row[:1]), *row[1:]) for gap, row in PAPER.items()}
+farthest = {gap: row[0] for gap, row in PAPER.items() if gap < row[0] < task.vocab}
 
 # %% [markdown]
 # ## The two hijacks
@@ -82,7 +103,7 @@ def hijacks(queries, keys):
 # decoy is the value *after* the successor.
 
 # %%
-population = nb.population()
+population = nb.population(GROUP)
 model = nb.shown(population)
 
 values = task.fresh(1).prompts[0, :-1].tolist()  # a random list, without its separator
@@ -96,7 +117,7 @@ for current, successor, decoy in zip(in_order[:6], in_order[1:], in_order[2:], s
         name: model(tokens, edits)[0, step].argmax().item()
         for name, edits in {"clean": [], **experiments}.items()
     }
-    print(f"after {current:2}, successor {successor:2}, decoy {decoy:2}: writes {written}")
+    print(f"after {current:3}, successor {successor:3}, decoy {decoy:3}: writes {written}")
 
 # %% tags=["hide-input"]
 papers = papers_hijacks([step], torch.tensor([[0]]))
@@ -107,51 +128,63 @@ nb.draw_paths(
     "**The hijacks.** Each part reads the residual stream and adds its output to it, and the "
     "readout turns the sum into a prediction.",
 )
+cases = {f"the last step, “{name}”": (tokens, edits) for name, edits in experiments.items()}
+nb.in_lab([model], cases)
 
 # %% [markdown]
 # ## Every gap and seed
 #
-# We build lists that hold a current value i, its successor i + *gap*, and a decoy i + *offset*,
-# and hijack that one step. A hijack succeeds if the model writes the decoy. We also count the
-# lists on which `direct` and `second` *each* succeed, in separate runs. Single-stage models serve
-# as a baseline: there, only attention 1 should matter.
+# We build lists that hold a current value i, its successor i + *gap*, and a decoy i + *offset*, and
+# hijack that one step. A hijack succeeds if the model writes the decoy. We also count the lists on
+# which `direct` and `second` *each* succeed, in separate runs. The figure goes on to the paper's
+# farthest offsets. The verdicts keep to those that we fixed first, up to three times the gap.
 
 # %%
-print("for each gap, the decoys' offsets:", aims)
+print("for each gap, the decoys' offsets:", *aims.items(), sep="\n")
+drawn = {gap: sorted({*own, farthest.get(gap, own[0])}) for gap, own in aims.items()}
 # `measure` calls hijack(model, …) on each model that learned to sort, and stacks the tables.
-rates = population.learned.measure(hijack, aims, settings.n_events, hijacks)
+every = population.learned.measure(hijack, drawn, settings.n_events, hijacks)
+rates = every.loc[[row.offset in aims[row.gap] for row in every.itertuples()]]
 two_stage = rates[rates.type == TWO_STAGE]
 nb.source(hijack)
 
 # %% tags=["hide-input"]
 COLOURS = {"direct": style.COLOURS["attention 1"], "second": style.COLOURS["attention 2"]}
+NAMES = {"direct": "attention 1's direct path", "second": "attention 2"}
 
 
 def draw(ax, frame, x):
     plots.curves(ax, frame, x, "both", "each succeeds", False, color=style.BLACK, linewidth=1)
     spare = cycle([style.ORANGE, style.SKY, style.VERMILION, style.BLUE])
     for name, marker in zip(experiments, cycle("^osD")):
-        colour = COLOURS.get(name) or next(spare)
-        plots.curves(ax, frame, x, name, name, settings.show_seeds, color=colour, marker=marker)
+        colour, label = COLOURS.get(name) or next(spare), NAMES.get(name, name)
+        plots.curves(ax, frame, x, name, label, settings.show_seeds, color=colour, marker=marker)
 
 
-figure, axes = style.grid(len(aims), columns=3, height=2.3, sharey=True)
+figure, axes = style.grid(len(aims), columns=3, height=1.8, sharey=True)
 for ax, gap in zip(axes, aims, strict=True):
-    draw(ax, two_stage[two_stage.gap == gap], "offset")
-    plots.fraction_axis(ax, "offset", "decoy written" if ax in axes[::3] else "", f"gap {gap}")
-    ax.set_xticks(aims[gap])
+    draw(ax, every[(every.type == TWO_STAGE) & (every.gap == gap)], "offset")
+    for name, ends in zip(COLOURS, PAPER.get(gap, ())[1:], strict=False):
+        look = style.PAPER | {"color": COLOURS[name], "markersize": 8, "zorder": 5}
+        ax.plot([gap + 1, PAPER[gap][0]], ends, **look)
+    plots.fraction_axis(ax, "decoy's offset" * (ax in axes[-3:]), "", f"gap {gap}")
+axes[0].plot(sum(aims[1]) / len(aims[1]), 0.2, label="the paper", **style.PAPER)
+figure.supylabel("decoy written", fontsize="medium")
 plots.legend(figure)
 nb.figure(
     "hijacks",
     figure,
-    two_stage,
-    f"**Hijack success in two-stage models** (after the paper's Figure 4), on "
-    f"{settings.n_events} lists a point. Thin lines are seeds, and thick lines are means.",
+    every[every.type == TWO_STAGE],
+    "**Hijack success in two-stage models** (the paper's Figure 4). Thin lines are seeds. Diamonds "
+    "are from the authors' repository: their rates at the nearest and farthest decoys, or from gap "
+    "40, their bounds. The black one is the paper's rate at which each succeeds.",
     alt="For each gap, the success of each hijack against the decoy's offset.",
+    main=True,
 )
 
-figure, axes = style.panels(1, 2, sharey=True)
-for ax, kind in zip(axes, TYPES, strict=True):
+kinds = [kind for kind in TYPES if kind == TWO_STAGE or kind in set(rates.type)]
+figure, axes = style.grid(len(kinds), 2, height=2.6, sharey=True)
+for ax, kind in zip(axes, kinds, strict=True):
     draw(ax, rates[rates.type == kind], "gap")
     plots.fraction_axis(ax, "gap", "decoy written" if kind == TWO_STAGE else "", kind)
     plots.log_axis(ax, aims)
@@ -160,8 +193,9 @@ nb.figure(
     "control",
     figure,
     rates.groupby(["type", "seed", "gap"])[[*experiments, "both"]].mean(),
-    "**The same rates, averaged over the offsets**, beside those of single-stage models.",
-    alt="The success of each hijack against the gap, in two-stage and in single-stage models.",
+    f"**The same rates, averaged over the offsets,** on {settings.n_events} lists each. In any "
+    "single-stage models, only attention 1 should matter.",
+    alt="The success of each hijack against the gap, for each type of model.",
 )
 
 # %% [markdown]
@@ -203,8 +237,8 @@ nb.answer(
     else "Only in part. Attention 1's direct control fades, but attention 2's is not complete.",
     "No. Attention 1's direct control does not clearly fade as the gap grows.",
     *(
-        f"The “{name}” hijack makes two-stage models write the decoy {by_seed(name, 1).mean():.0%} "
-        f"of the time at gap 1, and {by_seed(name, largest).mean():.0%} at gap {largest}."
+        f"Hijacking {NAMES.get(name, f'“{name}”')} succeeds {by_seed(name, 1).mean():.0%} of the "
+        f"time at gap 1, and {by_seed(name, largest).mean():.0%} at gap {largest}."
         for name in experiments
     ),
 )
@@ -215,11 +249,10 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Add `"whole": [ForceAttention(0, queries, keys)]` to `hijacks`, which leaves attention 2 free
-#   to react. Does it undo the hijack, or follow it?
-# - Add `"no_mlp"`, a copy of the direct hijack with `Freeze(mlp(0))` in it too. Does attention 1
-#   reach the answer by itself, or through the first MLP?
-# - Try both hijacks on a list of your own in the [sorting lab](../../book/lab/sorting.md).
+# - Add `"whole": [ForceAttention(0, queries, keys)]` to `hijacks`, which leaves attention 2 free to
+#   react. Does it undo the hijack, or follow it?
+# - Add `"no_mlp": [ForceAttention(0, queries, keys), Freeze(attn(1)), Freeze(mlp(0))]`. Does
+#   attention 1 reach the answer by itself, or through the first MLP?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -16,17 +16,22 @@
 # [two-stage model](two_algorithms.ipynb), attention 1 makes a rough guess, and hands it on as a
 # *hint*. Attention 2 then only has to rank the few values up to that hint, and so is the more
 # accurate layer.
+#
+# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
+# 512 values and lists of K = 32, but they [train for less
+# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages. For the
+# real lists, the paper uses N = 256 and K = 16, and so do we, with `sorting/paper-size-unsteered`.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
-group = "sorting/main"
+group = None  # None is the nearest to the paper's; with seeds or a recipe setting, sorting/main
 models = None  # a file, folder or glob of your own, in place of the group
 compare = None  # a second group, whose verdicts are shown beside these
 n_sequences = 1000  # the lists behind each score
 lengths = None  # the list lengths to test
-value = None  # the current value z; None is the middle of the vocabulary
+value = None  # the current value z; None is the middle of the vocabulary, or the paper's 250
 shown_seed = None  # the model to show, in place of the lowest two-stage seed
 show_seeds = True  # draw a thin line for each seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
@@ -49,9 +54,12 @@ from circuitbook.papers.sorting.lengths import length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "sorting/hints")
-task = nb.recipe("sorting").task
-N, K, z = task.vocab, task.length, hints.current_value(nb.recipe("sorting"), settings.value)
-grid = [k for k in length_grid(task, settings.lengths) if k >= K]
+GROUP = nb.nearest("sorting/mechanism")
+REAL = nb.nearest("sorting/paper-size-unsteered")
+recipe, real = (nb.recipe("sorting", group=own) for own in (GROUP, REAL))
+task, z = recipe.task, hints.current_value(recipe, settings.value)
+N, K = task.vocab, real.task.length
+grid = [k for k in length_grid(real.task, settings.lengths) if k >= K]
 
 # %% [markdown]
 # ## One hint by hand
@@ -60,28 +68,30 @@ grid = [k for k in length_grid(task, settings.lengths) if k >= K]
 # after z, onto each of them in turn, and see where attention 2 then looks.
 
 # %%
-population = nb.population()
+population = nb.population(GROUP)
 model = nb.shown(population)
 
 values = [v for v in (z + 7, z + 2, z, z + 30, z + 4, z + 12, z + 18) if v < N]
 tokens, others = task.encode(values).inputs, sorted(set(values) - {z})
 step = len(values) + 1 + sorted(values).index(z)  # where it has just written z
 
+print("attention 2's weight on each value")
 for hint in others:
     force = ForceAttention(0, [step], torch.tensor([[values.index(hint)]]))
     weights = model.run(tokens, [force], record=["pattern"])["pattern", 1][0, 0, step]
     row = ", ".join(f"{v}: {weights[values.index(v)]:.2f}" for v in others)
-    print(f"after {z}, with the hint {hint}, attention 2 weighs {row}")
+    print(f"after {z}, hint {hint}: {row}")
 
 # %% tags=["hide-input"]
 nb.draw_paths(model.config.n_layers, {"": [force]}, "**The hint is set, and attention 2 is free.**")
+nb.in_lab([model], {"the last hint": (tokens, [force])})
 
 # %% [markdown]
 # ## Attention 2's score, in closed form
 #
 # Suppose that attention 1 puts all its weight on one value, and that attention 2 reads only the
 # first MLP's output (the [next chapter](mlp1_only.ipynb) tests that assumption). Then attention
-# 2's score needs no list. It is a function s(z, x, t, y) of four tokens:
+# 2's score needs no list. It is a function $s(z, x, t, y)$ of four tokens:
 #
 # | | at the query | at the key |
 # |---|---|---|
@@ -89,7 +99,7 @@ nb.draw_paths(model.config.n_layers, {"": [force]}, "**The hint is set, and atte
 # | what attention 1 attends to there | x, the hint | y |
 #
 # We vary x or y over the whole vocabulary. While one varies, the other is held at y = z, or at x
-# one mean gap above z. A test in the package holds this formula to a real forward pass.
+# one mean gap above z. A test in the package holds this closed form to a real forward pass.
 
 # %%
 scores = hints.Scores(model, z)
@@ -97,6 +107,7 @@ tables = {"x (query side)": scores.over_x(), "y (key side)": scores.over_y()}
 nb.source(hints.Scores)
 
 # %% tags=["hide-input"]
+tables = {side: plots.thinned(table) for side, table in tables.items()}
 figure, axes = style.panels(1, 2, height=3.2)
 for ax, (side, table) in zip(axes, tables.items(), strict=True):
     image = plots.score_map(ax, table, z, like=tables["x (query side)"])
@@ -108,7 +119,8 @@ nb.figure(
     tables,
     "**The score over (x, t) and over (y, t)** (after the paper's Figure 20). Each row is shifted "
     f"so that its best key is 0, which leaves the softmax as it is. Dotted lines mark z = {z}. "
-    "Vertical stripes mean that the target makes no difference.",
+    "Vertical stripes mean that the target makes no difference. The paper describes stripes for y, "
+    "and for x a bright band from z up to x.",
     alt="Two heat maps of attention 2's score for each key, as attention 1's target varies.",
 )
 
@@ -126,23 +138,32 @@ summary = two_stage.measure(hints.hint_summary, z)
 nb.source(hints.best_keys, hints.hint_summary)
 
 # %% tags=["hide-input"]
-figure, axes = style.panels(1, 2, height=3.1, sharey=True)
-for ax, kind in zip(axes, TYPES, strict=True):
-    span = [z, N - 1]
-    ax.fill_between(
-        span, z, span, color=style.GREY, alpha=0.2, lw=0, label="between z and the hint"
-    )
+kinds = [kind for kind in TYPES if kind == TWO_STAGE or kind in set(best.type)]
+figure, axes = style.grid(len(kinds), 2, height=3, sharey=True)
+for ax, kind in zip(axes, kinds, strict=True):
+    span, shade = [z, N - 1], {"color": style.GREY, "alpha": 0.2, "lw": 0}
+    ax.fill_between(span, z, span, label="between z and the hint", **shade)
     plots.curves(ax, best[best.type == kind], "x", "best_key", kind, settings.show_seeds)
-    ax.set(xlabel="hint x", title=kind)
+    ax.set_xlabel("hint x")
+if (z, N) == (hints.PAPER_VALUE, hints.PAPER_VOCAB):
+    axes[0].plot([400, 450, 500], [300] * 3, label="where the paper's levels off", **style.PAPER)
 axes[0].set_ylabel("best-scoring key t")
 plots.legend(figure)
 nb.figure(
     "window",
     figure,
     best,
-    f"**The best key against the hint** (the paper's Figure 5a), at z = {z}, with single-stage "
-    "models as the control. Thin lines are seeds, and thick lines are means.",
+    "**The value that attention 2 scores highest, against the hint** (the paper's Figure 5a), at "
+    f"the current value z = {z}. Thin lines are seeds. The paper's mean rises with the hint, and "
+    "levels off at about 300 for z = 250.",
     alt="Attention 2's best key against the hint, over a shaded wedge between z and the hint.",
+    main=True,
+)
+rising = (summary.near_slope > 0).sum()
+nb.say(
+    f"**{'Yes' if rising == len(summary) else 'In most' if 2 * rising > len(summary) else 'No'}.** "
+    f"Over the nearest quarter of the hints, the best key rises with the hint in {rising} of "
+    f"{len(summary)} two-stage seeds."
 )
 
 # %%
@@ -164,21 +185,26 @@ nb.score("S15", two_stage, far=far, excess=far.value - near.value / 2)
 # ## On real lists
 #
 # At every step we note whether each layer's most-attended input is the successor, and how many
-# inputs get a weight above 0.04: its *candidates*. A longer list packs more values near the
-# current one, so a layer that cannot tell them apart spreads its weight over more of them. Steps
-# with no candidate are left out of that mean.
+# inputs get a weight above 0.04: its *candidates*. A longer list packs more values near the current
+# one, so a layer that cannot tell them apart spreads its weight over more of them. Steps with no
+# candidate are left out of that mean. In one of the paper's two-stage models, attention 1 finds the
+# successor at 86% of steps, and attention 2 at 99.5%.
 
 # %%
-attention = population.learned.measure(attention_by_length, grid, settings.n_sequences)
+sorters = nb.population(REAL) if REAL else population
+attention = sorters.learned.measure(attention_by_length, grid, settings.n_sequences)
 trained = attention[attention.eval_length == K].assign(attention=lambda own: own.layer + 1)
 columns = ["finds_successor", "candidates", "no_candidates"]
 nb.table(trained.groupby(["type", "attention"])[columns].mean())
 
 # %% tags=["hide-input"]
+PAPER = [[(1, 1.5), (1, 3.6), (8, 3.1), (8, 8.7)], [(1, 1.5), (16, 6)]]  # by multiple of K
 figure, axes = style.panels(1, 2, sharey=True)
 for index, ax in enumerate(axes):
     own = attention[attention.layer == index]
     plots.curves_by_type(ax, own, "eval_length", "candidates", settings.show_seeds)
+    for times, size in (point for point in PAPER[index] if point[0] * K <= grid[-1]):
+        ax.plot(times * K, size, label="the paper", zorder=5, **style.PAPER)
     plots.log_axis(ax, grid, K)
     ax.set(xlabel="list length K", title=f"attention {index + 1}")
 axes[0].set(ylabel="inputs with weight above 0.04", ylim=(0, None))
@@ -188,7 +214,8 @@ nb.figure(
     figure,
     attention,
     "**Candidate-set size by length** (the paper's Figure 5b). Thin lines are seeds, and thick "
-    "lines are means.",
+    "lines are means. The paper's two upper diamonds on the left are for single-stage models, and "
+    "the others for two-stage ones.",
     alt="The number of candidate inputs against list length, for each attention layer, by type.",
 )
 
@@ -200,7 +227,7 @@ def measured(column, kind, layer=0, k=K):
 
 
 first, second = (measured("finds_successor", TWO_STAGE, layer) for layer in (0, 1))
-nb.score("S12", two_stage, lead=stats.mean(second - first))
+nb.score("S12", sorters.of_type(TWO_STAGE), lead=stats.mean(second - first))
 
 
 def ratios(column):
@@ -209,12 +236,12 @@ def ratios(column):
 
 nb.score(
     "S16",
-    population,
+    sorters,
     ratio=ratios("candidates")[0],
     highest=max(ratios("candidates"), key=lambda each: each.value),
     perplexity=max(ratios("perplexity"), key=lambda each: each.value),
-    two_stage=stats.mean(measured("perplexity", TWO_STAGE, k=N)),
-    single_stage=stats.mean(measured("perplexity", SINGLE_STAGE, k=N)),
+    two_stage=stats.mean(measured("perplexity", TWO_STAGE, k=grid[-1])),
+    single_stage=stats.mean(measured("perplexity", SINGLE_STAGE, k=grid[-1])),
 )
 
 # %% [markdown]
@@ -239,9 +266,10 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the hint by hand, add `z - 5` to the list. Where does attention 2 look when the hint is
-#   below z?
-# - Use `nb.shown(population, SINGLE_STAGE)` there. Does its attention 2 react to the hint?
+# - In the hint by hand, add `z - 5` to the list. Where does attention 2 look when the hint is below
+#   z?
+# - Set `group = "sorting/main"`, which has single-stage models too, and use
+#   `nb.shown(population, SINGLE_STAGE)` there. Does its attention 2 react to the hint?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

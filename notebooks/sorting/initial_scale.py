@@ -88,12 +88,13 @@ nb.figure(
     "shares",
     sweep_plots.outcomes(common, "init_scale", "common initial scale σ"),
     common.table,
-    "**Solution type against the common scale** (the paper's Figure 7). Above: the share among the "
-    "seeds that learned, with Wilson's 95% interval. Below: a point for each seed. The scales are "
+    "**Solution type against the common scale** (the paper's Figure 7). Left: the share among the "
+    "seeds that learned, with Wilson's 95% interval. Right: a point for each seed. The scales are "
     "evenly spaced, not to scale. "
     "In the paper's figure, about half of the seeds are two-stage at tiny scales, and almost none "
     "at large ones.",
     alt="The share of two-stage seeds at each σ, and each seed's accuracy without attention 2.",
+    main=True,
 )
 
 # %%
@@ -181,9 +182,10 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the seed by hand, choose another, from 1 to 11. At which σ is it two-stage?
-# - Set `scales = [0.03, 0.05, 0.1]`, to see how sharp the change is. The models for 0.05 train
-#   once, and stay in your store.
+# - In the seed by hand, put 1 in place of `common.table.seed.min()`, or any seed up to 11. At which
+#   σ is it two-stage?
+# - Set `scales = [0.03, 0.1]`, to score the claim on the middle of the range alone. Is the change
+#   there as large as between the ends?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

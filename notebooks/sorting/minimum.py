@@ -92,7 +92,7 @@ learned = population.learned
 curves = learned.measure(by_length, grid, settings.n_sequences)
 
 # %% tags=["hide-input"]
-figure, (left, right) = style.panels(1, 2, height=3.2, width_ratios=[2, 3], sharey=True)
+figure, (left, right) = style.panels(1, 2, height=3, width_ratios=[2, 3], sharey=True)
 plots.strips(left, population.table, {"own_accuracy": "none", "ablated_accuracy": "2"})
 plots.fraction_axis(left, "attention layer removed", "accuracy", "Each point is a seed")
 plots.curves_by_type(right, curves, "eval_length", "token_accuracy", settings.show_seeds)
@@ -107,6 +107,7 @@ nb.figure(
     "each type's mean. Lists above the training length are scored on at most 128 samples. "
     "In the paper's figure, single-stage models do better on long lists.",
     alt="Each seed's accuracy with and without attention 2, and accuracy against list length.",
+    main=True,
 )
 
 
@@ -174,15 +175,15 @@ nb.score(
 )
 
 # %% [markdown]
-# ## The log n margin
+# ## Does the answer depend on a log n margin?
 #
-# Let the separator give the minimum a score of a₁, and each of n copies of its rival a₂. The
-# minimum gets more attention than all the copies together exactly when a₁ − a₂ > log n. That is
-# arithmetic. The paper's hypothesis is that the *answer* depends on it, which we can test: if so,
-# accuracy should step up where the margin passes log n, at every n.
+# Let the separator give the minimum a score of $a_1$, and each of $n$ copies of its rival $a_2$.
+# The minimum gets more attention than all the copies together exactly when $a_1 - a_2 > \log n$.
+# That is arithmetic. The paper's hypothesis is that the *answer* depends on it, which we can test:
+# if so, accuracy should step up where the margin passes $\log n$, at every $n$.
 #
-# The table covers lists with at least two copies. In attention 2 the copies' scores differ, so a₂
-# is the one score that would give them the same total weight.
+# The table covers lists with at least two copies. In attention 2 the copies' scores differ, so
+# $a_2$ is the one score that would give them the same total weight.
 
 
 # %%
@@ -230,6 +231,16 @@ nb.figure(
     f"than {MIN_EVENTS} lists, are left out.",
     alt="For each type, accuracy against attention 1's margin, by the number of copies.",
 )
+for kind, own in bins.dropna().groupby("type"):
+    needed = own[own.correct >= 0.5].groupby("rivals").margin.min()
+    if len(needed) > 1:
+        grown, wanted = needed.iloc[-1] - needed.iloc[0], np.log(needed.index[-1] / needed.index[0])
+        nb.say(
+            f"**{'Roughly' if abs(grown - wanted) <= wanted / 2 else 'No'}, in {kind} models.** "
+            f"The margin at which half of the answers are right goes from {needed.iloc[0]:z.1f} at "
+            f"n = {needed.index[0]} to {needed.iloc[-1]:z.1f} at n = {needed.index[-1]}, while "
+            f"log n grows by {wanted:.1f}."
+        )
 
 # %% [markdown]
 # A large margin also means a distant rival, which is easy for other reasons. The figure holds the
@@ -255,8 +266,8 @@ nb.answer(
     nb.holds("M02"),
     "Yes. Two stages are not always the better solution.",
     "No. The single-stage models do not do clearly better on long lists.",
-    f"On lists of {grid[-1]} values, single-stage accuracy differs from the two-stage models' by "
-    f"{lead:+.2f}.",
+    f"On lists of {grid[-1]} values, the single-stage models' accuracy, less that of the two-stage "
+    f"models, is {lead:+.2f}.",
     f"The same difference is {crowded:+.2f} where the minimum is crowded, and {duplicates:+.2f} "
     "where its rival has many copies.",
 )

@@ -15,6 +15,10 @@
 # of three parts: the embedding, attention 1's output, and the first MLP's output. The [closed-form
 # score](hints.ipynb) assumes that only the last matters. In 13 of the paper's 15 two-stage models,
 # hiding the other two hardly moves the pattern.
+#
+# The paper pools 40 models of eight shapes. We pool our three shapes, and draw each apart: the
+# small `sorting/main`, and `sorting/paper-size-unsteered` and `sorting/mechanism`, which are two of
+# the paper's.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -35,7 +39,7 @@ import pandas as pd
 
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
-from circuitbook.interventions import EMBED, Drop, attn
+from circuitbook.interventions import EMBED, Drop, attn, mlp  # noqa: F401
 from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting.pathways import MLP1_ONLY, mlp1_only
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
@@ -48,8 +52,8 @@ CLOSE, HARMLESS = nb.claim("S19").limits["close"], nb.claim("S20").limits["harml
 #
 # `Drop` hides one part of the residual stream from one reader, while every other reader sees
 # everything. Code counts layers from 0, so `attn(1)` is attention 2. We compare its attention rows
-# with and without the change by their ℓ1 distance: 0 if they are the same, and 2 if they do not
-# overlap.
+# with and without the change by their $\ell_1$ distance: 0 if they are the same, and 2 if they do
+# not overlap.
 
 # %%
 hidden = [Drop(EMBED, readers=attn(1)), Drop(attn(0), readers=attn(1))]  # used here and below
@@ -82,9 +86,11 @@ two_stage = two_stage.assign(
 nb.source(mlp1_only)
 
 # %% tags=["hide-input"]
+PAPER = {"distance": [0.005, 0.133, 0.299], "accuracy_lost": [0.0005]}
 figure, axes = style.panels(1, 2, height=3.1)
 for ax, column, limit in zip(axes, ("distance", "accuracy_lost"), (CLOSE, HARMLESS), strict=True):
     plots.strips(ax, results, column, by={"vocab": "N={}", "length": "K={}"})
+    plots.papers_strip(ax, PAPER[column])
     ax.axhline(limit, color=style.GREY, linestyle="--", linewidth=1, label="criterion")
     ax.set_yscale("symlog", linthresh=0.001)
 axes[0].set(ylabel="ℓ1 distance", ylim=(0, 2.5))
@@ -95,8 +101,10 @@ nb.figure(
     figure,
     results,
     "**Attention 2 with parts of its input hidden** (the paper's Figures 21 and 22). Each point is "
-    "a model. The axes are logarithmic above 0.001, so that outliers show.",
+    "a model. The axes are logarithmic above 0.001. The paper's distances are those at N = 512 and "
+    "K = 32, and its two outliers. Its loss is the largest outside those two.",
     alt="For each model, the distance between attention 2's two patterns, and the accuracy lost.",
+    main=True,
 )
 
 # %% [markdown]
@@ -137,19 +145,23 @@ nb.answer(
     "No, not as strictly as in the paper. The hidden parts move the pattern by more.",
     f"The distance is below {CLOSE} in {len(close)} of {len(two_stage)} two-stage models, and its "
     f"median is {two_stage.distance.median():.3f} out of a possible 2.",
-    f"Of those {len(two_stage)} models, {two_stage.unharmed.sum()} lose less than {HARMLESS} of "
+    " ".join(
+        f"At N = {vocab}, it is below that in {own.close.sum()} of {len(own)}."
+        for vocab, own in two_stage.groupby("vocab")
+    )
+    * (shapes.ngroups > 1),
+    f"Of all {len(two_stage)}, {two_stage.unharmed.sum()} lose less than {HARMLESS} of "
     "their sample accuracy.",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - Keep only one of the two `Drop`s. Which part accounts for the distance?
-# - Hide the first MLP instead, with `Drop(mlp(0), readers=attn(1))`, after importing `mlp` from
-#   `circuitbook.interventions`.
+# - Keep only one of the two `Drop`s in `hidden`. Which part accounts for the distance?
+# - Hide the first MLP instead, with `hidden = [Drop(mlp(0), readers=attn(1))]`.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
-# circuitbook run sorting/mlp1_only -p group sorting/paper-size-unsteered
+# circuitbook run sorting/mlp1_only -p group sorting/mechanism
 # ```

@@ -14,12 +14,16 @@
 # **Can a two-layer transformer learn to sort?** The paper's models do so almost perfectly, and its
 # question is *how*. This chapter sets out the task, what changes when a list gets longer, and the
 # models that the later chapters take apart.
+#
+# The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
+# with N = 256 values and lists of K = 16, but [train for less
+# time](../../book/guide/departures.md#sorters).
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
-group = "sorting/main"
+group = None  # None is the nearest to the paper's; with seeds or a recipe setting, sorting/main
 models = None  # a file, folder or glob of your own, in place of the group
 n_sequences = 1000  # the lists behind each score
 show_seeds = True  # draw a thin line for each seed
@@ -40,7 +44,8 @@ from circuitbook import notebook as nb
 from circuitbook.notebook import plots, style
 
 settings = nb.start(globals(), "sorting/setup")
-recipe = nb.recipe("sorting")
+GROUP = nb.nearest("sorting/paper-size-unsteered")
+recipe = nb.recipe("sorting", group=GROUP)
 task = recipe.task
 N, K = task.vocab, task.length
 
@@ -57,13 +62,16 @@ N, K = task.vocab, task.length
 # same order.
 
 # %%
-population = nb.population()
+population = nb.population(GROUP)
 model = population.models[0]
 
 values = task.fresh(1).prompts[0, :K].tolist()  # or a list of your own, of any length
 written = model.generate(task.encode(values).prompts, n_new=len(values))
 print("reads: ", *values)
 print("writes:", *task.token_names(written[0]))
+
+# %% tags=["hide-input"]
+nb.in_lab([model], {"this list": (task.encode(values).inputs, [])})
 
 # %% [markdown]
 # One slip can derail all that follows it. So the book mostly scores each step alone, after the
@@ -82,11 +90,14 @@ for model in population.models[:5]:
     for step in slips[:2]:
         print(f"    at step {step} it writes {guessed[step]}, where {right[step]} comes next")
 
+# %% tags=["hide-input"]
+nb.in_lab(population.models[:1], {"this list, in the first seed": (example.inputs, [])})
+
 # %% [markdown]
 # ## Longer lists have smaller gaps
 #
 # The *gap* is the distance from the current value to its successor. K values cut the vocabulary
-# into K + 1 stretches, so the mean gap is (N + 1) / (K + 1). At K = N every gap is 1. A longer
+# into K + 1 stretches, so the mean gap is $(N + 1) / (K + 1)$. At K = N every gap is 1. A longer
 # list therefore asks for finer distinctions between values, as well as for a search among more of
 # them.
 
@@ -141,29 +152,31 @@ accuracy = population.table.groupby("type").own_accuracy
 nb.table(accuracy.agg(models="size", lowest_sample_accuracy="min", highest="max"))
 
 # %% tags=["hide-input"]
-figure, axes = style.panels(2, 2, height=2.5, sharex=True)
+figure, axes = style.panels(1, 4, height=2.8, sharex=True)
 last = recipe.model.n_layers - 1
 signals = {
     "loss": "loss",
     "sample_accuracy": "sample accuracy",
-    f"token_accuracy_without_attn_{last}": f"token accuracy without attention {last + 1}",
-    f"attn_{last}_norm": f"weight norm of attention {last + 1}",
+    f"token_accuracy_without_attn_{last}": f"token accuracy\nwithout attention {last + 1}",
+    f"attn_{last}_norm": f"weight norm\nof attention {last + 1}",
 }
 for ax, (signal, title) in zip(axes.flat, signals.items(), strict=True):
     if signal in curves:
         plots.curves_by_type(ax, curves, "step", signal, settings.show_seeds, markers=False)
     else:
         ax.text(0.5, 0.5, "not recorded", ha="center", transform=ax.transAxes)
-    ax.set(title=title, xlabel="training step" * (ax in axes[1]))
-axes[0, 0].set_yscale("log")
+    ax.set(title=title, xlabel="training step")
+axes[0].set_yscale("log")
 plots.legend(figure)
 nb.figure(
     "learning",
     figure,
     curves,
     "**Learning curves**, on a fixed set of validation lists. Thin lines are seeds, and thick "
-    "lines are means. The colours are the two solution types that the next chapter defines.",
+    "lines are means. Two-stage models come to need their second attention layer, and single-stage "
+    "ones do not.",
     alt="Loss, accuracy, accuracy without the last attention, and its weight norm, by step.",
+    main=True,
 )
 
 # %% [markdown]
@@ -187,9 +200,10 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Give the model a list of your own, with two values or with forty. Where does it first go wrong?
-# - Train two new seeds with the command below. That is too few for an answer, but you get their
-#   curves. They are kept in your store, so the next run reads them.
+# - In the list by hand, set `values = [200, 3]`, and then `list(range(40))`. Does the model sort a
+#   list that is so unlike its training?
+# - Train two new small sorters with the command below. That is too few for an answer, but you get
+#   their curves. They are kept in your store, so the next run reads them.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

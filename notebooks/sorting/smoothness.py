@@ -16,16 +16,20 @@
 # Attention 1 has to manage that across the whole vocabulary. With a [hint](hints.ipynb), attention
 # 2 needs it only in a short window. The paper shows a picture in which attention 2's curve is the
 # smoother, and we add a number.
+#
+# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
+# 512 values and lists of K = 32, but they [train for less
+# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
-group = "sorting/main"
+group = None  # None is the nearest to the paper's; with seeds or a recipe setting, sorting/main
 models = None  # a file, folder or glob of your own, in place of the group
 compare = None  # a second group, whose verdicts are shown beside these
 n_sequences = 1000  # the lists that decide a model's type
-value = None  # the current value z; None is the middle of the vocabulary
+value = None  # the current value z; None is the middle of the vocabulary, or the paper's 250
 shown_seed = None  # the model to show, in place of the lowest two-stage seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
 vocab = None
@@ -45,7 +49,8 @@ from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 settings = nb.start(globals(), "sorting/smoothness")
-z = hints.current_value(nb.recipe("sorting"), settings.value)
+GROUP = nb.nearest("sorting/mechanism")
+z = hints.current_value(nb.recipe("sorting", group=GROUP), settings.value)
 
 # %% [markdown]
 # ## One model by hand
@@ -56,7 +61,7 @@ z = hints.current_value(nb.recipe("sorting"), settings.value)
 # successor.
 
 # %%
-population = nb.population()
+population = nb.population(GROUP)
 model = nb.shown(population)
 scores = hints.Scores(model, z)
 
@@ -66,26 +71,30 @@ tried = sorted({scores.window(mean_gaps) for mean_gaps in (1, 2, 3)})
 hint = tried[-1]
 for name, profile in (("attention 1", first), ("attention 2", second.loc[hint])):
     rises = np.diff(profile.loc[z + 1 : hint]) > 0
-    print(f"{name}, keys {z + 1} to {hint}:", *np.where(rises, "↑", "↓"))
+    print(f"{name}, keys {z + 1} to {hint}:", "".join(np.where(rises, "↑", "↓")))
 
 # %% tags=["hide-input"]
-figure, axes = style.panels(1, 2, sharex=True)
-near = slice(max(0, z - 3), scores.window(5))
-axes[0].plot(first.loc[near], ".-", color=style.COLOURS["attention 1"])
-for x, colour in zip(tried, style.shades(len(tried)), strict=True):
-    axes[1].plot(second.loc[x, near], ".-", color=colour, label=f"hint x = {x}")
-    axes[1].axvline(x, color=colour, linewidth=0.8)
-for index, ax in enumerate(axes):
-    ax.axvline(z, color=style.GREY, linestyle=":", label="current value z")
-    ax.set(xlabel="key t", ylabel="score", title=f"attention {index + 1}, seed {model.seed}")
+profiles = pd.DataFrame({"attention 1": first} | {f"hint {x}": second.loc[x] for x in tried})
+colours = [style.COLOURS["attention 1"], style.PURPLE, style.ORANGE, style.BLUE]
+figure, axes = style.panels(1, 2)
+for ax, keys in zip(axes, (slice(None), slice(max(0, z - 3), scores.window(4))), strict=True):
+    for (name, own), colour in zip(profiles.items(), colours, strict=False):
+        label = name if name == "attention 1" else f"attention 2, {name}"
+        ax.plot((own - own.max()).loc[keys], color=colour, linewidth=1.2, label=label)
+    ax.axvline(z, color=style.GREY, linestyle=":")
+    ax.set_xlabel("key t")
+axes[0].set(ylabel="score, less the best", title=f"every key, seed {model.seed}")
+axes[1].set_title("just above the current value")
 plots.legend(figure)
 nb.figure(
     "profiles",
     figure,
-    pd.DataFrame({"attention 1": first} | {f"attention 2, hint {x}": second.loc[x] for x in tried}),
-    f"**Scores near the current value, z = {z}** (the paper's Figure 23), unscaled. Each window "
-    "runs from just above the dotted line to the hint's own line.",
-    alt="Score against key near the current value: attention 1, and attention 2 under three hints.",
+    profiles,
+    f"**Each layer's score for each key, at the current value z = {z}** (the paper's Figure 23). A "
+    "window runs from the dotted line up to the hint. In the paper's figure, attention 1's curve "
+    "is noisy throughout, and attention 2's are smoother inside their windows.",
+    alt="Score against key: attention 1, and attention 2 under three hints, overall and near z.",
+    main=True,
 )
 
 # %% [markdown]
@@ -116,6 +125,7 @@ titles = ["breaks of the trend", "changes of direction", "departures from a peak
 for ax, column, title in zip(axes, measures, titles, strict=True):
     plots.points_by_type(ax, roughness, roughness.layer, column)
     ax.set_xticks([0, 1], ["1", "2"])
+    ax.set_xlim(-0.6, 1.6)
     plots.fraction_axis(ax, "attention", "share" if column == "rises" else "", title)
 plots.legend(figure)
 nb.figure(
@@ -123,7 +133,7 @@ nb.figure(
     figure,
     roughness,
     "**Three measures of roughness**, averaged over the windows. Lower is smoother. Each point is "
-    "a seed, and single-stage models are the control.",
+    "a seed, and any single-stage models are the control.",
     alt="Three strip charts of roughness, with a point for each seed and attention layer.",
 )
 
@@ -156,7 +166,7 @@ nb.answer(
 # ## Things to try
 #
 # - In the model by hand, set `hint = tried[0]`. Is the narrowest window a steady fall?
-# - Try another current `value`, from 0 up to 9 below the size of the vocabulary.
+# - Set `value = 20`, near the bottom of the vocabulary. Is attention 1 as rough there?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -15,16 +15,20 @@
 # Attention 2 [searches up to the value that attention 1 looks at](hints.ipynb), and so far that
 # was a single value. The paper finds that a split behaves like its smallest value, not like its
 # mean, which would suit a search for the next value up.
+#
+# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
+# 512 values and lists of K = 32, but they [train for less
+# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
-group = "sorting/main"
+group = None  # None is the nearest to the paper's; with seeds or a recipe setting, sorting/main
 models = None  # a file, folder or glob of your own, in place of the group
 compare = None  # a second group, whose verdicts are shown beside these
 n_sequences = 1000  # the lists that decide a model's type
-value = None  # the current value z; None is the middle of the vocabulary
+value = None  # the current value z; None is the middle of the vocabulary, or the paper's 250
 spacings = None  # the distances δ between the values of a split
 shown_seed = None  # the model to show, in place of the lowest two-stage seed
 # Recipe settings. None keeps the group's own, and any other value trains new models.
@@ -44,10 +48,13 @@ from circuitbook.analysis import statistics as stats
 from circuitbook.interventions import ForceAttention
 from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting import hints
+from circuitbook.papers.sorting.gaps import scaled
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
 settings = nb.start(globals(), "sorting/split_hints")
-task, z = nb.recipe("sorting").task, hints.current_value(nb.recipe("sorting"), settings.value)
+GROUP = nb.nearest("sorting/mechanism")
+recipe = nb.recipe("sorting", group=GROUP)
+task, z = recipe.task, hints.current_value(recipe, settings.value)
 DELTAS = hints.choose_spacings(task, z, settings.spacings)
 middle = DELTAS[len(DELTAS) // 2]
 
@@ -59,7 +66,7 @@ middle = DELTAS[len(DELTAS) // 2]
 # hints at its smallest value and at its mean, by the key that attention 2 then scores highest.
 
 # %%
-population = nb.population()
+population = nb.population(GROUP)
 model = nb.shown(population)
 
 values = list(range(z, min(z + 25, task.vocab)))
@@ -74,12 +81,14 @@ for split in ([2], [5], [2, 5, 8]):  # positions in the list
 
 # %% tags=["hide-input"]
 nb.draw_paths(model.config.n_layers, {"": [force]}, "**The hint is set, and attention 2 is free.**")
+forces = {values[i]: ForceAttention(0, [step], torch.tensor([[i]])) for i in (2, 5)}
+nb.in_lab([model], {f"the single hint {x}": (tokens, [own]) for x, own in forces.items()})
 
 # %% [markdown]
 # ## The score under a split
 #
 # With the [closed-form score](hints.ipynb), we can try every split. Attention 1 attends equally to
-# n values, spaced δ apart, from x<sub>min</sub> up. Only the query side is split. (This appendix
+# n values, spaced δ apart, from $x_{\min}$ up. Only the query side is split. (This appendix
 # of the paper names the key side's y as the score's main input, where its §4.2 finds that y has no
 # effect. We take the appendix to mean x.)
 
@@ -89,28 +98,30 @@ tables = {(n, delta): scores.over_x(n, delta) for n in (1, 2, 3, 4) for delta in
 nb.source(hints.Scores.over_x)
 
 # %% tags=["hide-input"]
-figure, axes = style.panels(2, 2, height=2.6, sharex=True, sharey=True)
-for n, ax in enumerate(axes.flat, 1):
-    image = plots.score_map(ax, tables[n, middle], z, like=tables[1, middle])
-    ax.set(title=f"n = {n}", ylabel="smallest hint")
+maps = {f"n = {n}": plots.thinned(tables[n, middle]) for n in (1, 2, 3, 4)}
+figure, axes = style.panels(1, 4, height=2.5, sharex=True, sharey=True)
+for ax, (title, table) in zip(axes, maps.items(), strict=True):
+    image = plots.score_map(ax, table, z, like=maps["n = 1"])
+    ax.set(title=title, ylabel="smallest hint")
     ax.label_outer()
-figure.colorbar(image, ax=axes, label="score below the row's best", shrink=0.7)
+figure.colorbar(image, ax=axes, label="score below the row's best")
 nb.figure(
     "maps",
     figure,
-    {f"n = {n}": tables[n, middle] for n in (1, 2, 3, 4)},
+    maps,
     f"**The score under split hints** (the paper's Figure 24), at δ = {middle}, in seed "
-    f"{model.seed}. Dotted lines mark z = {z}.",
+    f"{model.seed}. Dotted lines mark z = {z}. In the paper's figure, the bright band keeps its "
+    "shape at every n.",
     alt="Heat maps of attention 2's score over keys and hints, for splits over one to four values.",
 )
 
 figure, axes = style.panels(3, len(DELTAS), height=1.9, sharex=True, sharey=True, squeeze=False)
-smallest, slices = sorted(set(map(scores.window, hints.WINDOWS))), {}
+smallest, slices = [min(z + d, task.vocab - 1) for d in scaled(task, range(10, 51, 10))], {}
 for (row, column), ax in np.ndenumerate(axes):
     title, table = f"n = {row + 2}, δ = {DELTAS[column]}", tables[row + 2, DELTAS[column]]
-    slices[title] = table.reindex(smallest).loc[:, max(0, z - 3) : scores.window(5)]
-    for (x, profile), colour in zip(slices[title].iterrows(), style.shades(3), strict=False):
-        ax.plot(profile - profile.max(), color=colour, label=f"smallest hint {x}")
+    slices[title] = table.reindex(sorted(set(smallest))).loc[:, max(0, z - 3) : scores.window(5)]
+    for (x, profile), colour in zip(slices[title].iterrows(), style.shades(5), strict=False):
+        ax.plot(profile - profile.max(), color=colour, label=f"from {x}")
     ax.axvline(z, color=style.GREY, linestyle=":")
     ax.set(title=title, xlabel="key t", ylabel="score")
     ax.label_outer()
@@ -119,7 +130,8 @@ nb.figure(
     "slices",
     figure,
     slices,
-    "**Slices of the score** (the paper's Figures 25 to 27), each shifted so that its peak is 0.",
+    "**Slices of the score** (the paper's Figures 25 to 27), for five smallest hints, each shifted "
+    "so that its peak is 0. In the paper's figures, a wider split moves the peak up only a little.",
     alt="Score against key for each split size and spacing, with a line for each smallest hint.",
 )
 
@@ -155,21 +167,22 @@ apart.set(xlabel="best key − minimum", ylabel="best key − mean", title="ever
 nb.figure(
     "best-keys",
     figure,
-    two_stage,
-    "**The best key under a split** (the paper's Figure 28), in two-stage models. Left and "
-    "middle: means over seeds, as the number of values and their spacing change. The dotted line "
-    "is the smallest hint itself. Right: the best key's distance from a split's minimum and from "
-    "its mean, which are equal on the dotted line.",
+    two_stage[["seed", "n", "spacing", "x", "best_key", "at_minimum"]],
+    "**The value that attention 2 scores highest, under a split** of n hints, δ apart (the paper's "
+    "Figure 28). Left and middle: means over two-stage seeds, where the paper's curves nearly "
+    "coincide. Right: its distance from a split's minimum and from its mean, which the paper finds "
+    "much the larger.",
     alt="The best key against the hint by n and by δ, and its distance from minimum and mean.",
+    main=True,
 )
 
 # %% [markdown]
 # ## Minimum or mean?
 #
-# The paper observes that the best key lies nearer to x<sub>min</sub> than to the split's mean. But
-# the best key can lie below x<sub>min</sub>, and any such key is nearer to x<sub>min</sub> by
+# The paper observes that the best key lies nearer to $x_{\min}$ than to the split's mean. But
+# the best key can lie below $x_{\min}$, and any such key is nearer to $x_{\min}$ by
 # arithmetic alone. A test that can fail compares like with like: is the split's best key nearer to
-# the one that a *single* hint at x<sub>min</sub> gives, or to the one that a single hint at the
+# the one that a *single* hint at $x_{\min}$ gives, or to the one that a single hint at the
 # mean gives? Here is the test on a few splits of three values.
 
 # %%
@@ -196,6 +209,10 @@ shares = splits.groupby(["model", "type"], as_index=False)[["naive", "follows_mi
 own = shares[shares.type == TWO_STAGE]
 nearer, naive = stats.mean(own.follows_minimum), stats.mean(own.naive)
 nb.table(pd.DataFrame(shares.groupby("type")[["naive", "follows_minimum"]].agg(stats.mean)))
+side = "minimum" if nearer.low > 0.5 else "mean" if nearer.high < 0.5 else ""
+nb.say(
+    f"**{f'The {side}' if side else 'Neither, clearly'}.** The minimum wins {nearer:.2f} of splits."
+)
 nb.score("S18", population.of_type(TWO_STAGE), nearer=nearer, naive=naive)
 
 # %% [markdown]
@@ -217,7 +234,7 @@ nb.answer(
 #
 # - In the split by hand, weight one value twice by naming its position twice. Compare `[2, 2, 20]`
 #   with `[2, 20, 20]`.
-# - Try wider `spacings`, where the minimum and the mean are further apart.
+# - Set `spacings = [40]`, where the minimum and the mean are further apart.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

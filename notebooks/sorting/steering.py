@@ -80,14 +80,13 @@ nb.source(population.shares)
 PAPER = {-0.002: 0, 0: 0.26, 0.003: 1}
 nb.figure(
     "shares",
-    sweep_plots.outcomes(
-        population, "delta", "Δ, the second layer's scale less the first's", PAPER
-    ),
+    sweep_plots.outcomes(population, "delta", "Δ, layer 2's initial scale less layer 1's", PAPER),
     population.table,
-    "**Solution type against Δ** (the paper's Figure 6, top). Above: the share among the seeds "
-    "that learned, with Wilson's 95% interval. Below: a point for each seed. The values of Δ are "
+    "**Solution type against Δ** (the paper's Figure 6, top). Left: the share that need "
+    "attention 2, with Wilson's 95% interval. Right: a point for each seed. The values of Δ are "
     "evenly spaced, not to scale. Diamonds are the paper's values, at Δ = −0.002, 0 and 0.003.",
     alt="The share of two-stage seeds at each Δ, and each seed's accuracy without attention 2.",
+    main=True,
 )
 
 # %% [markdown]
@@ -143,6 +142,12 @@ nb.figure(
     "none.",
     alt="For each Δ, token accuracy against list length for two-stage and single-stage seeds.",
 )
+clear = [lead(k).clearly_above(0) for k in (N // 2, N)]
+nb.say(
+    f"**{'Yes' if all(clear) else 'In part' if any(clear) else 'Not clearly'}.** Among the steered "
+    f"models, the two-stage ones lead in token accuracy by {lead(N):z.2f} on the whole vocabulary, "
+    f"and by {lead(N // 2):z.2f} on lists half as long."
+)
 
 # %% [markdown]
 # ## Answer
@@ -167,8 +172,10 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the seed by hand, choose another, from 1 to 11. At which tilt does it change type?
-# - Set `deltas = [-0.02, 0.006, 0.04]`. The models for 0.006 train once, and stay in your store.
+# - In the seed by hand, put 1 in place of `population.table.seed.min()`, or any seed up to 11. At
+#   which tilt does it change type?
+# - Set `deltas = [0.006]` and `seeds = "0"`. That one new model trains in half a minute, and stays
+#   in your store. A verdict needs 8 seeds.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

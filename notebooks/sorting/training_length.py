@@ -12,7 +12,7 @@
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 15, Figures 11 to 15
 #
 # **Does a sorter handle best the gaps that it saw in training?** In a sorted list of K values out
-# of N, the mean gap between neighbours is (N + 1)/(K + 1). Short training lists make small gaps
+# of N, the mean gap between neighbours is $(N + 1)/(K + 1)$. Short training lists make small gaps
 # rare, and long ones make large gaps rare. The paper finds that longer training lists teach the
 # small gaps and cost the large ones.
 
@@ -80,7 +80,7 @@ nb.source(cases.with_run, cases.with_gap)
 
 
 # %% tags=["hide-input"]
-def by_training_length(frame, x, xlabel, ylabel):
+def by_training_length(frame, x, xlabel, ylabel, perfect=()):
     figure, axes = style.panels(1, 2, sharey=True)
     for ax, kind in zip(axes, TYPES, strict=True):
         for k, colour in zip(trained, style.shades(len(trained)), strict=True):
@@ -89,13 +89,17 @@ def by_training_length(frame, x, xlabel, ylabel):
                 ax, own, x, "token_accuracy", f"K = {k}", settings.show_seeds, color=colour
             )
         ax.set(xlabel=xlabel, ylabel=ylabel if ax is axes[0] else "", title=kind)
+    for k in perfect:
+        axes[0].plot(k, 1, label="the paper", zorder=5, **style.PAPER)
     plots.legend(figure, columns=6)
     return figure
 
 
 nb.figure(
     "runs",
-    by_training_length(runs, "run", "consecutive values in the list", "accuracy inside the run"),
+    by_training_length(
+        runs, "run", "consecutive values", "accuracy in the run", [k for k in trained if k >= 12]
+    ),
     runs,
     "**Small gaps** (the paper's Figure 14). Colours are training lengths, thin lines are seeds, "
     "and thick lines are means. The axis does not start at zero. "
@@ -107,10 +111,11 @@ nb.figure(
     "jumps",
     by_training_length(jumps, "gap", "gap", "accuracy at that step"),
     jumps,
-    "**Large gaps** (the paper's Figure 15), drawn in the same way. "
+    "**Large gaps** (the paper's Figure 15). Colours are training lengths, and thin lines seeds. "
     "In the paper's figure, every model fails abruptly past some gap, which shrinks as the "
     "training length grows.",
     alt="For each type, accuracy against the size of one gap, by training length.",
+    main=True,
 )
 
 # %% [markdown]
@@ -150,14 +155,18 @@ nb.figure(
     "shares",
     sweep_plots.outcomes(population, "length", "training length K"),
     population.table,
-    "**Solution type against the training length** (the paper's Figure 11). Above: the share among "
-    "the seeds that learned, with Wilson's 95% interval. Below: a point for each seed. "
+    "**Solution type against the training length** (the paper's Figure 11). Left: the share among "
+    "the seeds that learned, with Wilson's 95% interval. Right: a point for each seed. "
     "The paper's share does not move in one direction over its lengths, from 4 to 64.",
     alt="The share of two-stage seeds at each training length, and accuracy without attention 2.",
 )
 
 # %%
 nb.score("S30", learned, depth=dip, p=p)
+nb.say(
+    f"**{'The share turns' if nb.holds('S30') else 'No length clearly stands out'}.** Shuffled "
+    f"types give as deep a peak or dip {p:.0%} of the time."
+)
 
 # %% [markdown]
 # ## Which two-stage models generalise?
@@ -218,6 +227,7 @@ for id, predictor in (("S31", seen.input_mass), ("S32", seen.candidates)):
     full, half = (stats.correlation(predictor, reach) for reach in (seen.at_n, seen.at_half))
     nb.score(id, short, correlation=full, half=half, seeds=len(short))
 predict = sum(bool(nb.holds(id)) for id in ("S31", "S32"))
+nb.say(f"**{['Neither', 'One', 'Each'][predict]} of the two predictors clearly tells.**")
 
 # %% [markdown]
 # ## Answer
@@ -243,7 +253,7 @@ nb.answer(
 #
 # - In the hard list by hand, replace `N - 1` with 40. Which models now make the jump, and which
 #   slip inside the run?
-# - Set `lengths = [4, 10, 16]`. The models for 10 train once, and stay in your store.
+# - Set `lengths = [4, 8]`. Does doubling so short a training length already cost the large gaps?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -15,12 +15,16 @@
 # enough for [the task](setup.ipynb), and these models have two. The paper reports that some seeds
 # leave the second idle, that others depend on it, and that only those others can sort lists longer
 # than they were trained on.
+#
+# The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
+# with N = 256 values and lists of K = 16, but [train for less
+# time](../../book/guide/departures.md#sorters).
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
-group = "sorting/main"
+group = None  # None is the nearest to the paper's; with seeds or a recipe setting, sorting/main
 models = None  # a file, folder or glob of your own, in place of the group
 n_sequences = 1000  # the lists behind each score
 lengths = None  # the list lengths to test
@@ -50,7 +54,8 @@ from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "sorting/two_algorithms")
-recipe = nb.recipe("sorting", min_layers=2)
+GROUP = nb.nearest("sorting/paper-size-unsteered")
+recipe = nb.recipe("sorting", min_layers=2, group=GROUP)
 task = recipe.task
 N, K = task.vocab, task.length
 grid = length_grid(task, settings.lengths)
@@ -66,7 +71,7 @@ grid = length_grid(task, settings.lengths)
 # %%
 without_first, without_second = [RemoveAttention(0)], [RemoveAttention(1)]
 
-population = nb.population()
+population = nb.population(GROUP)
 shown = {kind: nb.shown(population, kind) for kind in TYPES}
 examples = task.fresh(settings.n_sequences)
 one = task.fresh(1)
@@ -84,6 +89,8 @@ nb.draw_paths(
     "**The test of a model's type.** Each part reads the residual stream, and adds its output to "
     "it. The readout turns the sum into a prediction.",
 )
+cases = {"intact": (one.inputs, []), "no attention 2": (one.inputs, without_second)}
+nb.in_lab(list(shown.values()), cases)
 
 # %% [markdown]
 # ## Every seed
@@ -101,23 +108,26 @@ curves = population.learned.measure(by_length, grid, settings.n_sequences)
 nb.source(accuracy, by_length)
 
 # %% tags=["hide-input"]
-figure, (left, right) = style.panels(1, 2, height=3.3, width_ratios=[2, 3])
+figure, (left, right) = style.panels(1, 2, height=3.1, width_ratios=[2, 3])
 plots.strips(left, ablations, {"own_accuracy": "none", "first": "1", "second": "2"})
+left.plot([0, 1, 2, 2], [1, 0, 0, 1], label="the paper's clusters", **style.PAPER)
 plots.fraction_axis(
     left, "attention layer removed", "lists sorted perfectly", "Each point is a seed"
 )
 plots.curves_by_type(right, curves, "eval_length", "token_accuracy", settings.show_seeds)
 plots.log_axis(right, grid, K)
-right.set(xlabel="list length K", ylabel="token accuracy", title="Other lengths, nothing removed")
+plots.fraction_axis(right, "list length K", "token accuracy", "Other lengths, nothing removed")
 plots.legend(figure)
 nb.figure(
     "headline",
     figure,
     {"ablations": ablations, "lengths": curves},
-    "**Solution type and length generalisation** (the paper's Figure 1). Left: sample accuracy at "
-    "the training length. Right: the share of steps that are right at each length, with a thin "
-    "line for each seed and a thick one for each type's mean. That axis does not start at zero.",
+    "**Solution type and length generalisation** (the paper's Figure 1). Two-stage models fail "
+    "without attention 2, and single-stage ones do not. Right: the share of steps that are right, "
+    "with a thin line for each seed. In the paper's figure, two-stage models stay near 1 at every "
+    "length, and single-stage ones fall away.",
     alt="Accuracy with each attention removed, and accuracy against list length by type.",
+    main=True,
 )
 
 # %% [markdown]
@@ -199,7 +209,8 @@ nb.figure(
     "**Attention on one list** (the paper's Figure 2). "
     + "".join(f"Seed {m.seed} is {types[m.seed]}. " for m in dict.fromkeys(shown.values()))
     + 'Each row is one step of the output. The last column, "rest", adds up the weight on the '
-    "separator and on the values already written.",
+    "separator and on the values already written. In the paper's figure, a single-stage model's "
+    "attention 1 spreads over the next few values, and a two-stage model's attention 2 is sharp.",
     alt="Heat maps of attention from each current value to each input, by layer and type.",
 )
 
@@ -229,24 +240,22 @@ nb.answer(
     "Yes. The seed decides whether a model needs its second attention layer.",
     "No. These seeds do not fall into two clean groups.",
     f"Of {len(population)} models trained in the same way, {(low & sorts).sum()} fail without it, "
-    f"{(high & sorts).sum()} hardly miss it, and {(~low & ~high).sum()} lie between, "
-    "and count as the kind that they are nearer to.",
+    f"{(high & sorts).sum()} hardly miss it, and {(~low & ~high).sum()} lie between.",
     f"On lists of the whole vocabulary, two-stage models get {scores(TWO_STAGE, N).mean():.1%} of "
     f"the steps right, and single-stage models {scores(SINGLE_STAGE, N).mean():.1%}.",
 )
 
 # %% [markdown]
-# This shows that both solutions can be reached from one recipe. It does not show how common each
-# is in general: the main recipe was chosen, on separate pilot seeds, to give both types and to let
-# two-stage models sort the whole vocabulary. The [next chapter](gaps.ipynb) asks what it is about
-# long lists that matters.
+# This shows that both solutions can be reached from one recipe. It does not show how common each is
+# in general: we chose our recipes, on separate pilot seeds, to give both types. The [next
+# chapter](gaps.ipynb) asks what it is about long lists that matters.
 
 # %% [markdown]
 # ## Things to try
 #
 # - In the list by hand, add `("no attention 1", without_first)` to the loop. Can either type do
 #   without attention 1?
-# - Set `group = "sorting/paper-size-unsteered"`, which has the paper's own architecture.
+# - Set `group = "sorting/main"`, our small sorters. At which length do their types part?
 # - Give a model of each type a list of your own in the [sorting lab](../../book/lab/sorting.md).
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

@@ -15,12 +15,16 @@
 # gaps, large gaps](gaps.ipynb) showed how the first layer copes alone as the gap to the next value
 # grows, averaged over the current value. The paper looks inside that average for one model, and
 # finds that the first layer does much better on large values.
+#
+# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
+# 512 values and lists of K = 32, but they [train for less
+# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
 device = "auto"
 seeds = None  # such as "0-7"; None is the whole group
-group = "sorting/main"
+group = None  # None is the nearest to the paper's; with seeds or a recipe setting, sorting/main
 models = None  # a file, folder or glob of your own, in place of the group
 compare = None  # a second group, whose verdicts are shown beside these
 n_sequences = 1000  # the lists that decide a model's type
@@ -40,12 +44,13 @@ from circuitbook.analysis import statistics as stats
 from circuitbook.interventions import RemoveAttention
 from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting import cases
-from circuitbook.papers.sorting.gaps import by_value_and_gap, choose_gaps
+from circuitbook.papers.sorting.gaps import by_value_and_gap, choose_gaps, scaled
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 from circuitbook.tasks import IGNORE
 
 settings = nb.start(globals(), "sorting/value_and_gap")
-task = nb.recipe("sorting", min_layers=2).task
+GROUP = nb.nearest("sorting/mechanism")
+task = nb.recipe("sorting", min_layers=2, group=GROUP).task
 grid = choose_gaps(task, settings.gaps, papers=(1, 10, 50))
 
 # %% [markdown]
@@ -55,19 +60,22 @@ grid = choose_gaps(task, settings.gaps, papers=(1, 10, 50))
 # read the prediction at that step, with attention 2 removed.
 
 # %%
-population = nb.population()
+population = nb.population(GROUP)
 model = nb.shown(population)
 removed = [RemoveAttention(1)]
 
+worked = {}
 for gap in grid:
     for current in (0, (task.vocab - gap) // 2, task.vocab - gap - 1):
         one = cases.with_gap(task, 1, gap, values=range(current, current + 1))
         predicted = model(one.inputs, removed)[:, -task.length :].argmax(-1).cpu()
         written = predicted[one.targets != IGNORE].item()
-        print(f"gap {gap:2}: after {current:2} comes {current + gap:2}, and it writes {written:2}")
+        print(f"gap {gap:2}: after {current:3} comes {current + gap:3}, and it writes {written:3}")
+        worked[f"{current} to {current + gap}"] = one.inputs, removed
 
 # %% tags=["hide-input"]
 nb.draw_paths(model.config.n_layers, {"": removed}, "**What is removed** in the steps by hand.")
+nb.in_lab([model], worked)
 
 # %% [markdown]
 # ## Every value, gap and seed
@@ -80,10 +88,15 @@ cells = population.learned.measure(by_value_and_gap, grid, settings.n_events)
 nb.source(by_value_and_gap)
 
 # %% tags=["hide-input"]
+# Read from the paper's words: by gap, the accuracy at a share of the vocabulary.
+PAPER = {1: {0.05: 0, 0.49: 1, 0.95: 1}, 10: {0.95: 0.7}, 50: {0.05: 0, 0.49: 0, 0.85: 0}}
+PAPER = {scaled(task, [gap])[0]: points for gap, points in PAPER.items()}
 figure, axes = style.grid(len(grid), columns=3, height=3, sharex=True, sharey=True)
 for ax, gap in zip(axes, grid, strict=True):
     own = cells[cells.gap == gap]
     plots.curves_by_type(ax, own, "value", "without_attention_2", settings.show_seeds)
+    for share, value in PAPER.get(gap, {}).items():
+        ax.plot(share * task.vocab, value, label="the paper's one seed", zorder=5, **style.PAPER)
     label = "accuracy without attention 2" if ax in axes[::3] else ""
     plots.fraction_axis(ax, "current value", label, f"gap {gap}")
 plots.legend(figure)
@@ -93,8 +106,9 @@ nb.figure(
     cells,
     "**Accuracy without attention 2, by current value and gap** (the paper's Figure 30), on "
     f"{settings.n_events} lists a point. Thin lines are seeds, and thick lines are means. "
-    "Single-stage models are the control.",
+    "The diamonds are approximate, since the paper describes its curves in words.",
     alt="For each gap, accuracy without attention 2 against the current value, by seed.",
+    main=True,
 )
 
 # %% [markdown]
@@ -130,8 +144,9 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Set `group = "sorting/paper-size-unsteered"`, whose vocabulary is larger for its width.
 # - In the steps by hand, set `removed = []`, to see what the intact model writes.
+# - Set `group = "sorting/main"`, whose vocabulary is small for its width. Is there any room to rise
+#   at gap 1?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -241,9 +241,9 @@ def _parser() -> argparse.ArgumentParser:
     refresh = command(_refresh, "rewrite the book's stored notebooks, which nbval trusts")
     refresh.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: every chapter")
 
-    larger = command(_paper_size, "rewrite the scorecard's column for models of the paper's size")
+    larger = command(_paper_size, "rewrite the scorecard's verdicts on models of other sizes")
     source = larger.add_mutually_exclusive_group()
-    source.add_argument("--check", action="store_true", help="only fail if it has drifted")
+    source.add_argument("--check", action="store_true", help="only fail if they have drifted")
     source.add_argument(
         "--book", type=_folder, metavar="DIR", help="take a `reproduce` run's verdicts"
     )

@@ -5,6 +5,7 @@ from math import nan
 from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 
 from circuitbook.analysis.statistics import Estimate
 from circuitbook.notebook import paper_size
@@ -15,7 +16,6 @@ from circuitbook.notebook.verdicts import (
     NOT_REPRODUCED,
     NOT_RUN,
     REPRODUCED,
-    Result,
     Value,
     judge,
 )
@@ -121,10 +121,19 @@ def test_no_claim_is_named_in_the_scoring_code():
         assert not {n.value for n in nodes if isinstance(n, ast.Constant)} & {*all_claims()}
 
 
-def test_a_card_gives_every_condition_at_the_papers_size():
-    for id, larger in paper_size.stored().results.items():
-        shown = card(Result(id=id, verdict=REPRODUCED))
-        assert all(value.text in shown for value in larger.conditions if value.measured), id
+def test_each_measure_of_a_card_has_its_own_paper_value_and_that_of_the_small_models():
+    measured = dict.fromkeys(claim("S16").rows, 0.5) | {"highest": 1.35}
+    page = BeautifulSoup(card(judge(claim("S16"), measured, n_models=20)), "html.parser")
+    small = paper_size.stored().small.results["S16"]
+    assert [[cell.text for cell in row("td")[1:]] for row in page.table.tbody("tr")] == [
+        ["0.500", "", "", "0.42 (1.5 / 3.6)", small.ours],
+        ["1.350", "< 1", "not met", "below 1", small.conditions[0].text],
+    ]
+    assert page.text.count("reproduced") == 2
+
+
+def test_an_appendix_is_cited_as_one():
+    assert (claim("S09").cited, claim("D22").cited) == ("§4.1, Appendix 22", "§4.4")
 
 
 def test_a_misnamed_or_missing_measurement_is_refused():

@@ -2,10 +2,12 @@
 
 import pandas as pd
 import pytest
+import torch
 
 import circuitbook
 from circuitbook import notebook as nb
 from circuitbook.analysis.statistics import Estimate
+from circuitbook.interventions import ForceAttention, RemoveAttention
 from circuitbook.notebook import cell_outputs, plots, style
 from circuitbook.notebook.environment import EXPORT_VARIABLE
 from circuitbook.notebook.sources import default_parameters
@@ -27,19 +29,50 @@ def result(id):
 
 def test_a_setting_that_the_parameters_cell_does_not_list_takes_effect():
     start("sorting/two_algorithms", n_layers=3)
-    assert nb.recipe().model.n_layers == 3
+    assert nb.recipe(group=nb.nearest("sorting/mechanism")).model.n_layers == 3
+
+
+@pytest.mark.parametrize(
+    ("changes", "vocab"),
+    [
+        ({}, 512),
+        ({"n_sequences": 50, "seeds": "None"}, 512),
+        ({"seeds": 0}, 96),
+        ({"d_model": 48}, 96),
+        ({"seeds": 0, "group": "sorting/paper-size"}, 256),
+    ],
+)
+def test_seeds_or_a_recipe_setting_with_no_group_choose_the_small_sorters(changes, vocab):
+    start("sorting/hijacks", **changes)
+    assert nb.recipe(group=nb.nearest("sorting/mechanism")).task.vocab == vocab
+
+
+def test_only_a_case_that_a_lab_can_run_is_linked(capsys):
+    held, other = (circuitbook.load("sorting/main"), circuitbook.load("sorting/width-24"))
+    tokens = held.task.encode([9, 3, 40]).inputs
+
+    def force(key):
+        return tokens, [ForceAttention(1, [4], torch.tensor([[key]]))]
+
+    cases = {"decoy": force(2), "successor": force(0), "first": (tokens, [RemoveAttention(0)])}
+    nb.in_lab([other], cases)
+    nb.in_lab([held], cases)
+    assert capsys.readouterr().out.split() == [
+        "../lab/sorting.html?list=9+3+40&experiment=hijack-second&after=3&decoy=40"
+        "&group=sorting%2Fmain&seeds=0"
+    ]
 
 
 def test_another_scale_keeps_the_seeds_and_the_group():
     start("sorting/setup", seeds="1", scale="smoke")
-    assert nb.recipe().task.vocab == 20
+    assert nb.recipe(group=nb.nearest("sorting/mechanism")).task.vocab == 20
     assert nb.plan("sorting/main").conditions[0].seeds == (1,)
 
 
 def test_a_parameter_that_changes_too_late_is_refused_and_not_ignored():
     start("sorting/setup")["d_model"] = 48
     with pytest.raises(ValueError, match="d_model changed after the set-up cell"):
-        nb.recipe()
+        nb.recipe(group=nb.nearest("sorting/mechanism"))
 
 
 @pytest.mark.parametrize(
@@ -61,14 +94,14 @@ def test_parameters_that_could_be_misread_are_refused(chapter, changes, cause):
 
 def test_other_seeds_are_a_replication_and_are_labelled():
     start("sorting/two_algorithms", seeds="0-23", n_sequences=100)
-    nb.score("S03", nb.population(), lead=CLEAR, half=CLEAR)
+    nb.score("S03", nb.population(nb.nearest("sorting/mechanism")), lead=CLEAR, half=CLEAR)
     assert (result("S03").verdict, result("S03").n_models) == (REPRODUCED, 24)
-    assert result("S03").changes == "seeds = 0-23, n_sequences = 100"
+    assert result("S03").changes == "seeds = 0-23, group = sorting/main, n_sequences = 100"
 
 
 def test_few_models_of_a_type_are_inconclusive_unless_their_share_is_the_measure(capsys):
     start("sorting/two_algorithms", seeds="0-7")
-    population = nb.population()
+    population = nb.population(nb.nearest("sorting/mechanism"))
     nb.score("S03", population, lead=CLEAR, half=CLEAR)
     nb.score("S22", population.of_type("two-stage"), agrees=0.1, both=0.1)
     nb.score("S29", population.where(population.table.seed < 3), fall=CLEAR)
@@ -84,7 +117,9 @@ def test_few_models_of_a_type_are_inconclusive_unless_their_share_is_the_measure
 
 def test_a_comparison_whose_other_type_never_appeared_is_a_miss():
     start("sorting/two_algorithms", group="sorting/relative-scale-0.01_0.05")
-    nb.score("S03", nb.population(), lead=float("nan"), half=float("nan"))
+    nb.score(
+        "S03", nb.population(nb.nearest("sorting/mechanism")), lead=float("nan"), half=float("nan")
+    )
     assert result("S03").verdict == NOT_REPRODUCED
     assert "never appeared" in result("S03").finding
 
@@ -112,10 +147,10 @@ def test_a_readers_claim_cannot_take_an_id_of_the_books():
 
 def test_too_few_seeds_give_the_figures_and_no_verdict(capsys):
     start("sorting/two_algorithms", seeds="0-6")
-    nb.score("S03", nb.population(), lead=CLEAR, half=CLEAR)
+    nb.score("S03", nb.population(nb.nearest("sorting/mechanism")), lead=CLEAR, half=CLEAR)
     assert (result("S03").verdict, result("S03").measured) == (NOT_RUN, 0.2)
     nb.answer(nb.holds("S03"), "Yes.", "No.", "It is 0.2.", "Ask nan.")
-    answer = capsys.readouterr().out.strip().splitlines()[-1]
+    answer = " ".join(capsys.readouterr().out.strip().splitlines()[-3:])
     assert answer.startswith("**This run cannot say: too few seeds")
     assert answer.endswith("It is 0.2. Ask nan.")
 
@@ -155,7 +190,7 @@ def test_another_experiment_gets_no_verdict_and_no_yes_or_no(capsys):
     nb.score("D15", nb.models(), kept=1.0)
     nb.answer(nb.holds("D15"), "Yes.", "No.", "All stay.")
     assert (result("D15").verdict, result("D15").measured) == (NOT_RUN, 1)
-    assert capsys.readouterr().out.endswith("here are its figures alone.** All stay.\n")
+    assert capsys.readouterr().out.endswith("here are its figures alone.**\nAll stay.\n")
 
 
 def test_a_figure_is_saved_with_the_data_of_each_panel(tmp_path, monkeypatch):

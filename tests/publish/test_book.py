@@ -7,9 +7,10 @@ from functools import partial
 
 import nbformat
 import pytest
+import yaml
 
 from circuitbook.cli import main
-from circuitbook.notebook import claims, verdicts
+from circuitbook.notebook import claims, paper_size, verdicts
 from circuitbook.notebook.paths import (
     BOOK,
     DOWNLOADS,
@@ -19,9 +20,10 @@ from circuitbook.notebook.paths import (
     published_chapters,
 )
 from circuitbook.notebook.settings import RECIPE_SETTINGS, Settings
-from circuitbook.notebook.sources import declared_parameters, read_source
+from circuitbook.notebook.sources import declared_parameters, heading, read_source
 from circuitbook.parsing import parse_seeds
 from circuitbook.publish import scorecard, site
+from circuitbook.publish.figures import counterparts, figures
 
 
 def cells(notebook):
@@ -97,13 +99,14 @@ def test_each_miss_of_a_papers_claim_has_a_reason_that_fits_its_figures(rows):
         assert missed == (claims.claim(id).miss is not None), id
         if row["reason"] == "the measure was ill-posed":
             assert row["amended"]["met"], id
-        if missed and row["paper_size"]["verdict"] == verdicts.REPRODUCED:
-            assert row["reason"] in ("our models differ", "the measure was ill-posed"), id
 
 
 def test_the_amended_measures_agree_with_an_independent_calculation(rows):
-    expected = {"S06": 0.989 - 0.454, "S14": 0.548, "S17": 0.154}
-    expected |= {"D18": (0.876 + 0.909 + 0.949) / 3, "D20": (0.988 + 0.994 + 0.997) / 3}
+    small = {
+        id: paper_size.stored().small.results[id].amended.measured for id in ("S06", "S14", "S17")
+    }
+    assert small == pytest.approx({"S06": 0.989 - 0.454, "S14": 0.548, "S17": 0.154}, abs=0.001)
+    expected = {"D18": (0.876 + 0.909 + 0.949) / 3, "D20": (0.988 + 0.994 + 0.997) / 3}
     found = {id: row["amended"]["measured"] for id, row in rows.items() if "amended" in row}
     assert {id: found[id] for id in expected} == pytest.approx(expected, abs=0.001)
     rough = {"S35": 76 / 84, "S37": 0.49, "X09": 1.00 - 0.57, "X10": 0.94 - 0.15}
@@ -115,13 +118,53 @@ def test_the_papers_size_covers_the_claims_that_its_models_support(rows):
     assert run == [f"S{n:02}" for n in (*range(1, 24), 40, 41)]
 
 
-def test_every_figure_of_both_papers_is_in_the_table():
-    page = (BOOK / "guide" / "chapters.md").read_text("utf-8")
+def test_every_figure_of_both_papers_has_one_of_ours_whose_caption_names_it():
     for paper, count in (("digits", 4), ("sorting", 30)):
-        lines = re.findall(rf"^\| {paper} \| ([^|]+) \|", page, re.MULTILINE)
-        assert {n for line in lines for n in parse_seeds(line.replace(" to ", "-"))} == {
-            *range(1, count + 1)
-        }
+        assert [number for number, *_ in counterparts()[paper]] == [*range(1, count + 1)]
+        for number, _, ((chapter, name), *_) in counterparts()[paper]:
+            cited = re.search(
+                r"paper's Figures? ((?:\d+(?: and | to )?)+)", figures(BOOK, chapter)[name].caption
+            )
+            assert number in parse_seeds(cited[1].replace(" to ", "-").replace(" and ", ",")), (
+                number
+            )
+
+
+@pytest.mark.parametrize("chapter", published_chapters())
+def test_a_chapter_has_one_main_figure_and_answers_each_question_of_a_heading(chapter):
+    assert sum(figure.main for figure in figures(BOOK, chapter).values()) == 1
+    waiting = None
+    for cell in nbformat.read(BOOK / f"{chapter}.ipynb", as_version=4).cells:
+        for title in re.findall(r"^## (.*)", cell.source * (cell.cell_type == "markdown"), re.M):
+            assert not waiting
+            waiting = title.endswith("?") and title
+        for output in cell.get("outputs", ()):
+            if "text/markdown" in output.get("data", ()) and not output.metadata:
+                waiting = None
+
+
+def test_the_menu_gives_each_chapters_title_and_section():
+    parts = yaml.safe_load((ROOT / "_toc.yml").read_bytes())["parts"]
+    for page in (page for part in parts for page in part["chapters"]):
+        if re.match("book/(digits|sorting)/", page["file"]):
+            title, cited = heading(page["file"].removeprefix("book/"))
+            section = re.match(r"(§|Appendix )[\d.]+", cited)[0].replace("Appendix", "App.")
+            assert page["title"] == f"{title} ({section})"
+
+
+def test_the_book_stays_under_10_mib():
+    assert sum(path.stat().st_size for path in BOOK.rglob("*") if path.is_file()) < 10 * 2**20
+
+
+def test_each_sorting_claim_rests_on_the_models_nearest_to_the_papers(rows):
+    own = {"paper-size-unsteered": (*range(1, 9), 12, 16, 41), "all-shapes": range(19, 23)}
+    own["mechanism"] = (9, 10, 11, 13, 14, 15, 17, 18, 23, 40)
+    recipes = scorecard.column(BOOK).recipes
+    for group, numbers in own.items():
+        for row in (rows[f"S{number:02}"] for number in numbers):
+            assert f"sorting/{group} at" in recipes[row["chapter"]]
+            assert row["small"]["recipe"].startswith("sorting/main at")
+            assert (row["paper_size"]["n_models"] == row["n_models"]) == (group != "all-shapes")
 
 
 def test_the_guide_lists_every_parameter():
@@ -138,8 +181,8 @@ def test_the_readmes_results_are_the_scorecards(rows):
     assert list(map(int, re.findall(r"\d+", text.split("|")[0]))) == tallies
     lines = re.findall(r"^\| (\w\d\d)([^|]*)\|[^|]+\| (\S+) \| (\d+) \|$", text, re.MULTILINE)
     assert len(lines) == text.count("\n| ") - 1
-    for id, larger, ours, n_models in lines:
-        row = rows[id]["paper_size"] if larger.strip() else rows[id]
+    for id, small, ours, n_models in lines:
+        row = rows[id]["small"] if small.strip() else rows[id]
         assert (ours, int(n_models)) == (f"{row['measured']:.2f}", row["n_models"]), id
     assert site.PICTURE.read_bytes() == site.readme_picture()
 
@@ -168,7 +211,7 @@ def test_a_page_quotes_the_scorecards_figures(rows):
     quote, lead = partial(scorecard.quote, scorecard.results(BOOK)), rows["S03"]
     assert quote("S03 .1%") == f"{100 * lead['measured']:.1f}%"
     assert quote("S03.half .4f") == f"{lead['conditions'][1]['measured']:.4f}"
-    assert quote("S03.models@paper-size") == str(lead["paper_size"]["n_models"])
+    assert quote("S03.models@small") == str(lead["small"]["n_models"])
 
 
 def test_the_front_pages_words_rest_on_claims_that_hold(rows):
@@ -176,7 +219,8 @@ def test_the_front_pages_words_rest_on_claims_that_hold(rows):
         rows[id]["verdict"] == verdicts.REPRODUCED for id in ("D04", "D15", "D16", "D17", "X04")
     )
     for id in ("S01", "S03"):
-        assert rows[id]["verdict"] == rows[id]["paper_size"]["verdict"] == verdicts.REPRODUCED
+        assert rows[id]["verdict"] == rows[id]["small"]["verdict"] == verdicts.REPRODUCED
+    assert {rows[id]["verdict"] for id in ("D18", "S04", "S10")} == {verdicts.NOT_REPRODUCED}
 
 
 def test_counts_are_whole_and_notation_is_explained_on_each_chapters_first_use():

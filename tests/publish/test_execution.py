@@ -23,6 +23,7 @@ from circuitbook.models.store import SHIPPED
 from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, offline_chapters
 from circuitbook.notebook.verdicts import EDITED, NOT_RUN, READERS
 from circuitbook.publish import pairing, scorecard
+from circuitbook.publish.figures import is_figure
 
 pytestmark = pytest.mark.slow
 HEADLINE = BOOK / "sorting" / "two_algorithms.ipynb"
@@ -44,14 +45,13 @@ def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
     assert main(["run", chapter, "-p", "scale", "smoke", "--out", "my runs"]) == 0
     run = tmp_path / "my runs" / chapter
     outputs = list(scorecard.notebook_outputs(run.with_suffix(".ipynb")))
-    drawn = [
-        output["metadata"]["name"] for output in outputs if "image/png" in output.get("data", ())
-    ]
+    drawn = [output["metadata"]["name"] for output in outputs if is_figure(output)]
     files = {path.name for path in run.with_name(f"{run.name}-figures").iterdir()}
     assert drawn
     assert files == {f"{name}.{kind}" for name in drawn for kind in ("svg", "pdf", "csv")}
     page = run.with_suffix(".html").read_text("utf-8")
-    assert page.count('src="data:image/png') == page.count("src=") == len(drawn)
+    assert page.count('src="data:image/svg') == page.count("src=") == len(drawn)
+    assert "\\lfloor" not in re.sub(r"(?s)<pre.*?</pre>", "", page)
     assert {result.verdict for result in scorecard.results(run.parents[1])} == {NOT_RUN}
 
 
@@ -104,7 +104,7 @@ def test_a_notebook_that_is_no_chapter_takes_its_own_parameters(tmp_path):
 
 def test_a_chapter_is_also_a_script():
     done = subprocess.run([sys.executable, NOTEBOOKS / "sorting" / "setup.py"], capture_output=True)
-    assert b"48 learned to sort" in done.stdout, done.stderr
+    assert b"20 learned to sort" in done.stdout, done.stderr
 
 
 def test_compare_shows_a_second_groups_verdicts(tmp_path):
@@ -238,7 +238,7 @@ def test_nbval_fails_on_a_changed_result(tmp_path):
     notebook = json.loads((BOOK / "sorting" / "setup.ipynb").read_bytes())
     outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
     answer = next(o["data"] for o in outputs if o.get("metadata") == {"name": "answer"})
-    answer.update({kind: "".join(text).replace("48", "47") for kind, text in answer.items()})
+    answer.update({kind: "".join(text).replace("20", "19") for kind, text in answer.items()})
     (tmp_path / "changed.ipynb").write_text(json.dumps(notebook))
     done = nbval("changed.ipynb")
     assert done.returncode == 1
@@ -250,7 +250,7 @@ def test_nbval_fails_on_a_changed_weight(tmp_path):
     shutil.copytree(SHIPPED.parent, package)
     for folder in (BOOK, NOTEBOOKS):
         (tmp_path / folder.name).symlink_to(folder)
-    path = package / "pretrained" / "sorting" / "main" / "seed-5.safetensors"
+    path = package / "pretrained" / "sorting" / "paper-size" / "seed-3.safetensors"
     model = circuitbook.read_model(path)
     model.embed.weight[40, 0] += 0.01
     circuitbook.write_model(model, path)

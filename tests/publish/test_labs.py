@@ -24,7 +24,7 @@ from circuitbook.papers.digits import D_ONES, OUTPUTS
 
 pytestmark = pytest.mark.slow
 LOGITS = """([seed, tokens, edits]) => {
-  const model = unpack(LAB_DATA.model ?? LAB_DATA.models.find((each) => each.seed === seed));
+  const model = unpack(LAB_DATA.model ?? group.models.find((each) => each.seed === seed));
   for (const edit of edits) {
     for (const run of ["donor", "clean"]) edit[run] &&= new Run(model, edit[run]);
   }
@@ -67,7 +67,7 @@ def on_show(page):
 def test_a_lab_adds_under_4_mb_and_fits_a_phone(name, site, lab):
     page = lab(name)
     files = re.findall(r'"[./]*(_static/lab/[^"?]+)', page.content())
-    assert 1e6 < sum((site / file).stat().st_size for file in files) < 4e6
+    assert 1e6 < sum((site / file).stat().st_size for file in files) < 4 * 2**20
     for preset in page.locator("#presets button").all():
         preset.click()
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
@@ -129,10 +129,14 @@ def test_the_digit_presets_show_the_papers_point(lab):
     source, donor = states.numpy() @ probe["weights"] + probe["bias"]
     assert list(map(float, readings)) == pytest.approx([source, donor], abs=0.51)
     assert source > donor
-    assert "05, the source’s answer" in page.inner_text("#answer")
-    for preset, text in (("Another B", "05, the source’s"), ("Another D", "00, the donor’s")):
+    for preset, text, conclusion in (
+        ("Donor with another N", "05, unchanged: the source’s", "nothing about N"),
+        ("Another B", "05, unchanged: the source’s", "nothing about B"),
+        ("Another D", "04, the donor’s", "do take the place"),
+    ):
         press(page, preset)
         assert text in page.inner_text("#answer")
+        assert conclusion in page.inner_text("#conclusion")
 
 
 def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
@@ -149,8 +153,55 @@ def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
     assert page.evaluate("document.activeElement.ariaPressed") == "true"
 
     page.click("#mend")
-    page.locator(".edge").last.click()
+    click_middle(page, "8-10-1")
     assert "With 1 cut," in page.inner_text("#answer")
+    assert page.get_attribute("#edge-8-1", "aria-pressed") == "mixed"
+    assert page.inner_text("#edge-8-1") == "½×"
+
+
+def click_middle(page, edge):
+    middle = """(path) => {
+      path.scrollIntoView({block: "center", behavior: "instant"});
+      const point = path.getPointAtLength(path.getTotalLength() / 2).matrixTransform(path.getScreenCTM());
+      return [point.x, point.y];
+    }"""
+    page.mouse.click(*page.locator(f"[data-cut='{edge}'] path").last.evaluate(middle))
+
+
+def test_a_click_on_the_middle_of_an_edge_cuts_that_edge(lab):
+    page = lab("digits")
+    page.set_viewport_size({"width": 1280, "height": 900})
+    edges = page.locator(".edge").evaluate_all("(all) => all.map((each) => each.dataset.cut)")
+    assert len(edges) > 30
+    for edge in edges[::2]:
+        click_middle(page, edge)
+        assert page.evaluate("chosen().cuts") == edge
+        page.evaluate("change({cuts: null})")
+
+
+@pytest.mark.parametrize(
+    ("source", "donor", "said"),
+    [
+        ((437, 19, 1), (57, 19, 1), "unchanged"),
+        ((917, 7, 1), (600, 2, 9), "place 9, which does not exist for 917 in base 7"),
+    ],
+)
+def test_an_answer_is_not_called_the_donors_by_chance(source, donor, said, lab):
+    page = lab("digits", "?patch=all")
+    names = [f"{role}_{field}" for role in ("source", "donor") for field in "nbd"]
+    type_in(page, **dict(zip(names, source + donor, strict=True)))
+    assert said in page.inner_text("#answer")
+    assert "the donor’s answer" not in page.inner_text("#answer")
+
+
+def test_a_preset_that_cannot_apply_says_why_or_stays_unlit(lab):
+    page = lab("digits")
+    type_in(page, source_n=999, source_b=2, source_d=9)
+    press(page, "Another B")
+    assert "No other base gives 999 a place 9" in page.inner_text("#readout")
+    type_in(page, source_n=255, source_b=1, source_d=1)
+    press(page, "Another D")
+    assert "true" not in on_show(page)[1]
 
 
 def steps_right(page):
@@ -368,3 +419,96 @@ def test_every_seeds_point_can_be_hit(lab):
         box = page.locator(f"#point-{seed} circle").bounding_box()
         page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         assert str(seed) in on_show(page)[0][-2:]
+
+
+def test_an_unusual_result_of_removing_attention_2_has_a_reason(lab):
+    page = lab("sorting")
+    press(page, "Consecutive values")
+    intact = steps_right(page)
+    press(page, "Attention 2 off")
+    for score, before in zip(page.locator("[id^=score-]").all_inner_texts(), intact, strict=True):
+        assert f"(intact: {before})" in score
+    assert "small gaps" in page.inner_text("#remark")
+    press(page, "The training length")
+    for seed in page.locator("#seed-two-stage option").all_inner_texts():
+        page.select_option("#seed-two-stage", seed)
+        copes = steps_right(page)[1] == 16
+        assert copes == (f"seed {seed} sorts" in page.inner_text("#remark"))
+
+
+def test_a_hijack_that_changes_nothing_says_so(lab):
+    page = lab("sorting")
+    press(page, "Consecutive values")
+    press(page, "Hijack attention 2")
+    assert "unchanged" in page.inner_text("#score-single-stage")
+
+
+def test_a_cleared_list_can_be_drawn_again(lab):
+    page = lab("sorting")
+    type_in(page, list="")
+    press(page, "Draw another list")
+    assert len(page.input_value("#list").split()) == 16
+    assert page.locator("[aria-invalid]").count() == 0
+
+
+def test_a_hijack_needs_a_true_decoy_and_keeps_its_aim(lab):
+    page = lab("sorting", "?experiment=hijack-direct&list=5+9")
+    assert "needs three values" in page.inner_text("#list-error")
+    type_in(page, list="5 9 30 44", after=9, decoy=30)
+    assert "it is no decoy" in page.inner_text("#hijack-error")
+    type_in(page, decoy=44)
+    type_in(page, list="5 9 30 44 71")
+    assert (page.input_value("#after"), page.input_value("#decoy")) == ("9", "44")
+    assert "Attention 2 is frozen" in page.inner_text("#readout")
+
+
+def test_on_a_phone_a_focused_field_is_not_under_the_readout(lab):
+    for name, field in (("sorting", "#list"), ("sorting", "#length"), ("digits", "#source-n")):
+        page = lab(name)
+        page.focus(field)
+        page.wait_for_timeout(700)
+        own, readout = (page.locator(each).bounding_box() for each in (field, "#readout"))
+        assert own["y"] >= 0 and own["y"] + own["height"] <= readout["y"]
+
+
+def test_other_models_bring_their_own_list_and_back_restores_the_first(lab):
+    page = lab("sorting")
+    before = on_show(page)
+    page.select_option("#group", "sorting/mechanism")
+    assert max(map(int, page.input_value("#list").split())) > 256
+    assert page.locator("[aria-invalid]").count() == 0
+    page.go_back()
+    assert on_show(page) == before
+
+
+def test_a_chapters_link_opens_the_very_case_that_it_printed(visit):
+    linked = [f"digits/{name}" for name in ("setup", "ablation", "patch_layer", "patch_route")]
+    sorting = (
+        "setup",
+        "two_algorithms",
+        "gaps",
+        "hijacks",
+        "hints",
+        "split_hints",
+        "value_and_gap",
+    )
+    for chapter in (*linked, *(f"sorting/{name}" for name in sorting), "beyond/transplant"):
+        count = visit(f"book/{chapter}").locator(".lab-links a").count()
+        assert count, chapter
+        for index in range(count)[:3]:
+            page = visit(f"book/{chapter}")
+            link = page.locator(".lab-links a").nth(index)
+            printed = link.evaluate("""(link) => [...document.querySelectorAll(".stream pre")]
+              .filter((pre) => pre.compareDocumentPosition(link) & Node.DOCUMENT_POSITION_FOLLOWING)
+              .at(-1).textContent""")
+            link.click()
+            page.wait_for_selector("#lab")
+            assert page.locator("[aria-invalid]").count() == 0, chapter
+            if chapter == "digits/patch_route":
+                assert printed.splitlines()[index + 1].endswith(page.inner_text("#written"))
+            elif chapter == "sorting/hijacks":
+                written = re.findall(r": (\d+)", printed.splitlines()[-1])[index + 1]
+                assert f"it writes {written}," in page.inner_text("#score-two-stage")
+            elif chapter == "beyond/transplant":
+                counts = list(map(int, re.findall(r"(\d+) of", printed)))
+                assert steps_right(page) == [counts[index], counts[3 - index]]

@@ -86,15 +86,16 @@ def test_a_paper_scale_run_replaces_its_own_claims_in_the_column(tmp_path, monke
     before = paper_size.stored()
     monkeypatch.setattr(paper_size, "FILE", tmp_path / "column.json")
     paper_column.refresh(tmp_path)
-    after = paper_size.Column(**json.loads(paper_size.FILE.read_bytes()))
-    assert [id for id in before.results if before.results[id] != after.results[id]] == ["S17"]
-    assert after.recipes["sorting/smoothness"].startswith("sorting/main")
+    after = paper_size.Columns(**json.loads(paper_size.FILE.read_bytes()))
+    assert after.small == before.small
+    assert after.larger.results.keys() - before.larger.results.keys() == {"S17"}
+    assert after.larger.recipes["sorting/smoothness"].startswith("sorting/mechanism")
 
 
 def test_the_drift_check_names_what_moved(monkeypatch):
     now = paper_size.stored().model_copy(deep=True)
     monkeypatch.setattr(paper_column, "measure", lambda: now)
     paper_column.check()
-    now.results["S09"].measured += 0.001
+    now.small.results["S09"].measured += 0.001
     with pytest.raises(RuntimeError, match=r": S09$"):
         paper_column.check()

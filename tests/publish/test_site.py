@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 from types import SimpleNamespace
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pytest
 import yaml
@@ -71,11 +71,70 @@ def test_a_terms_first_use_on_a_page_links_to_the_glossary(site, pages):
     assert len(targets) == len(set(targets))
 
 
-def test_in_place_of_is_not_linked_to_a_digits_place(site, pages):
-    idiom, digit = (site / "book" / page for page in ("guide/own_task.html", "digits/setup.html"))
-    assert "in place of" in pages[idiom].text
-    assert not pages[idiom].select("a[href$=term-place]")
-    assert pages[digit].select("a[href$=term-place]")
+def test_an_everyday_word_is_linked_only_where_it_is_introduced(site, pages):
+    for page in pages.values():
+        for link in page.select("a.term[href$=term-place], a.term[href$=term-gap]"):
+            assert link.parent.name == "em"
+    assert pages[site / "book" / "digits" / "setup.html"].select("a[href$=term-place]")
+
+
+def test_mathematics_is_typeset_and_each_figure_is_a_numbered_vector_with_its_data(site, pages):
+    assert pages[site / "book" / "digits" / "probes.html"].select("math msup")
+    numbers = []
+    for path, page in pages.items():
+        assert not [p for p in page.select(".bd-article p") if re.search(r"\\[a-z]{3}", p.text)]
+        for figure in page.select("figure[id]"):
+            numbers.append(re.match(r"\s*Figure (\d+\.\d+)\.", figure.figcaption.text)[1])
+            assert all(
+                (path.parent / each["src"]).read_text("utf-8")[:4] == "<svg"
+                for each in figure("img")
+            )
+            assert (path.parent / figure.select_one("a[download]")["href"]).stat().st_size
+    assert len(numbers) == len(set(numbers)) > 80
+
+
+def test_the_front_page_is_short_and_has_a_picture_for_each_paper(site, pages):
+    article = pages[site / "book" / "index.html"].select_one(".bd-article")
+    assert len(article.text.split()) < 500
+    assert len(article.select(".picture")) == 2
+
+
+def test_a_claims_link_and_a_thumbnail_lead_to_the_very_figure(site, pages):
+    def caption(page, selector):
+        file, anchor = pages[site / "book" / page].select_one(selector)["href"].split("#")
+        return pages[site / "book" / file].find(id=anchor).figcaption.text
+
+    assert "circuit of the bottleneck model" in caption("scorecard.html", "#X05 .claim a")
+    assert "Figures 25 to 27" in caption("gallery.html", "#sorting-figure-26 a")
+
+
+HIDDEN = """() => [...document.querySelectorAll(".bd-article :is(pre, table)")]
+  .filter((each) => each.scrollWidth > each.clientWidth + 2 || each.getBoundingClientRect().right > innerWidth)
+  .map((each) => each.textContent.slice(0, 80))"""
+
+
+def test_a_chapters_first_screen_has_its_result_and_nothing_is_cut_off(visit, pages, site):
+    visit("book/index").set_viewport_size({"width": 1280, "height": 900})
+    for path in pages:
+        page = visit(name := path.relative_to(site).with_suffix("").as_posix())
+        if name.removeprefix("book/") in published_chapters():
+            assert "?" in page.inner_text(".byline + p > strong")
+            answer, figure = (
+                page.locator(s).first.bounding_box() for s in (".answer", "figure img")
+            )
+            assert answer["y"] < figure["y"] < 900 - figure["height"], name
+            assert figure["width"] > answer["width"] + 100
+            assert page.locator(".tag_parameters pre").is_hidden()
+            page.evaluate("document.querySelector('#unfold').click()")
+            assert page.locator("details:not([open])").count() == 0
+        assert page.evaluate(HIDDEN) == [], name
+
+
+def test_a_dark_page_shows_the_dark_figures(visit):
+    page = visit("book/sorting/setup")
+    page.evaluate("document.documentElement.dataset.theme = 'dark'")
+    shown = page.locator("#figure-learning img:visible")
+    assert shown.get_attribute("src").endswith("learning.dark.svg")
 
 
 def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
@@ -94,11 +153,16 @@ def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
     page.go_back()
     assert shown() == [row["id"] for row in missed]
 
+    page.locator("details.summary summary").first.click()
+    page.locator("details.summary a").first.click()
+    assert page.input_value("[name=paper]") == "digits"
+    page.go_back()
+
     page.click("#D18 button")
     assert "Amended measure" in page.inner_text("#D18")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.click("#D18 .claim a")
-    expect(page.locator("img#figure-circuit")).to_be_in_viewport()
+    expect(page.locator("#figure-circuit")).to_be_in_viewport()
     page.go_back()
     expect(page.locator("#D18 .card-row")).to_be_in_viewport()
     page.click("#D18 .claim a")
@@ -130,10 +194,18 @@ def test_download_saves_the_notebook_from_a_file_url(visit, downloads):
 
 def test_on_a_phone_figures_enlarge_drawers_close_and_tables_show_every_column(visit):
     page = visit("book/sorting/setup")
-    page.click("#figure-learning")
+    page.click("#figure-learning img:visible")
     assert page.locator("dialog img").bounding_box()["width"] > 700
     page.get_by_role("button", name="Close").click()
     expect(page.locator("dialog")).to_have_count(0)
+
+    page = visit("book/digits/circuit")
+    expect(page.locator(".scroll-note + table.dataframe").first).to_have_class(
+        re.compile("more-to")
+    )
+    page = visit("book/sorting/coins")
+    page.locator(".primary-toggle:visible").click()
+    expect(page.locator(".bd-sidebar-primary a.current")).to_be_in_viewport()
 
     page = visit("book/guide/departures")
     box = page.locator("table td:last-child").first.bounding_box()
@@ -143,17 +215,39 @@ def test_on_a_phone_figures_enlarge_drawers_close_and_tables_show_every_column(v
     expect(page.locator(".bd-sidebar-secondary")).not_to_be_in_viewport()
 
 
-def test_search_finds_words_as_people_type_them_and_quotes_only_the_text(site, visit):
-    wanted = {"rerun": "Re-running", "early_type": "type", "download": "Reusing"}
-    for word, title in (wanted | {"generalization": "Glossary", "license": "Reusing"}).items():
-        expect(visit("search", f"?q={word}").locator("ul.search")).to_contain_text(title)
+FIRST_RESULTS = {
+    "rerun": ["guide/rerunning.html"],
+    "re-run": ["guide/rerunning.html"],
+    "install": ["guide/package.html"],
+    "license": ["guide/publishing.html"],
+    "early_type": ["beyond/early_type.html"],
+    "residual stream": ["guide/glossary.html#term-residual-stream"],
+    "S14": ["sorting/hints.html#S14"],
+    "appendix 17": ["sorting/mlp1_only.html"],
+    "Figure 26": ["sorting/split_hints.html#figure-slices"],
+    "fig. 30": ["sorting/value_and_gap.html#figure-cells"],
+    "Figure 3": [
+        "digits/ablation.html#figure-sweeps",
+        "digits/patch_route.html#figure-matches",
+        "sorting/gaps.html#figure-by-gap",
+    ],
+}
+
+
+def test_search_ranks_first_what_people_mean_and_quotes_only_the_text(site, visit):
+    for words, wanted in FIRST_RESULTS.items():
+        links = visit("search", f"?q={quote(words)}").locator("ul.search a")
+        expect(links.nth(len(wanted) - 1)).to_be_visible()
+        found = sorted(links.nth(rank).get_attribute("href") for rank in range(len(wanted)))
+        assert all(own in link for own, link in zip(wanted, found, strict=True)), (words, found)
+    expect(visit("search", "?q=generalization").locator("ul.search")).to_contain_text("Glossary")
     handler = partial(SimpleHTTPRequestHandler, directory=site)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         Thread(target=server.serve_forever, daemon=True).start()
         page = visit("search")
         page.goto(f"http://127.0.0.1:{server.server_port}/search.html?q=early_type")
         expect(page.locator("p.context").first).to_be_visible()
-        assert not re.search(r"\.pdf|Contents|Show the code", page.inner_text("ul.search"))
+        assert not re.search(r"\.pdf|Contents|Set-up|Show all code", page.inner_text("ul.search"))
         server.shutdown()
 
 

@@ -6,17 +6,42 @@ const D_ONES = STREAMS.indexOf("D_ones");
 const OUTPUTS = [STREAMS.indexOf("O[0]"), STREAMS.indexOf("O[1]")];
 const FAINTEST_EDGE = 0.1;
 
+const lastPlace = (number, base) => Math.min(number.toString(base).length, LAB_DATA.ranges.D[1]);
+
 // `mixed` is the source's N and B with the donor's D.
-function whoseAnswer(written, { source, donor, mixed }) {
-  if (!donor) return written === source.answer ? "which is right" : `but the right answer is ${source.answer}`;
+function whoseAnswer(written, untouched, { source, donor, mixed }) {
+  const judged = written === source.answer ? "which is right" : `but the right answer is ${source.answer}`;
+  if (!donor) return judged;
+  if (written === untouched) {
+    if (written !== source.answer) return `unchanged, ${judged}`;
+    const shared = written === donor.answer && donor.prompt !== source.prompt;
+    return shared ? "unchanged, which fits both queries, so try another donor" : "unchanged: the source’s answer";
+  }
+  if (mixed.place > lastPlace(mixed.number, mixed.base)) {
+    return `for the donor’s place ${mixed.place}, which does not exist for ${mixed.number} in base ${mixed.base}`;
+  }
   if (written === mixed.answer && mixed.prompt !== source.prompt && mixed.prompt !== donor.prompt) {
     const twin = written === source.answer ? "source" : written === donor.answer && "donor";
     return `the digit of your N and B, at the donor’s place${twin ? ` (by chance the ${twin}’s query has it too)` : ""}`;
   }
-  if (written === source.answer) {
-    return written === donor.answer ? "which fits both queries, so try another donor" : "the source’s answer";
-  }
+  if (written === source.answer) return "the source’s answer";
   return written === donor.answer ? "the donor’s answer" : "which is neither query’s answer";
+}
+
+function conclusion(written, untouched, { source, donor, mixed }, patched) {
+  const fields = [["N", "number"], ["B", "base"], ["D", "place"]].filter(([, key]) => source[key] !== donor[key]);
+  const differs = fields.map(([letter]) => letter).join(" and ");
+  if (!differs) {
+    const alone = source.base === 2 && source.place > lastPlace(source.number, 3);
+    return `The donor is the source itself.${alone ? ` No other base gives ${source.number} a place ${source.place}.` : ""}`;
+  }
+  if (source.place === donor.place && written === untouched && donor.answer !== written) {
+    return `So the outputs take nothing about ${differs} from D_ones${patched.length > 1 ? ", as they would if they read a quotient there" : " at this layer"}.`;
+  }
+  const follows = source.place !== donor.place && written !== untouched && written === mixed.answer;
+  return follows && mixed.place <= lastPlace(mixed.number, mixed.base)
+    ? "So the outputs do take the place from D_ones. Another N or B shows whether they take more."
+    : "";
 }
 
 function showSurvival(outcomes) {
@@ -34,8 +59,8 @@ function showAnswer({ run, written }, clean, queries, nCuts) {
     "answer",
     clean ? `With ${changes.join(" and ")}, the model writes ` : "The model writes ",
     html("b", { id: "written" }, written),
-    `, ${whoseAnswer(written, queries)}.`,
-    clean ? ` Left alone, it writes ${clean.written}.` : "",
+    `, ${whoseAnswer(written, clean?.written, queries)}.`,
+    clean && !(queries.donor && clean.written === written) ? ` Left alone, it writes ${clean.written}.` : "",
   );
   const likeliest = (position) =>
     [...softmax(run.logits[position]).entries()]
@@ -79,6 +104,7 @@ function attention({ run, head }, source, targets, layer) {
 
 function edgeState(view, source, targets, layer) {
   if (view.isCut(source, targets, [layer])) return "cut";
+  if (targets.some((target) => view.isCut(source, [target], [layer]))) return "partly-cut";
   const onRoute = source === D_ONES && targets.every((target) => OUTPUTS.includes(target));
   return onRoute && view.patched.includes(layer) ? "patched" : "";
 }
@@ -96,29 +122,35 @@ function showStreams(view) {
   ]);
   const layers = range(depth).map((layer) => label(`L${layer}`, 14, y(layer + 0.5) + 4));
 
-  const edges = [];
+  const [edges, handles] = [[], []]; // a handle lies over every edge, at the middle of its own
   for (const target of range(STREAMS.length)) {
     for (const source of range(target)) {
       for (const layer of range(depth)) {
         const [weight, state] = [attention(view, source, [target], layer), edgeState(view, source, [target], layer)];
         const chosen = view.readers.includes(target);
         if (!state && weight < FAINTEST_EDGE) continue;
-        const ends = { x1: x(source), y1: y(layer), x2: x(target), y2: y(layer + 1) };
+        // Straight edges would cross at their middles, so each sags by its span.
+        const middle = [(x(source) + x(target)) / 2, y(layer) - 48 * (0.75 - (0.5 * (target - source - 1)) / (STREAMS.length - 2))];
+        const d = `M${x(source)} ${y(layer)} Q${middle[0]} ${2 * middle[1] - y(layer + 0.5)} ${x(target)} ${y(layer + 1)}`;
         const name = `${STREAMS[source]}→${STREAMS[target]} at layer ${layer}`;
+        const title = () => svg("title", {}, `${name}: ${state === "cut" ? "cut" : percent(weight)}`);
         const click = () => view.toggleCut(source, [target], [layer]);
         const edge = svg(
           "g",
-          { class: `edge ${state || (chosen ? "chosen" : "")}`, click },
-          svg("title", {}, `${name}: ${state === "cut" ? "cut" : percent(weight)}`),
-          svg("line", { ...ends, class: "reach" }),
-          svg("line", { ...ends, "stroke-width": state === "cut" ? 1.5 : 0.4 + 5 * weight }),
+          { class: `edge ${state || (chosen ? "chosen" : "")}`, "data-cut": `${source}-${target}-${layer}`, click },
+          title(),
+          svg("path", { d, class: "reach" }),
+          svg("path", { d, "stroke-width": state === "cut" ? 1.5 : 0.4 + 5 * weight }),
         );
         edges[chosen || state ? "push" : "unshift"](edge);
+        const hover = ({ type }) => edge.classList.toggle("hovered", type === "mouseenter");
+        const events = { click, mouseenter: hover, mouseleave: hover };
+        handles.push(svg("ellipse", { class: "handle", cx: middle[0], cy: middle[1], rx: 6, ry: 2.6, ...events }, title()));
       }
     }
   }
   const description = "The streams from left to right and the layers from bottom to top, joined by their attention.";
-  show("streams", svg("svg", { viewBox: `0 0 360 ${y(0) + 92}`, role: "img", "aria-label": description }, streams, layers, edges));
+  show("streams", svg("svg", { viewBox: `0 0 360 ${y(0) + 92}`, role: "img", "aria-label": description }, streams, layers, edges, handles));
 }
 
 // The grid is one stop for the Tab key, and the arrow keys move inside it.
@@ -152,7 +184,7 @@ function showEdges(view) {
           id: `edge-${source}-${column}`,
           tabindex: -1,
           "aria-label": `Cut ${route} ${label}`,
-          "aria-pressed": view.isCut(source, targets, own),
+          "aria-pressed": view.isCut(source, targets, own) || (targets.some((to) => own.some((at) => view.isCut(source, [to], [at]))) && "mixed"),
           click: () => view.toggleCut(source, targets, own),
           keydown: moveInGrid,
           focus: rememberFocus,
@@ -162,7 +194,7 @@ function showEdges(view) {
       );
     const cells = layers.map((layer) => {
       const [weight, state] = [attention(view, source, targets, layer), edgeState(view, source, targets, layer)];
-      const text = state === "cut" ? "×" : (100 * weight).toFixed(0);
+      const text = { cut: "×", "partly-cut": "½×" }[state] ?? (100 * weight).toFixed(0);
       const label = `at layer ${layer}, where its weight is ${percent(weight)}`;
       return button(layer, [layer], text, label, { class: state, style: `--share: ${weight}` });
     });

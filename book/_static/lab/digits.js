@@ -11,7 +11,6 @@ const DEFAULTS = {
 };
 
 const padded = (value, width) => String(value).padStart(width, "0");
-const lastPlace = (number, base) => Math.min(number.toString(base).length, PLACES[1]);
 
 function query(number, base, place) {
   const prompt = `N${padded(number, 3)}B${padded(base, 2)}D${place}O`;
@@ -97,6 +96,7 @@ function showExperiment({ source, donor, patched, cuts, readers, head }) {
   const result = interventions.length ? decode(source, interventions) : clean;
   const mixed = donor && query(source.number, source.base, donor.place);
   showAnswer(result, interventions.length ? clean : null, { source, donor, mixed }, cuts.size);
+  show("conclusion", donor && !cuts.size ? conclusion(result.written, clean.written, { source, donor, mixed }, patched) : "");
   measureSurvival(blocks);
   showQueries(queries);
 
@@ -110,7 +110,8 @@ function showExperiment({ source, donor, patched, cuts, readers, head }) {
   showEdges(view);
 }
 
-// No preset touches the source. A donor differs from it in one field, and if it can, in its answer.
+// No preset touches the source. A donor differs from it in one field, and if it can, in its answer,
+// which had better not be the 00 that a broken model writes too.
 function donorWithAnother(field, [low, high], stride) {
   return (given) => {
     const source = readQuery(new Reader(complete(given)), "source");
@@ -121,7 +122,8 @@ function donorWithAnother(field, [low, high], stride) {
       .map((i) => ({ ...source, [field]: low + ((source[field] - low + stride + i) % count) }))
       .filter((each) => each[field] !== source[field] && each.place <= lastPlace(each.number, each.base))
       .map(({ number, base, place }) => query(number, base, place));
-    const donor = donors.find(({ answer }) => answer !== source.answer) ?? donors[0] ?? source;
+    const telling = ({ answer }) => answer !== source.answer;
+    const donor = donors.find((each) => telling(each) && each.answer !== "00") ?? donors.find(telling) ?? donors[0] ?? source;
     return { ...changes, "donor-n": donor.number, "donor-b": donor.base, "donor-d": donor.place };
   };
 }
@@ -133,7 +135,7 @@ setOptions("reader", [[OUTPUTS.join(" "), "both outputs"], ...[...STREAMS.entrie
 setOptions("head", [["mean", "mean of all"], ...range(model.config.n_heads).map((head) => [head, `head ${head}`])]);
 byId("mend").addEventListener("click", () => change({ cuts: null }));
 startLab({
-  defaults: DEFAULTS,
+  defaults: () => DEFAULTS,
   read,
   show: (experiment) => (experiment ? showExperiment(experiment) : measureSurvival([])),
   presets: {

@@ -1,13 +1,16 @@
 // The sorting lab: its state, its experiments and its presets.
 "use strict";
 
-const seedsOf = (type) => LAB_DATA.models.filter((each) => each.type === type).map(({ seed }) => seed);
+const GROUPS = new Map(Object.entries(LAB_DATA.groups));
+const [FIRST_GROUP] = GROUPS.keys();
+const groupIn = (state) => GROUPS.get(state.group) ?? GROUPS.get(FIRST_GROUP);
+const seedsOf = (own, type) => own.models.filter((each) => each.type === type).map(({ seed }) => String(seed));
 const ascending = (values) => [...values].sort((a, b) => a - b);
-const unpacked = new Map();
+let group = groupIn({}); // the one on show
 
 function sorter(seed) {
-  if (!unpacked.has(seed)) unpacked.set(seed, unpack(LAB_DATA.models.find((each) => String(each.seed) === seed)));
-  return unpacked.get(seed);
+  const entry = group.models.find((each) => String(each.seed) === seed);
+  return (entry.unpacked ??= { ...entry, ...unpack(entry) });
 }
 
 function readList(reader) {
@@ -19,7 +22,7 @@ function readList(reader) {
     const span = /^(\d+)(?:-(\d+))?$/.exec(item);
     if (!span) return bad(`${quoted(item)} is not a whole number from 0 up, or a range such as 10-25.`);
     const [first, last] = [Number(span[1]), Number(span[2] ?? span[1])];
-    if (Math.max(first, last) >= VOCAB) return bad(`${quoted(item)} is past the largest value, ${VOCAB - 1}.`);
+    if (Math.max(first, last) >= group.vocab) return bad(`${quoted(item)} is past the largest value, ${group.vocab - 1}.`);
     if (last < first) return bad(`The range ${quoted(item)} runs backwards.`);
     for (let value = first; value <= last; value++) {
       if (values.has(value)) return bad(`${value} appears twice. These models sort distinct values.`);
@@ -29,7 +32,7 @@ function readList(reader) {
   return values.size ? [...values] : bad("The list needs at least one value.");
 }
 
-const readLength = (reader) => reader.wholeNumber("length", "The length", 1, VOCAB);
+const readLength = (reader) => reader.wholeNumber("length", "The length", 1, group.vocab);
 
 function checkLength(reader, values) {
   if (!("length" in reader.state)) reader.state.length = String(values?.length ?? "");
@@ -38,7 +41,7 @@ function checkLength(reader, values) {
   }
 }
 
-const tokensOf = (values) => [...values, VOCAB, ...ascending(values).slice(0, -1)];
+const tokensOf = (values) => [...values, group.vocab, ...ascending(values).slice(0, -1)];
 
 function hijackOf(values, after, decoy) {
   const step = ascending(values).indexOf(after) + 1;
@@ -68,76 +71,91 @@ function aim(values, experiment, model) {
       clean.writesInstead(each.query, each.after, interventions(experiment, each, () => clean)) === each.decoy,
   );
   const note = `On this list, a nearby decoy fools the two-stage model in ${fooled.length} of ${tries.length} tries.`;
-  return { ...(fooled[0] ?? tries[0] ?? { after: sorted[0], decoy: sorted[0] }), note };
+  return { ...(fooled[0] ?? tries[0]), note };
 }
 
 function readHijack(reader, values, experiment, seed) {
-  if (values.length < 2) return reader.refuse("list", "A hijack needs at least two values.");
+  if (values.length < 3) return reader.refuse("list", "A hijack needs three values: the current one, its successor and a decoy.");
   const aimed = aim(values, experiment, sorter(seed));
   const [after, decoy] = [["after", "The current value"], ["decoy", "The decoy"]].map(([id, name]) => {
     reader.state[id] ??= String(aimed[id]);
-    const value = reader.wholeNumber(id, name, 0, VOCAB - 1);
+    const value = reader.wholeNumber(id, name, 0, group.vocab - 1);
     return value === null || values.includes(value) ? value : reader.refuse(id, `${name} must be in the list, and ${value} is not.`);
   });
-  if (after === Math.max(...values)) reader.refuse("after", `Nothing is written after ${after}, the largest value.`);
-  return { ...hijackOf(values, after, decoy), note: aimed.note };
+  const successor = ascending(values).find((value) => value > after);
+  if (after !== null && successor === undefined) reader.refuse("after", `Nothing is written after ${after}, the largest value.`);
+  if (after !== null && decoy === successor) reader.refuse("decoy", `${decoy} is the right answer after ${after}, so it is no decoy.`);
+  return { ...hijackOf(values, after, decoy), gap: successor - after, note: aimed.note };
 }
 
 function read(reader) {
+  reader.option("group");
+  group = groupIn(reader.state);
+  const seeds = {};
+  for (const type of LAB_DATA.types) {
+    const held = seedsOf(group, type);
+    if ([...byId(`seed-${type}`).options].map(({ value }) => value).join() !== held.join()) {
+      setOptions(`seed-${type}`, held.map((seed) => [seed, seed]));
+    }
+    for (const part of byId("lab").querySelectorAll(`[data-type=${type}]`)) part.hidden = !held.length;
+    if (held.length) seeds[type] = reader.option(`seed-${type}`);
+  }
   const [values, experiment] = [readList(reader), reader.option("experiment")];
-  const seeds = Object.fromEntries(LAB_DATA.types.map((type) => [type, reader.option(`seed-${type}`)]));
   checkLength(reader, values);
+  if (experiment === "swap" && Object.keys(seeds).length < 2) {
+    reader.refuse("experiment", "A swap needs a model of each type, and the lab holds only one of these.");
+  }
   byId("hijack").hidden = !experiment?.startsWith("hijack");
   const aimable = !byId("hijack").hidden && values && seeds["two-stage"];
   return { values, experiment, seeds, hijack: aimable ? readHijack(reader, values, experiment, seeds["two-stage"]) : null };
 }
 
 function showExperiment({ values, experiment, seeds, hijack }) {
-  const tokens = tokensOf(values);
-  for (const type of LAB_DATA.types) {
-    const [model, other] = [type, LAB_DATA.types.find((each) => each !== type)].map((each) => sorter(seeds[each]));
-    const edits = interventions(experiment, hijack, () => new Run(model, tokens), () => new Run(other, tokens));
-    const run = new Run(model, tokens, edits);
-    showSorter(type, run, values, ascending(values), hijack, experiment === "off");
+  const [tokens, sorted, scores] = [tokensOf(values), ascending(values), {}];
+  const clean = Object.fromEntries(Object.entries(seeds).map(([type, seed]) => [type, new Run(sorter(seed), tokens)]));
+  for (const [type, intact] of Object.entries(clean)) {
+    const other = Object.values(clean).find((each) => each !== intact);
+    const edits = interventions(experiment, hijack, () => intact, () => other);
+    const run = edits.length ? new Run(intact.model, tokens, edits) : intact;
+    scores[type] = showSorter(type, run, intact, values, sorted, hijack, experiment);
   }
-  const offLength =
-    `The types are told apart at the training length, ${LAB_DATA.length}. At other lengths ` +
-    "a single-stage model may miss attention 2 as well, so try “The training length”.";
-  const remarks = {
-    off: values.length === LAB_DATA.length ? "" : offLength,
-    swap: "Each model keeps all its weights, and uses the other’s attention-1 pattern.",
-  };
-  show("remark", remarks[experiment] ?? hijack?.note ?? "");
+  show("remark", remarksOn(experiment, sorted, hijack, scores["single-stage"], scores["two-stage"]).filter(Boolean).join(" "));
 }
 
-// The length and the aim follow a new list, whether it was typed, pasted or drawn.
-const FOLLOWING = { length: null, after: null, decoy: null };
-const newList = (values) => ({ ...FOLLOWING, list: values.join(" ") });
+// The length follows any new list. The aim follows one that was drawn, and stays with one that is edited.
+const UNAIMED = { after: null, decoy: null };
+const newList = (values) => ({ ...UNAIMED, length: null, list: values.join(" ") });
 
 function randomList(text) {
-  const [length, pool] = [readLength(new Reader({ length: text })), range(VOCAB)];
+  const [length, pool] = [readLength(new Reader({ length: text })), range(group.vocab)];
   const values = range(length ?? 0).map(() => pool.splice(Math.floor(Math.random() * pool.length), 1)[0]);
   return { ...(length ? newList(values) : {}), length: text };
 }
 
 function follow(id, text) {
-  if (id === "list") return FOLLOWING;
+  if (id === "list") return { length: null };
   if (id === "length") return randomList(text);
+  if (id === "group") return { ...newList([]), list: null, seeds: null, "seed-single-stage": null, "seed-two-stage": null };
   // Once one half of the aim is the reader's, the other stays as it is shown.
   return ["after", "decoy"].includes(id) ? { after: byId("after").value, decoy: byId("decoy").value } : {};
 }
 
-const { long_list: longList, short_list: shortList } = LAB_DATA;
-const intervene = (experiment) => () => ({ experiment, after: null, decoy: null });
+// A chapter's link names its `seeds`, without their types.
+function defaults(given) {
+  const [own, named] = [groupIn(given), given.seeds?.split(" ") ?? []];
+  const seedOf = (held) => held.find((seed) => named.includes(seed)) ?? held[0] ?? "";
+  const seeds = LAB_DATA.types.map((type) => [`seed-${type}`, seedOf(seedsOf(own, type))]);
+  return { group: FIRST_GROUP, list: own.long_list.join(" "), experiment: "none", ...Object.fromEntries(seeds) };
+}
 
-for (const type of LAB_DATA.types) setOptions(`seed-${type}`, seedsOf(type).map((seed) => [seed, seed]));
-byId("draw").addEventListener("click", () => change(randomList(byId("length").value)));
+const intervene = (experiment) => () => ({ experiment, ...UNAIMED });
+const consecutive = (values) => values.map((value) => 40 + ascending(values).indexOf(value));
+
+setOptions("group", [...GROUPS].map(([name, { vocab, length }]) => [name, `N = ${vocab}, trained on ${length} (${name})`]));
+byId("draw").addEventListener("click", () => change(randomList(byId("length").value.trim() || String(group.length))));
+byId("aim").addEventListener("click", () => change(UNAIMED));
 startLab({
-  defaults: {
-    list: longList.join(" "),
-    experiment: "none",
-    ...Object.fromEntries(LAB_DATA.types.map((type) => [`seed-${type}`, String(seedsOf(type)[0])])),
-  },
+  defaults,
   read,
   follow,
   show: (experiment) => {
@@ -146,9 +164,9 @@ startLab({
   },
   presets: {
     List: [
-      ["A long list", () => newList(longList)],
-      ["The training length", () => newList(shortList)],
-      ["Consecutive values", () => newList(shortList.map((value) => 40 + ascending(shortList).indexOf(value)))],
+      ["A long list", () => newList(group.long_list)],
+      ["The training length", () => newList(group.short_list)],
+      ["Consecutive values", () => newList(consecutive(group.short_list))],
     ],
     Experiment: [
       ["No intervention", intervene(null)],

@@ -8,7 +8,7 @@ let typingIn = null; // the keys typed into one field are one step of the histor
 const chosen = () => Object.fromEntries(new URLSearchParams(location.search));
 const withChanges = (state, changes) =>
   Object.fromEntries(Object.entries({ ...state, ...changes }).filter(([, value]) => value !== null));
-const complete = (given) => ({ ...lab.defaults, ...given });
+const complete = (given) => ({ ...lab.defaults(given), ...given });
 
 // A value of null goes back to its default.
 function change(changes, field = null) {
@@ -75,7 +75,7 @@ function draw() {
   Object.values(lab.presets).flat().forEach(([, preset], index) => {
     const [now, then] = [complete(given), complete(withChanges(given, preset(given)))];
     const same = Object.keys({ ...now, ...then }).every((key) => String(now[key]) === String(then[key]));
-    byId("presets").querySelectorAll("button")[index].setAttribute("aria-pressed", same);
+    byId("presets").querySelectorAll("button")[index].setAttribute("aria-pressed", same && !reader.problems.length);
   });
   showProblems(reader.problems);
   lab.show(reader.problems.length ? null : experiment);
@@ -83,7 +83,7 @@ function draw() {
   show("timing", `Computed on this device in ${(performance.now() - start).toFixed(0)} ms.`);
 }
 
-// defaults: each control's text, by its id.
+// defaults: from what the URL gives, to each other control's text, by its id.
 // read: a Reader → an experiment.  show: draws one, or is given null if the input is wrong.
 // presets: named rows of labels, each with a function from the state to its changes.
 // follow: what else changes when a control does.
@@ -96,6 +96,15 @@ function startLab(parts) {
     change({ [id]: value, ...lab.follow(id, value) }, tagName === "SELECT" ? null : id);
   });
   byId("lab").addEventListener("focusout", () => (typingIn = null));
+  // The browser counts a field under the sticky readout as in view.
+  byId("lab").addEventListener("focusin", ({ target }) => {
+    const [own, readout] = [target, byId("readout")].map((each) => each.getBoundingClientRect());
+    const covered = own.bottom > readout.top && own.top < readout.bottom;
+    if (covered && target.matches("input, textarea, :focus-visible")) {
+      const above = target.compareDocumentPosition(byId("readout")) & Node.DOCUMENT_POSITION_FOLLOWING;
+      scrollBy({ top: above ? own.bottom - readout.top + 40 : own.top - readout.bottom - 40, behavior: "instant" });
+    }
+  });
   for (const event of ["popstate", "pageshow"]) {
     addEventListener(event, () => {
       typingIn = null;

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
+from markupsafe import Markup, escape
 
 from circuitbook.notebook import paper_size, verdicts
 from circuitbook.notebook.verdicts import Result
@@ -17,6 +18,10 @@ _NOTATION = {
 TEMPLATES = Environment(
     loader=PackageLoader("circuitbook"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
+
+
+def _with_powers(text: str) -> Markup:
+    return Markup(re.sub(r"(?<=\w)\^(\w+)", r"<sup>\1</sup>", escape(text)))
 
 
 def render(template: str, macro: str, *arguments: Any) -> str:
@@ -36,3 +41,4 @@ def card(result: Result, earlier: Iterable[Result] = ()) -> str:
 
 
 TEMPLATES.globals.update(verdicts=verdicts, paper_size=paper_size, explanations=explanations)
+TEMPLATES.filters.update(powers=_with_powers)

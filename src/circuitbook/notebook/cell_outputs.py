@@ -1,5 +1,7 @@
 """Cell outputs that read alike in Jupyter, on GitHub and on the site, and that nbval compares."""
 
+import base64
+import gzip
 import inspect
 import os
 import re
@@ -16,7 +18,7 @@ from matplotlib.figure import Figure
 
 from circuitbook.analysis.statistics import Estimate
 from circuitbook.notebook import style
-from circuitbook.notebook.environment import EXPORT_VARIABLE
+from circuitbook.notebook.environment import EXPORT_VARIABLE, SVG
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,6 +61,7 @@ def table(frame: pd.DataFrame, digits: int = 3) -> None:
     text = frame.astype(object).map(as_text, digits=digits)
     if any(text.index.names):
         text = text.reset_index().astype(str)
+    text = text.rename(columns=lambda name: re.sub(r"(?<=[a-z]{2})_", " ", str(name)))
     page = text.rename_axis(columns=None).to_html(index=False, border=0, justify="left")
     display(
         Output({"text/html": page, "text/plain": text.to_csv(index=False, lineterminator="\n")})
@@ -71,31 +74,36 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if formula else cell
 
 
+def _csv(panels: Mapping[str, pd.DataFrame], **options: Any) -> bytes:
+    flat = {key: own.reset_index(drop=not any(own.index.names)) for key, own in panels.items()}
+    whole = pd.concat(flat, names=["panel"]).droplevel(1).rename(index=_inert, columns=_inert)
+    whole = whole.apply(lambda own: own if own.dtype.kind in "biuf" else own.map(_inert))
+    return str(whole.to_csv(index=len(panels) > 1, lineterminator="\n", **options)).encode()
+
+
 def figure(
     name: str,
     drawing: Figure,
     data: pd.DataFrame | Mapping[str, pd.DataFrame],
     caption: str,
     alt: str = "",
+    main: bool = False,
 ) -> None:
-    """Show a figure and its caption. ``circuitbook run`` also saves it, with its `data`.
+    """Show a figure and its caption. ``circuitbook run`` and the site also save it, with its data.
 
-    That is one table, or one for each named panel.
+    `data` is one table, or one for each named panel. A page of the site opens with its `main` one.
     """
     if not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f"A figure's name becomes a file's, so {name!r} needs letters and digits")
+    panels = {name: data} if isinstance(data, pd.DataFrame) else data
     if folder := os.environ.get(EXPORT_VARIABLE):
         for kind, date in (("svg", "Date"), ("pdf", "CreationDate")):  # or no two runs are equal
             drawing.savefig(Path(folder, f"{name}.{kind}"), metadata={date: None})
-        panels = {name: data} if isinstance(data, pd.DataFrame) else data
-        flat = {key: own.reset_index(drop=not any(own.index.names)) for key, own in panels.items()}
-        whole = pd.concat(flat, names=["panel"]).droplevel(1)
-        whole = whole.astype(object).map(_inert).rename(index=_inert, columns=_inert)
-        whole.to_csv(Path(folder, f"{name}.csv"), index=len(panels) > 1)
-    image = {"alt": alt or caption, "width": round(100 * drawing.get_figwidth())}
-    forms = {"image/png": style.png(drawing), "text/plain": f"<figure {name}>"}
-    display(Output(forms, {"name": name, "image/png": image}))
-    say(caption)
+        Path(folder, f"{name}.csv").write_bytes(_csv(panels))
+    packed = base64.b64encode(gzip.compress(_csv(panels, float_format="%.5g"), 6, mtime=0))
+    about = {"name": name, "alt": alt or caption, "main": main, "csv.gz": packed.decode()}
+    display(Output({SVG: style.svg(drawing), "text/plain": f"<figure {name}>"}, about))
+    say(" ".join(caption.split()), "caption")
 
 
 def source(*functions: Callable[..., Any]) -> None:

@@ -1,5 +1,6 @@
 """A claim as data: what is measured, and what each measurement needs."""
 
+import math
 import operator
 import re
 from functools import cache
@@ -78,8 +79,8 @@ class Claim(Checked):
     """Thresholds inside a measure, for the chapter to read, and for a label as ``{name}``."""
     published: bool = False
     """Whether the verdict is worded *reproduced*, and not *supported*."""
-    paper: str = ""
-    """The source's own value."""
+    paper: str | dict[str, str] = ""
+    """The source's own value of the headline figure, or its values by name."""
     min_models: int = Field(default=MIN_MODELS, ge=1)
     """Fewer models than this support no verdict."""
     needs_learning: bool = True
@@ -94,6 +95,7 @@ class Claim(Checked):
     chapter: str = ""
     anchor: str = ""
     section: str = ""
+    first_appendix: int | None = None
     caveat: str = ""
     miss: Miss | None = None
 
@@ -103,6 +105,8 @@ class Claim(Checked):
             raise ValueError(f"{self.id} needs a value with a criterion, as [label, criterion]")
         for name in self.controls.keys() - self.values.keys():
             raise unknown("value", name, self.values)
+        for name in self.paper.keys() - self.rows.keys() if isinstance(self.paper, dict) else ():
+            raise unknown("value", name, self.rows)
         for row in self.rows.values():
             row[0] = re.sub(r"\{(\w+)\}", lambda key: str(self.limits.get(key[1], key[0])), row[0])
         for needs in (*self.controls.values(), *(n for r in self.rows.values() for n in r[1:])):
@@ -116,6 +120,20 @@ class Claim(Checked):
     @property
     def measure(self) -> str:
         return next(iter(self.values.values()))[0]
+
+    def papers_value(self, label: str = "") -> str:
+        """The source's value of the measure with this label, by default the headline figure."""
+        if isinstance(self.paper, str):
+            return self.paper if label in ("", self.measure) else ""
+        by_label = {self.rows[name][0]: text for name, text in self.paper.items()}
+        return by_label.get(label or self.measure, "")
+
+    @property
+    def cited(self) -> str:
+        """Its `section` as the paper names it, such as "§4.1, Appendix 22"."""
+        first = self.first_appendix or math.inf
+        parts = re.findall(r"(\d+)([\d.]*)", self.section)
+        return ", ".join(f"{'Appendix ' if int(n) >= first else '§'}{n}{rest}" for n, rest in parts)
 
     @property
     def criterion(self) -> str:

@@ -54,12 +54,12 @@ def circuit_diagram(
     By default those are the streams named O[0], O[1] and so on, or else the last one.
     """
     n_outputs = n_outputs or sum(name.startswith("O[") for name in streams) or 1
-    figure, ax = style.panels(height=0.48 * len(streams) + 0.4)
+    figure, ax = style.panels(height=0.33 * len(streams) + 0.15)
     rows = {name: -float(index) for index, name in enumerate(streams)}
     columns = {name: 2.0 + 1.2 * index for index, name in enumerate(streams[-n_outputs:])}
     for name, tint in tints(streams).items():
         text = name if name in columns else f"{name:^10}"
-        box(ax, columns.get(name, 0), rows[name], text, tint, family="monospace")
+        box(ax, columns.get(name, 0), rows[name], text, tint, family="monospace", fontsize=9)
 
     relations = sorted({relation for circuit in circuits for relation in circuit})
     arcs = {(a, b): (streams.index(a), streams.index(b)) for a, b in relations if b not in columns}
@@ -73,17 +73,17 @@ def circuit_diagram(
         if target in columns:
             x, y = columns[target], top
             ax.plot([columns.get(source, 0), x], [y, y], zorder=1 + everywhere, **line)
-            start, end = (x, y), (x, bottom + 0.35)
+            start, end = (x, y), (x, bottom + 0.42)
         else:
-            x, y = -0.6 - 0.36 * lanes[arcs[source, target]], (top + bottom) / 2
-            ax.plot([-0.6, x, x], [top - 0.12, top - 0.12, bottom + 0.12], **line)
-            start, end = (x, bottom + 0.12), (-0.56, bottom + 0.12)
+            x, y = -0.5 - 0.36 * lanes[arcs[source, target]], (top + bottom) / 2
+            ax.plot([-0.4, x, x], [top - 0.12, top - 0.12, bottom + 0.12], **line)
+            start, end = (x, bottom + 0.12), (-0.4, bottom + 0.12)
         arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0, **line}
         ax.annotate("", end, start, arrowprops=arrow, zorder=1 + everywhere)
         label = f"0–{max(layers)}" if max(layers) else "0"
         label += "*" * ((source, target) not in published)
         backing = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colour}
-        ax.text(x, y, label, ha="center", va="center", fontsize=9, bbox=backing, zorder=5)
+        ax.text(x, y, label, ha="center", va="center", fontsize=8, bbox=backing, zorder=5)
     ax.set_xlim(min(-2.2, ax.dataLim.x0 - 0.3), 1.3 + 1.2 * n_outputs)
     ax.set_ylim(-len(streams) + 0.4, 0.6)
     ax.set_axis_off()

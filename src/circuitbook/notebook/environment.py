@@ -1,5 +1,7 @@
-"""The environment variables through which our commands speak to a notebook's kernel."""
+"""The names through which our commands and a notebook's kernel speak to each other."""
 
+SVG = "image/svg+xml"
+"""The media type of a figure."""
 DECLARED_VARIABLE = "CIRCUITBOOK_DECLARED"
 """The names in the notebook's parameters cell."""
 EXPORT_VARIABLE = "CIRCUITBOOK_EXPORT"

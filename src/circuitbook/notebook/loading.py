@@ -49,9 +49,9 @@ def check(wanted: Sequence[Condition], task: str, min_layers: int) -> None:
             raise ValueError(f"This chapter needs n_layers to be at least {min_layers}")
 
 
-def recipe(task: str = "", min_layers: int = 1) -> Recipe:
-    """The recipe of the `group` parameter, with which to check settings before anything trains."""
-    settings, wanted = running().settings, chosen()
+def recipe(task: str = "", min_layers: int = 1, group: str | None = None) -> Recipe:
+    """A group's recipe, by default the parameter's, to check settings before anything trains."""
+    settings, wanted = running().settings, chosen(group)
     if len(names := dict.fromkeys(condition.name for condition in wanted)) > 1:
         raise ValueError(f"This chapter studies one recipe. Set group to: {' or '.join(names)}")
     check(wanted, task, min_layers)

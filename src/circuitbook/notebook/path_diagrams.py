@@ -1,6 +1,6 @@
 """Drawings of an experiment, made from its interventions, so that they change with it.
 
-In all of them, grey is untouched, a black cross is cut, orange is swapped in or forced, pale blue
+In all of them, grey is untouched, a black cross is cut, orange is patched in or forced, pale blue
 is held at its clean value, and a blue ring is where a probe reads.
 """
 
@@ -16,7 +16,7 @@ from circuitbook.notebook import cell_outputs, plots, style
 from circuitbook.notebook.diagrams import box, tints
 
 Experiments = Mapping[str, Iterable[Intervention]]
-_COLOURS = {"cut": style.BLACK, "swapped or forced": style.ORANGE, "frozen": style.SKY}
+_COLOURS = {"cut": style.BLACK, "patched or forced": style.ORANGE, "frozen": style.SKY}
 CUT, SWAPPED, FROZEN = _COLOURS
 PROBED = "read by a probe"
 

@@ -90,8 +90,16 @@ def strips(
         for position, column in enumerate(columns):
             points_by_type(ax, frame, position, column)
         labels = list(columns.values())
-    ax.set_xticks(range(len(labels)), labels, rotation=90 * (len(by) > 1 and len(labels) > 3))
+    ax.set_xticks(range(len(labels)), labels, rotation=90 * (len(by) > 1 and len(labels) > 4))
     ax.set_xlim(-0.5, max(1, len(labels)) - 0.5)
+
+
+def papers_strip(ax: Axes, values: Sequence[float]) -> None:
+    """One more strip, on the right of `strips`, for the values that a paper gives."""
+    labels = [label.get_text() for label in ax.get_xticklabels()]
+    ax.plot([len(labels)] * len(values), values, label="the paper", **PAPER)
+    ax.set_xticks(range(len(labels) + 1), [*labels, "the\npaper"])
+    ax.set_xlim(-0.5, len(labels) + 0.5)
 
 
 def intervals(ax: Axes, x: Iterable[Any], estimates: Sequence[Estimate], **line: Any) -> None:
@@ -120,7 +128,7 @@ def log_axis(ax: Axes, values: Iterable[float], trained: float | None = None) ->
         ax.axvline(trained, color=GREY, linestyle=":", linewidth=1.2, label="training length")
 
 
-def legend(figure: Figure, columns: int = 4) -> None:
+def legend(figure: Figure, columns: int = 5) -> None:
     """One legend above all the panels, with each label once."""
     entries: dict[str, Any] = {}
     for ax in figure.axes:
@@ -136,13 +144,20 @@ def absent(ax: Axes, kind: str) -> None:
     ax.set_axis_off()
 
 
+def thinned(table: pd.DataFrame) -> pd.DataFrame:
+    """At most 128 evenly spaced rows and columns, which is all that a panel can show."""
+    step = -(-max(table.shape) // 128)
+    return table.iloc[::step, ::step].round(1)
+
+
 def score_map(ax: Axes, scores: pd.DataFrame, z: int, like: pd.DataFrame) -> AxesImage:
     """Scores below each row's best, on the colour scale of the table `like`."""
     own, reference = (table.sub(table.max(axis=1), axis=0) for table in (scores, like))
+    extent = (0, own.columns[-1], 0, own.index[-1])
     floor = float(np.median(reference))
-    image = ax.imshow(own, origin="lower", aspect="auto", vmin=floor, vmax=0, interpolation="none")
+    image = ax.imshow(own, origin="lower", aspect="auto", vmin=floor, vmax=0, extent=extent)
     for line in (ax.axhline, ax.axvline):
-        line(z, color="white", linestyle=":", linewidth=1)
+        line(z, color=PURPLE, linestyle=":", linewidth=1.2)
     ax.set_xlabel("key t")
     return image
 

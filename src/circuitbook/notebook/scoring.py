@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from IPython.display import display
 
-from circuitbook.notebook import basis, cards, claims, paper_size, sources
+from circuitbook.notebook import basis, cards, claims, sources
 from circuitbook.notebook.cell_outputs import Output, say, table
 from circuitbook.notebook.claims import Claim
 from circuitbook.notebook.environment import EDITED_VARIABLE
@@ -88,6 +88,7 @@ def answer(
     """Close a chapter: `yes` or `no`, and then the sentences that say `why`.
 
     If `verdict` is None, or the models that it rests `on` support none, it says that instead.
+    A page of the site opens with the first few sentences.
     """
     run, reason = running(), "" if on is None else basis.obstacle(on)
     lead = f"This run cannot say: {reason}." if reason else yes if verdict else no
@@ -100,20 +101,8 @@ def answer(
         lead = f"{ANOTHER.capitalize()}, so here are its figures alone."
     if run.settings.scale == "smoke":
         lead, why = f"This run cannot say: {SMOKE}.", ()
-    paragraphs = [" ".join([f"**{lead}**", *filter(None, why)]), _at_the_papers_size()]
-    say("\n\n".join(filter(None, paragraphs)), name="answer")
+    say("\n".join([f"**{lead}**", *filter(None, why)]), name="answer")
     _compare()
-
-
-def _at_the_papers_size() -> str:
-    differing = [
-        f"“{result.claim.statement[:-1]}” {'holds' if larger else 'does not hold'}."
-        for result in running().results.values()
-        if (larger := paper_size.beside(result)) is not None
-        and larger.verdict not in (result.verdict, INCONCLUSIVE)
-    ]
-    lead = "On models of the paper's own size, the outcome differs:"
-    return " ".join([lead, *differing]) if differing else ""
 
 
 def _compare() -> None:

@@ -1,13 +1,15 @@
 """The book's one plot style. A colour means the same thing in every chapter."""
 
-import base64
 import io
+import math
+import re
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from PIL import Image
+from matplotlib.lines import Line2D
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -26,7 +28,10 @@ PAPER: dict[str, Any] = {
     "markersize": 6,
 }
 """How a paper's own values are drawn."""
-WIDTH = 6.8
+WIDTH = 8.4
+DENSE = 1500
+"""A layer with more points than this is stored as pixels."""
+_SVG_METADATA = ("Creator", "Date", "Format", "Type")
 
 
 def use() -> None:
@@ -44,6 +49,8 @@ def use() -> None:
             "lines.linewidth": 1.9,
             "lines.markersize": 4.5,
             "image.cmap": "cividis",
+            "font.sans-serif": ["DejaVu Sans", "Verdana"],
+            "svg.fonttype": "none",
             "svg.hashsalt": "circuitbook",
         }
     )
@@ -70,10 +77,20 @@ def grid(n: int, columns: int, **options: Any) -> tuple[Figure, list[Axes]]:
     return figure, list(axes.flat[:n])
 
 
-def png(figure: Figure) -> str:
-    """The figure in base64, with a palette, which cuts a notebook's size to a third."""
-    full, small = io.BytesIO(), io.BytesIO()
-    figure.savefig(full, format="png", dpi=160)
-    image = Image.open(full).convert("RGB")
-    image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(small, "png", optimize=True)
-    return base64.b64encode(small.getvalue()).decode()
+def svg(figure: Figure) -> str:
+    """The figure as one line of SVG, without the digits and names that would triple its size."""
+    for ax in figure.axes:
+        for layer in (*ax.lines, *ax.collections):
+            points = layer.get_xydata() if isinstance(layer, Line2D) else layer.get_offsets()
+            layer.set_rasterized(layer.get_rasterized() or np.size(points) > 2 * DENSE)
+        for image in ax.images:
+            image.set_interpolation("none" if math.prod(image.get_size()) <= 2**16 else "auto")
+    saved = io.StringIO()
+    figure.savefig(saved, format="svg", dpi=150, metadata=dict.fromkeys(_SVG_METADATA))
+
+    def shorten(found: re.Match[str]) -> str:
+        return re.sub(r"(\.\d)\d+", r"\1", " ".join(found[0].split()))
+
+    text = "<svg" + saved.getvalue().partition("<svg")[2]
+    text = re.sub(r'(?<=\s)[dxy]="[^"<>]*"(?=[^<>]*>)', shorten, text)
+    return re.sub(r'(?<=>)\n *|(?<=<g) id="[^"]*"', "", text)

@@ -104,6 +104,10 @@ class Result(BaseModel):
         return self.stated or claims.claim(self.id)
 
     @property
+    def values(self) -> list[Value]:
+        return [*self.conditions, *self.context, *(self.amended.conditions if self.amended else ())]
+
+    @property
     def ours(self) -> str:
         return _text(self.measured, self.interval, "(count)" in self.claim.measure)
 
@@ -133,8 +137,8 @@ class Result(BaseModel):
         other = self.model_copy(deep=True)
         other.verdict, other.finding = verdict, f"{why[0].upper()}{why[1:]}."
         other.registered = self.registered or self.verdict if verdict == INCONCLUSIVE else None
-        later: list[Any] = [other.amended, *other.amended.conditions] if other.amended else []
-        for value in (*other.conditions, *other.context, *later) if verdict == NOT_RUN else ():
+        judged: list[Any] = [*other.values, *filter(None, [other.amended])]
+        for value in judged if verdict == NOT_RUN else ():
             value.met = None
         return other
 

@@ -1,4 +1,4 @@
-"""A Sphinx extension for what a chapter's page has beyond its notebook: links and downloads."""
+"""A Sphinx extension that makes a page of each notebook, with its figures and its download."""
 
 import json
 import re
@@ -7,13 +7,15 @@ from typing import Any
 from urllib.parse import quote_plus
 
 import nbformat
-from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.errors import ConfigError
 
+from circuitbook.notebook.cards import render
 from circuitbook.notebook.paths import DOWNLOADS
 from circuitbook.notebook.sources import INSTALL_TAG
 from circuitbook.publish import scorecard
+from circuitbook.publish.dressing import dress
+from circuitbook.publish.figures import figures
 
 PAGES_BRANCH = "gh-pages"
 """The workflow puts the site there, so Colab can open the copies that install the package."""
@@ -41,39 +43,27 @@ def _tidy_repository(app: Sphinx, config: Any) -> None:
     config.html_theme_options["repository_url"] = name and f"https://github.com/{name}"
 
 
-def _link(text: str, url: str, *classes: str) -> list[nodes.Node]:
-    return [nodes.Text(" · "), nodes.reference("", text, refuri=url, classes=list(classes))]
-
-
-def _ways_on(app: Sphinx, chapter: str, notebook: Path) -> nodes.paragraph:
-    command = nodes.literal(text=f"circuitbook run {chapter}")
-    line = nodes.paragraph("", "", classes=["chapter-links"])
-    line += [nodes.reference("", "Re-run", refuri="../guide/rerunning.html"), nodes.Text(": ")]
-    line += [command, *_link("Download", f"../../_sources/book/{chapter}.ipynb", "download-page")]
+def _links(app: Sphinx, chapter: str, notebook: Path) -> str:
+    more = {}
     if found := scorecard.notebook_results(notebook):
         paper = quote_plus(found[0].claim.source)
-        line += _link("Scorecard", f"../scorecard.html?paper={paper}#{found[0].id}")
+        more["Scorecard"] = f"../scorecard.html?paper={paper}#{found[0].id}"
     if name := repository(app):
         colab = f"https://colab.research.google.com/github/{name}/blob/{PAGES_BRANCH}"
-        line += _link("Source", f"https://github.com/{name}/blob/HEAD/notebooks/{chapter}.py")
-        line += _link("Open in Colab", f"{colab}/_sources/book/{chapter}.ipynb")
-    return line
+        more["Source"] = f"https://github.com/{name}/blob/HEAD/notebooks/{chapter}.py"
+        more["Open in Colab"] = f"{colab}/_sources/book/{chapter}.ipynb"
+    return render("article", "links", chapter, more)
 
 
-def _dress(app: Sphinx, tree: nodes.document) -> None:
-    if (path := Path(app.env.doc2path(app.env.docname))).suffix != ".ipynb":
-        return
-    figures = [o for o in scorecard.notebook_outputs(path) if "image/png" in o.get("data", ())]
-    images = (image for image in tree.findall(nodes.image) if "jupyter_execute" in image["uri"])
-    for image, output in zip(images, figures, strict=False):
-        if name := output["metadata"].get("name"):  # a reader's plain plot has none
-            image["alt"] = output["metadata"]["image/png"]["alt"]  # which myst-nb leaves out
-            image["ids"] = [f"figure-{name}"]
-    for raw in list(tree.findall(nodes.raw)):
-        back = r"\1<a href='../scorecard.html#\2' title='In the scorecard'>\2</a>"
-        raw[:] = [nodes.Text(re.sub(r"(class='verdict' id='(\w+)'><p><b>)\2", back, raw.astext()))]
-    for title in list(tree.findall(nodes.title))[:1]:
-        title.parent.insert(1, _ways_on(app, app.env.docname.removeprefix("book/"), path))
+def _dress(app: Sphinx, page: str, source: list[str]) -> None:
+    if (path := Path(app.env.doc2path(page))).suffix == ".ipynb":
+        chapter, notebook = page.removeprefix("book/"), nbformat.reads(source[0], as_version=4)
+        drawn = figures(Path(app.srcdir, "book"), chapter)
+        for figure in drawn.values():
+            figure.save(Path(app.outdir, "book"))
+        dress(notebook, chapter, drawn, _links(app, chapter, path))
+        source[0] = json.dumps(notebook)
+        app.env.metadata[page]["html_theme.sidebar_secondary.remove"] = True  # room for figures
 
 
 def _add_install_cell(path: Path, name: str) -> None:
@@ -98,6 +88,6 @@ def _prepare_downloads(app: Sphinx, error: Exception | None) -> None:
 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("config-inited", _tidy_repository)
-    app.connect("doctree-read", _dress)
+    app.connect("source-read", _dress)
     app.connect("build-finished", _prepare_downloads)
     return {"parallel_read_safe": True}

@@ -14,9 +14,14 @@ from circuitbook.notebook.paths import published_chapters
 from circuitbook.notebook.sources import default_parameters, heading
 from circuitbook.notebook.verdicts import Result
 from circuitbook.publish import scorecard
+from circuitbook.publish.figures import counterparts, figures
 from circuitbook.publish.site import TIMES
 
 _results = cache(scorecard.results)
+
+
+def _raw(template: str, macro: str, *arguments: Any) -> list[nodes.Node]:
+    return [nodes.raw("", cards.render(template, macro, *arguments), format="html")]
 
 
 def _facets(result: Result) -> dict[str, str]:
@@ -35,31 +40,41 @@ class _FromChapters(SphinxDirective):
 
 
 class Verdicts(_FromChapters):
-    """The claims of the source that the argument names, or all, in one of four forms."""
+    """The claims of the source that the argument names, or all, in one of several forms."""
 
     def run(self) -> list[nodes.Node]:
         results = [r for r in _results(self.book) if self.arguments in ([], [r.claim.source])]
-        page, reasons = (
-            "../" * self.env.docname.count("/") + "book/scorecard.html",
-            dict[str, Any](),
-        )
+        reasons, small = dict[str, list[Result]](), paper_size.stored().small.results
         for result in filter(scorecard.reason, results):
             reasons.setdefault(scorecard.reason(result), []).append(result)
+        pairs = [(r, small[r.id]) for r in results if r.id in small and r.on_shipped_models]
         arguments = {
             "scorecard": (results, list(map(_facets, results))),
-            "tally": (results, page),
-            "misses": (reasons, page),
-            "caveats": ([r for r in results if r and (r.close or _facets(r)["reason"])], page),
+            "tally": (results,),
+            "misses": (reasons, [r for r in results if r and (r.close or _facets(r)["reason"])]),
+            "changed": ([(r, other) for r, other in pairs if r.verdict != other.verdict],),
         }[self.name]
-        return [nodes.raw("", cards.render("scorecard", self.name, *arguments), format="html")]
+        return _raw("scorecard", self.name, *arguments)
 
 
-class PaperSize(_FromChapters):
-    """The models behind the scorecard's second column."""
+class ChapterFigure(_FromChapters):
+    """A chapter's figure, as a link to it: ``digits/patch_route#matches``."""
 
     def run(self) -> list[nodes.Node]:
-        recipes = " ".join(dict.fromkeys(paper_size.stored().recipes.values()))
-        return [nodes.paragraph(text=recipes, classes=["run-note"])]
+        chapter, name = self.arguments[0].split("#")
+        return _raw("article", "linked", figures(self.book, chapter)[name])
+
+
+class Gallery(_FromChapters):
+    """Each figure of the paper that the argument names, over ours."""
+
+    def run(self) -> list[nodes.Node]:
+        read, paper = cache(lambda chapter: figures(self.book, chapter)), self.arguments[0]
+        entries = [
+            (number, shows, [read(chapter)[name] for chapter, name in ours])
+            for number, shows, ours in counterparts()[paper]
+        ]
+        return _raw("article", "gallery", entries, paper)
 
 
 class Ours(SphinxRole):
@@ -91,14 +106,6 @@ class ChapterList(_FromChapters):
         return list(self.parse_text_to_nodes("\n".join([*rows, "", total])))
 
 
-class ChapterAnswer(_FromChapters):
-    """The bold words with which a chapter's answer opens."""
-
-    def run(self) -> list[nodes.Node]:
-        answer = scorecard.named_output(self.book / f"{self.arguments[0]}.ipynb", "answer")
-        return list(self.parse_text_to_nodes(answer["text/markdown"].split("**")[1]))
-
-
 def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
     """Jupyter Book always adds scripts for remote kernels, which raise errors in the page."""
     scripts = context["script_files"]
@@ -106,10 +113,10 @@ def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], 
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
-    for name in ("scorecard", "tally", "misses", "caveats"):
+    for name in ("scorecard", "tally", "misses", "changed"):
         app.add_directive(name, Verdicts)
-    app.add_directive("paper-size", PaperSize)
-    app.add_directive("chapter-answer", ChapterAnswer)
+    app.add_directive("chapter-figure", ChapterFigure)
+    app.add_directive("gallery", Gallery)
     app.add_directive("chapter-list", ChapterList)
     app.add_role("ours", Ours())
     app.connect("html-page-context", _drop_thebe)

@@ -16,6 +16,7 @@ from nbformat import NotebookNode
 from circuitbook.notebook.environment import EXPORT_VARIABLE
 from circuitbook.notebook.paths import BOOK, NOTEBOOKS, find_chapter
 from circuitbook.publish.execute import execute_file, write_notebook
+from circuitbook.publish.mathematics import typeset
 from circuitbook.publish.scorecard import notebook_outputs
 
 _SIGNATURES = {".ipynb": b'"id": "cell-0"', ".html": b"summary, .run-note"}
@@ -47,7 +48,7 @@ def page(notebook: NotebookNode, title: str) -> str:
     text, _ = exporter.from_notebook_node(notebook, {"metadata": {"name": title}})
     # The book's other pages are not beside this one.
     link = r'<a href="[\w./-]+\.(?:md|ipynb)(?:#[\w-]*)?">(.*?)</a>'
-    return re.sub(link, r"\1", text, flags=re.DOTALL)
+    return typeset(re.sub(link, r"\1", text, flags=re.DOTALL))
 
 
 def _refuse_strangers(out: Path, name: str, source: Path) -> None:
@@ -68,7 +69,8 @@ def _install(draft: Path, out: Path, name: str) -> Path | None:
     names = set(new)
     with suppress(OSError, ValueError):
         for output in notebook_outputs(out / f"{name}.ipynb"):
-            if "image/png" in output.get("data", ()) and "name" in output["metadata"]:
+            drawn = any(kind.startswith("image/") for kind in output.get("data", ()))
+            if drawn and "name" in output["metadata"]:
                 stem = f"{name}-figures/{Path(output['metadata']['name']).name}"
                 names |= {Path(f"{stem}.{kind}") for kind in ("svg", "pdf", "csv")}
     old, kept = {each for each in names if (out / each).exists()}, None

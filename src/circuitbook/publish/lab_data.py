@@ -10,14 +10,16 @@ from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import traces
 from circuitbook.analysis.patching import answered_correctly
 from circuitbook.models.file import TrainedModel
+from circuitbook.notebook.lab_links import HELD
 from circuitbook.papers import digits
+from circuitbook.papers.sorting.gaps import sorting_task
 from circuitbook.papers.sorting.solution_types import TYPES, TypedPopulation
 from circuitbook.tasks.base import VALIDATION, stream
 from circuitbook.tasks.digit_prompts import RANGES, TOKENS, domain
 from circuitbook.training.library import load, load_all
 
 PROBE_FIT, PROBE_SCORE = 2000, 1000
-LONG_LISTS, TEST_QUERIES = 8, 200
+LONG_LISTS, LONGEST, TEST_QUERIES = 8, 128, 200
 
 
 def packed(model: TrainedModel) -> dict[str, Any]:
@@ -64,22 +66,24 @@ def digit_lab() -> dict[str, Any]:
     }
 
 
-def sorting_lab() -> dict[str, Any]:
-    population = TypedPopulation(load_all("sorting/main", device="cpu")).learned
-    settings = population.models[0].card.recipe.settings
-    vocab, length = settings["vocab"], settings["length"]
-    long = population.task.replace(length=3 * vocab // 4).fresh(LONG_LISTS)
+def _sorters(group: str) -> dict[str, Any]:
+    population = TypedPopulation(load_all(group, HELD[group], device="cpu")).learned
+    task = sorting_task(population.task)
+    long = task.replace(length=min(3 * task.vocab // 4, LONGEST)).fresh(LONG_LISTS)
     table = population.measure(accuracy, long)
-    columns = table[["type", "token_accuracy"]].to_dict("records")
+    columns = table[["type", "token_accuracy", "ablated_accuracy"]].to_dict("records")
     return {
         "models": [packed(m) | row for m, row in zip(population.models, columns, strict=True)],
-        "types": TYPES[::-1],
-        "vocab": vocab,
-        "length": length,
-        "long_lists": LONG_LISTS,
+        "vocab": task.vocab,
+        "length": task.length,
         "long_list": long.prompts[0, :-1].tolist(),
-        "short_list": population.task.fresh(1).prompts[0, :-1].tolist(),
+        "short_list": task.fresh(1).prompts[0, :-1].tolist(),
     }
+
+
+def sorting_lab() -> dict[str, Any]:
+    groups = {group: _sorters(group) for group in HELD if group.startswith("sorting/")}
+    return {"groups": groups, "types": TYPES[::-1], "long_lists": LONG_LISTS}
 
 
 LABS = {"digits": digit_lab, "sorting": sorting_lab}

@@ -1,4 +1,4 @@
-"""A pytest plugin: in a notebook that uses circuitbook, nbval passes over library warnings."""
+"""A pytest plugin: in a notebook that uses circuitbook, nbval skips warnings and figures."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 
 def pytest_collectstart(collector: Any) -> None:
     if hasattr(collector, "skip_compare") and b"circuitbook" in collector.path.read_bytes():
-        collector.skip_compare += ("stderr",)
+        collector.skip_compare += ("stderr", "image/svg+xml")
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:

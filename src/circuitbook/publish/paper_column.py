@@ -1,60 +1,49 @@
-"""Measuring the scorecard's column "at the paper's size", and checking it for drift."""
+"""Measuring the verdicts on other models than the chapters' own, and checking them for drift."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from circuitbook.files import write_atomically
 from circuitbook.notebook import paper_size
-from circuitbook.notebook.verdicts import NOT_RUN
-from circuitbook.publish.scorecard import notebook_outputs, results
+from circuitbook.notebook.paper_size import Column, Columns
+from circuitbook.publish.scorecard import column
 from circuitbook.publish.site import execute_all
 
 
-def read(folder: Path) -> paper_size.Column:
-    """The verdicts in a folder of executed chapters, and the models that each chapter studied."""
-    found = {result.id: result for result in results(folder) if result.verdict != NOT_RUN}
-
-    def recipe(chapter: str | None) -> str:
-        outputs = notebook_outputs(folder / f"{chapter}.ipynb")
-        return " ".join(
-            o["data"]["text/plain"] for o in outputs if o.get("metadata") == {"name": "models"}
-        )
-
-    return paper_size.Column(
-        recipes={r.chapter: recipe(r.chapter) for r in found.values()}, results=found
-    )
-
-
-def measure() -> paper_size.Column:
-    """The book's own chapters, run on the shipped models of the paper's size."""
+def _on(group: str, chapters: Sequence[str]) -> Column:
     with TemporaryDirectory() as scratch:
-        execute_all(paper_size.CHAPTERS, {"group": paper_size.GROUP}, Path(scratch))
-        return read(Path(scratch))
+        execute_all(chapters, {"group": group}, Path(scratch))
+        return column(Path(scratch))
+
+
+def measure() -> Columns:
+    small = _on(paper_size.SMALL, paper_size.CHAPTERS)
+    return Columns(small=small, larger=_on(paper_size.LARGER, paper_size.POOLED))
 
 
 def refresh(folder: Path | None = None) -> None:
-    """Measure the column again, or let a paper-scale run's verdicts replace its own."""
+    """Measure both columns again, or let a paper-scale run's verdicts join the second."""
     if folder is None:
-        column = measure()
+        columns = measure()
     else:
-        run, old = read(folder), paper_size.stored()
+        run, columns = column(folder), paper_size.stored().model_copy(deep=True)
         if {result.scale for result in run.results.values()} != {"paper"}:
             raise ValueError(f"{folder} must hold verdicts at paper scale, and no others")
-        column = paper_size.Column(
-            recipes=old.recipes | run.recipes, results=old.results | run.results
-        )
-    write_atomically(paper_size.FILE, (column.model_dump_json(indent=1) + "\n").encode())
+        columns.larger.recipes |= run.recipes
+        columns.larger.results |= run.results
+    write_atomically(paper_size.FILE, (columns.model_dump_json(indent=1) + "\n").encode())
 
 
 def check() -> None:
     """Verdicts from a paper-scale run are left out, because their models are not shipped."""
-    now, stored = measure(), paper_size.stored()
-    drifted = [
-        id
-        for id, result in stored.results.items()
-        if result.scale != "paper"
-        and (now.results.get(id), now.recipes.get(result.chapter))
-        != (result, stored.recipes[result.chapter])
-    ]
-    if drifted := drifted + sorted(now.results.keys() - stored.results.keys()):
-        raise RuntimeError(f"These differ from {paper_size.FILE.name}: {', '.join(drifted)}")
+    drifted = set[str]()
+    for (_, now), (_, stored) in zip(measure(), paper_size.stored(), strict=True):
+        drifted |= now.results.keys() - stored.results.keys()
+        for id, result in stored.results.items():
+            found = now.results.get(id), now.recipes.get(result.chapter)
+            if result.scale != "paper" and found != (result, stored.recipes[result.chapter]):
+                drifted.add(id)
+    if drifted:
+        names = ", ".join(sorted(drifted))
+        raise RuntimeError(f"These differ from {paper_size.FILE.name}: {names}")

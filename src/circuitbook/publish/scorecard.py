@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from circuitbook.notebook import paper_size
 from circuitbook.notebook.claims import all_claims
+from circuitbook.notebook.paths import BOOK
 from circuitbook.notebook.sources import is_edited, read_notebook
-from circuitbook.notebook.verdicts import EDITED, MIME_TYPE, NOT_REPRODUCED, READERS, Result
+from circuitbook.notebook.verdicts import (
+    EDITED,
+    MIME_TYPE,
+    NOT_REPRODUCED,
+    NOT_RUN,
+    READERS,
+    Result,
+)
 
 
 def notebook_outputs(path: Path) -> Iterator[dict[str, Any]]:
@@ -49,27 +58,43 @@ def results(book: Path) -> list[Result]:
     return sorted(found, key=lambda result: order.get(result.id, len(order)))
 
 
-def quote(found: list[Result], wanted: str) -> str:
-    """One figure as text: ``D17 .1%``, ``S03.half points``, ``S01.models``, or ``S03@paper-size``.
+def column(folder: Path) -> paper_size.Column:
+    """The verdicts in a folder of executed chapters, and the models that each chapter studied."""
+    found = {result.id: result for result in results(folder) if result.verdict != NOT_RUN}
 
-    That is a claim, then optionally a measurement's name, the other column, and a format.
+    def recipe(chapter: str | None) -> str:
+        outputs = notebook_outputs(folder / f"{chapter}.ipynb")
+        notes = (output for output in outputs if output.get("metadata") == {"name": "models"})
+        return " ".join(note["data"]["text/plain"] for note in notes)
+
+    chapters = dict.fromkeys(result.chapter for result in found.values())
+    return paper_size.Column(recipes={name: recipe(name) for name in chapters}, results=found)
+
+
+@cache
+def at_paper_size() -> paper_size.Column:
+    """The book's own verdicts where its models have the paper's size, and the stored ones."""
+    book, stored = column(BOOK), paper_size.stored()
+    own = {id: book.results[id] for id in stored.small.results if id in book.results}
+    return paper_size.Column(
+        recipes=book.recipes | stored.larger.recipes, results=own | stored.larger.results
+    )
+
+
+def quote(found: list[Result], wanted: str) -> str:
+    """One figure as text: ``D17 .1%``, ``S03.half points``, ``S01.models``, or ``S03@small``.
+
+    That is a claim, then optionally a measurement's name, the small models' column, and a format.
     """
-    match = re.fullmatch(r"(\w+)(?:\.(\w+))?(@paper-size)?(?: (\S+))?", wanted)
+    match = re.fullmatch(r"(\w+)(?:\.(\w+))?(@small)?(?: (\S+))?", wanted)
     if not match:
         raise ValueError(f"Cannot read {wanted!r} as a figure of the scorecard")
-    id, name, larger, spec = match.groups()
-    result = (paper_size.stored().results if larger else {each.id: each for each in found})[id]
+    id, name, small, spec = match.groups()
+    result = (paper_size.stored().small.results if small else {each.id: each for each in found})[id]
     value: float | None = result.n_models if name == "models" else result.measured
     if name not in (None, "models") and value is not None:
-        label = result.claim.values[name][0]
-        value = next(v.measured for v in (*result.conditions, *result.context) if v.label == label)
-    if value is None:
-        return "–"
-    return (
-        f"{100 * value:.{0 if value >= 0.1 else 1}f}"
-        if spec == "points"
-        else format(value, spec or "g")
-    )
+        value = next(v.measured for v in result.values if v.label == result.claim.rows[name][0])
+    return "–" if value is None else format(value, spec or "g")
 
 
 def reason(result: Result) -> str:
@@ -82,14 +107,17 @@ def reason(result: Result) -> str:
 
 def as_row(result: Result) -> dict[str, Any]:
     """What ``circuitbook claims --json`` prints of a result."""
-    about, column, shipped = result.claim, paper_size.stored(), result.on_shipped_models
-    larger = column.results.get(result.id, Result(id=result.id))
+    about, shipped = result.claim, result.on_shipped_models
     miss = about.miss if shipped and result.verdict == NOT_REPRODUCED else None
-    names = ("id", "source", "section", "statement", "measure", "paper", "criterion")
-    row = {name: getattr(about, name) for name in names}
+    names = ("id", "source", "section", "statement", "measure", "criterion")
+    row = {name: getattr(about, name) for name in names} | {"paper": about.papers_value()}
     row |= result.model_dump(mode="json", exclude={"stated", "" if result.amended else "amended"})
     row |= {"close": result.close, "caveat": about.caveat * shipped}
     row |= {"reason": miss and miss.reason, "evidence": miss and miss.evidence}
-    row["paper_size"] = larger.model_dump(include={"verdict", "measured", "n_models"})
-    row["paper_size"]["recipe"] = column.recipes.get(larger.chapter)
+    for value in (*row["conditions"], *row["context"]):
+        value["paper"] = about.papers_value(value["label"])
+    for name, own in (("paper_size", at_paper_size()), ("small", paper_size.stored().small)):
+        other = own.results.get(result.id, Result(id=result.id))
+        row[name] = other.model_dump(include={"verdict", "measured", "n_models"})
+        row[name]["recipe"] = own.recipes.get(other.chapter)
     return row

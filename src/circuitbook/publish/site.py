@@ -1,6 +1,5 @@
 """Building the site from a copy of the book, so that the sources stay as they are."""
 
-import base64
 import json
 import os
 import shutil
@@ -15,11 +14,11 @@ from typing import Any
 from circuitbook.files import write_atomically
 from circuitbook.notebook.environment import REFRESH_VARIABLE
 from circuitbook.notebook.paths import BOOK, ROOT, offline_chapters
-from circuitbook.publish import scorecard
+from circuitbook.publish.figures import figures
 
 MARKER = ".circuitbook"
 """Lists the files that a build wrote in its folder, which alone a new one may replace."""
-TIMES, PICTURE = "times.json", BOOK / "_static" / "headline.png"
+TIMES, PICTURE = "times.json", BOOK / "_static" / "headline.svg"
 GPU_WORKERS = 3
 """Each has a CUDA context of its own, which takes memory."""
 
@@ -71,8 +70,7 @@ def execute_book(parameters: Mapping[str, Any], out: Path) -> None:
 
 
 def readme_picture() -> bytes:
-    figure = scorecard.named_output(BOOK / "sorting" / "two_algorithms.ipynb", "headline")
-    return base64.b64decode(figure["image/png"])
+    return figures(BOOK, "sorting/two_algorithms")["headline"].svg.encode()
 
 
 def refresh(chapters: Sequence[str]) -> None:

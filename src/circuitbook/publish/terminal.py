@@ -34,11 +34,10 @@ def _table(found: Sequence[Result], more: Callable[[Result], dict[str, str]]) ->
 
 
 def scorecard(found: Sequence[Result]) -> str:
-    larger = {id: result.in_words for id, result in paper_size.stored().results.items()}
-
     def more(own: Result) -> dict[str, str]:
-        about = {"criterion": own.claim.criterion, "paper": own.claim.paper}
-        return about | {"paper size": larger.get(own.id, "")}
+        others = (f"{name}: {other.in_words}" for name, other in paper_size.beside(own).items())
+        about = {"criterion": own.claim.criterion, "paper": own.claim.papers_value()}
+        return about | {"beside it": "; ".join(others)}
 
     return _table(found, more) if found else "These notebooks score no claim."
 

@@ -19,7 +19,12 @@ sorting/paper-size:
 
 sorting/paper-size-unsteered:
   laptop: {<<: *shorter-run, seeds: "0-3, 8-23"}
-  paper: {seeds: 0-19}
+  paper: {seeds: 0-99}
+  smoke: *sorting-smoke
+
+sorting/mechanism:  # the shape behind the paper's mechanism figures
+  laptop: {seeds: 0-1, vocab: 512, length: 32, steps: 20000, batch_size: 128, learning_rate: 0.01}
+  paper: {seeds: 0-11, vocab: 512, length: 32, steps: 100000}
   smoke: *sorting-smoke
 
 sorting/grid:
@@ -39,7 +44,7 @@ sorting/grid:
   smoke: {<<: *sorting-smoke, seeds: 0, vocab: 22, d_model: 32}
 
 sorting/all-shapes:
-  laptop: {groups: [sorting/main, sorting/paper-size]}
+  laptop: {groups: [sorting/main, sorting/paper-size-unsteered, sorting/mechanism]}
   paper: {groups: [sorting/grid]}
   smoke: {groups: [sorting/grid]}
 

@@ -74,9 +74,11 @@ def seconds_for(jobs: Sequence[Job], device: torch.device, workers: int | None =
     return sum(core_seconds(job.recipe) for job in jobs) / cores
 
 
-def describe_cost(jobs: Sequence[Job], workers: int) -> str:
-    seconds = seconds_for(jobs, torch.device("cpu"), workers)
-    return f"roughly {format_duration(seconds)} on {workers} of this machine's cores"
+def describe_cost(jobs: Sequence[Job], device: torch.device, workers: int | None = None) -> str:
+    cores = count_workers(workers, len(jobs), device)
+    where = "the GPU" if device.type == "cuda" else f"{cores} of this machine's cores"
+    time = format_duration(seconds_for(jobs, device, workers))
+    return f"Models to train: {len(jobs)}, roughly {time} on {where}."
 
 
 def describe_plan(jobs: Iterable[Job], store: Store, workers: int | None = None) -> str:
@@ -88,8 +90,7 @@ def describe_plan(jobs: Iterable[Job], store: Store, workers: int | None = None)
         f"{label}: seeds {format_ranges(job.seed for job in own)}"
         for label, own in groupby(todo, lambda job: job.label)
     ]
-    cost = describe_cost(todo, count_workers(workers, len(todo), torch.device("cpu")))
-    return "\n".join([*lines, f"Models to train: {len(todo)}, {cost}."])
+    return "\n".join([*lines, describe_cost(todo, torch.device("cpu"), workers)])
 
 
 def worker_pool(workers: int) -> loky.ProcessPoolExecutor:
@@ -112,8 +113,7 @@ def train_missing(
     if any(job.bfloat16 for job in todo):
         require_bfloat16(device)  # here too, to say so once and at once
     if progress:
-        where = "on the GPU" if device.type == "cuda" else describe_cost(todo, workers)
-        print(f"Models to train: {len(todo)}, {where}.", file=sys.stderr, flush=True)
+        print(describe_cost(todo, device, workers), file=sys.stderr, flush=True)
     store.root.mkdir(parents=True, exist_ok=True)
 
     pool = worker_pool(workers)

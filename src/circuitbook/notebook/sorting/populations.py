@@ -7,6 +7,7 @@ from itertools import product
 from circuitbook.models.file import TrainedModel
 from circuitbook.notebook.cell_outputs import note
 from circuitbook.notebook.loading import Sweep, check, chosen, each, load, plan
+from circuitbook.notebook.paper_size import SMALL
 from circuitbook.notebook.state import running
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TypedPopulation
 from circuitbook.parsing import format_ranges
@@ -20,6 +21,19 @@ def _typed(group: str, wanted: Sequence[Condition]) -> TypedPopulation:
     counts = found.table["type"].value_counts().sort_index(ascending=False)
     note(f"Outcomes: {', '.join(f'{count} {kind}' for kind, count in counts.items())}.")
     return found
+
+
+def nearest(group: str) -> str | None:
+    """`group`, the models nearest to the paper's, or None if the run's parameters choose others.
+
+    Seeds or recipe settings with no group choose the small sorters, which train in a minute.
+    """
+    run = running()
+    if not (run.settings.group or run.settings.models):
+        if run.settings.seeds is None and not run.recipe_changes:
+            return group
+        run.settings = run.settings.replace(group=SMALL)  # so that the cards name them
+    return None
 
 
 def population(group: str | None = None) -> TypedPopulation:

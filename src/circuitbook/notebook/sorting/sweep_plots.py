@@ -14,20 +14,22 @@ from circuitbook.papers.sorting.solution_types import TYPES, TypedPopulation
 def outcomes(
     population: TypedPopulation, by: str, label: str, papers: Mapping[float, float] = {}
 ) -> Figure:
-    """The two-stage share at each value of `by`, over the measurements that it counts."""
-    figure, (top, bottom) = style.panels(2, height=2.2, sharex=True)
+    """The two-stage share at each value of `by`, beside the measurements that it counts."""
+    figure, (left, right) = style.panels(1, 2, sharex=True)
     shares = population.shares(by)
     places, failed = np.arange(len(shares)), shares[NOT_LEARNED] + shares[DIVERGED]
     if failed.any():
         total = failed + shares[list(TYPES)].sum(axis=1)
-        top.bar(places, failed / total, 0.5, color=style.GREY, alpha=0.4, label="share that failed")
-    plots.intervals(top, places, list(shares["two-stage share"]))
+        left.bar(
+            places, failed / total, 0.5, color=style.GREY, alpha=0.4, label="share that failed"
+        )
+    plots.intervals(left, places, list(shares["two-stage share"]))
     if known := {x: y for x, y in papers.items() if shares.index[0] <= x <= shares.index[-1]}:
         at = np.interp(list(known), shares.index, places)
-        top.plot(at, list(known.values()), label="the paper", **style.PAPER)
-    plots.fraction_axis(top, "", "two-stage share")
-    plots.strips(bottom, population.table, "ablated_accuracy", by={by: "{:g}"})
-    plots.fraction_axis(bottom, label, "lists sorted\nwithout attention 2")
+        left.plot(at, list(known.values()), label="the paper", **style.PAPER)
+    plots.fraction_axis(left, label, "two-stage share")
+    plots.strips(right, population.table, "ablated_accuracy", by={by: "{:g}"})
+    plots.fraction_axis(right, label, "lists sorted without attention 2")
     plots.legend(figure)
     return figure
 
@@ -36,7 +38,7 @@ def length_panels(
     parts: Mapping[str, pd.DataFrame], columns: int, trained: int, seeds: bool = True
 ) -> Figure:
     """Token accuracy against list length by type, with a panel for each title."""
-    figure, axes = style.grid(len(parts), columns, height=2.1, sharey=True)
+    figure, axes = style.grid(len(parts), columns, height=1.9, sharey=True)
     for ax, (title, own) in zip(axes, parts.items(), strict=True):
         ax.set_title(title, fontsize=10)
         if own.empty:

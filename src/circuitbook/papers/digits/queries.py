@@ -12,6 +12,14 @@ from circuitbook.models.file import TrainedModel
 from circuitbook.tasks.digit_prompts import TOKENS, Queries, answers, encode, parse_prompt
 from circuitbook.tasks.digits import Part, queries_in
 
+TYPESET = {
+    "B^D": "$B^D$",
+    "N/B^D": "$N / B^D$",
+    "⌊N/B^D⌋": r"$\lfloor N / B^D \rfloor$",
+    "answer": "the answer",
+}
+"""The names of `quantities`, for a figure."""
+
 
 def held_out(model: TrainedModel, *parts: Part) -> Queries:
     """The queries of ``"val"``, ``"test"`` or both, by the split stored with the model."""

@@ -20,6 +20,7 @@ from circuitbook.tasks import Task
 
 Tokens = int | Tensor
 SPLIT_SIZES, PAPER_SPACINGS = (2, 3, 4), (1, 5, 20)
+PAPER_VOCAB, PAPER_VALUE = 512, 250
 MAX_VOCAB = 4096
 """The score is a table with a row and a column for each value."""
 WINDOWS = (1, 2, 3)
@@ -81,7 +82,7 @@ class Scores:
 
 
 def current_value(recipe: Recipe, z: int | None = None) -> int:
-    """z, by default N/2, once it is clear that the recipe's models have a score there."""
+    """z, by default N/2 or at the paper's N its own, once the models have a score there."""
     model, vocab = recipe.model, sorting_task(recipe.task).vocab
     if model.n_heads != 1 or model.n_layers < 2 or model.n_positions or model.bottleneck:
         raise ValueError(
@@ -89,7 +90,8 @@ def current_value(recipe: Recipe, z: int | None = None) -> int:
         )
     if vocab > MAX_VOCAB:
         raise ValueError(f"The score is limited to a vocab of {MAX_VOCAB}, not {vocab}")
-    z = vocab // 2 if z is None else z
+    if z is None:
+        z = PAPER_VALUE if vocab == PAPER_VOCAB else vocab // 2
     if not 0 <= z <= vocab - 9:
         raise ValueError(f"value (z = {z}) must leave eight hints above it at N = {vocab}")
     return z

@@ -14,7 +14,7 @@ from circuitbook.papers.sorting.solution_types import TWO_STAGE, outcome
 from circuitbook.tasks.base import CHUNK
 from circuitbook.training.curve import curve_steps
 from circuitbook.training.loop import Run
-from circuitbook.training.sweep import worker_pool
+from circuitbook.training.sweep import describe_cost, missing, worker_pool
 from circuitbook.training.worker import Job, train_cohort
 
 SHARE = 0.1
@@ -98,6 +98,8 @@ def until_two_stage(jobs: Iterable[Job], store: Store, device: torch.device) -> 
 def report(jobs: Iterable[Job], store: Store, device: torch.device) -> None:
     """`until_two_stage`, with a line for each seed. It is an error if the seeds run out."""
     jobs, spent = list(jobs), 0
+    if todo := missing(jobs, store):
+        print(describe_cost(todo, device, 1), "That is if every seed runs to its end.", flush=True)
     for job, attempt in zip(jobs, until_two_stage(jobs, store, device), strict=False):
         print(f"{job.label} seed {job.seed}: {attempt.outcome} at step {attempt.steps}", flush=True)
         spent += attempt.steps

@@ -1,0 +1,90 @@
+"""Links that open a case in a lab, made from its interventions, so that they change with it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlencode
+
+from IPython.display import display
+from torch import Tensor
+
+from circuitbook import interventions as edits
+from circuitbook.hooks import Intervention, attn
+from circuitbook.models.file import TrainedModel
+from circuitbook.notebook.cell_outputs import Output
+from circuitbook.tasks.digit_prompts import D_ONES, OUTPUTS, TOKENS
+from circuitbook.training.groups import conditions
+
+HELD: dict[str, Sequence[int]] = {
+    "digits/main": [0],
+    "sorting/main": range(48),
+    "sorting/paper-size-unsteered": [0, 2],
+    "sorting/mechanism": [0],
+}
+"""The seeds that the labs hold. Of the larger sorters, those are the chapters' examples."""
+Case = tuple[Tensor, Sequence[Intervention] | str]
+State = dict[str, Any] | None
+
+
+def _query(role: str, tokens: Tensor) -> dict[str, int] | None:
+    text = "".join(TOKENS[token] for token in tokens[0, : OUTPUTS[0]])
+    if text[0] + text[4] + text[7] != "NBD":
+        return None
+    return {f"{role}-n": int(text[1:4]), f"{role}-b": int(text[5:7]), f"{role}-d": int(text[8])}
+
+
+def _digit_state(model: TrainedModel, tokens: Tensor, own: Sequence[Any]) -> State:
+    source, every = _query("source", tokens), tuple(range(model.config.n_layers))
+    kinds = {type(edit) for edit in own}
+    if not source or not kinds <= {edits.BlockEdge, edits.PatchKeyValue}:
+        return None
+    if any(edit.heads is not None for edit in own):
+        return None
+    if edits.PatchKeyValue not in kinds:
+        cuts = [f"{e.source}-{to}-{layer}" for e in own for to in e.targets for layer in e.layers]
+        return source | ({"cuts": " ".join(cuts)} if cuts else {})
+    patch = own[0]
+    where = {every: "all", **{(layer,): layer for layer in every}}.get(patch.layers)
+    if own[1:] or (patch.source, patch.targets) != (D_ONES, OUTPUTS) or where is None:
+        return None
+    return (donor := _query("donor", patch.donor)) and source | donor | {"patch": where}
+
+
+def _sorting_state(model: TrainedModel, tokens: Tensor, own: Sequence[Any]) -> State:
+    row = tokens[0].tolist()
+    values = row[: row.index(model.n_tokens - 1)]
+    state = {"list": " ".join(map(str, values))}
+    if isinstance(own, str) or list(own) in ([], [edits.RemoveAttention(1)]):
+        return state | {"experiment": own if isinstance(own, str) else "off" if own else "none"}
+    force, *rest = own
+    if type(force) is not edits.ForceAttention or force.keys.numel() != 1:
+        return None
+    names = {"first": (0, []), "direct": (0, [edits.Freeze(attn(1))]), "second": (1, [])}
+    name = next((name for name in names if names[name] == (force.layer, rest)), None)
+    after, decoy = row[force.queries[0]], row[int(force.keys)]
+    successor = min((value for value in values if value > after), default=decoy)
+    if not name or decoy == successor or decoy not in values:
+        return None
+    return state | {"experiment": f"hijack-{name}", "after": after, "decoy": decoy}
+
+
+def in_lab(models: Sequence[TrainedModel], cases: Mapping[str, Case]) -> None:
+    """Link each named case, of one row of tokens and its interventions, that a lab can run.
+
+    In place of the interventions, a case can name one of the sorting lab's experiments.
+    """
+    for group, seeds in HELD.items():
+        recipe, lab = conditions(group)[0].recipe, group.split("/")[0]
+        if not all(m.card.recipe.key == recipe.key and m.seed in seeds for m in models):
+            continue
+        read = _digit_state if lab == "digits" else _sorting_state
+        which = {"group": group, "seeds": " ".join(str(model.seed) for model in models)}
+        states = {name: read(models[0], *case) for name, case in cases.items()}
+        links = {
+            name: f"../lab/{lab}.html?{urlencode(state | (which if lab == 'sorting' else {}))}"
+            for name, state in states.items()
+            if state
+        }
+        if links:
+            text = f"On the site, [the lab](../../book/lab/{lab}.md) opens: {'; '.join(links)}."
+            forms = {"text/markdown": text, "text/plain": " ".join(links.values())}
+            display(Output(forms, {"name": "lab", "links": links}))

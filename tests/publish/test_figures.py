@@ -1,0 +1,52 @@
+"""A figure's stored forms, and mathematics."""
+
+import base64
+import gzip
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_rgb
+
+from circuitbook import notebook as nb
+from circuitbook.notebook import cell_outputs, style
+from circuitbook.notebook.environment import SVG
+from circuitbook.publish.figures import darkened
+from circuitbook.publish.mathematics import typeset
+
+
+def test_a_stored_figure_keeps_its_text_and_data_and_draws_a_dense_layer_as_pixels(monkeypatch):
+    shown = []
+    monkeypatch.setattr(cell_outputs, "display", shown.append)
+    style.use()
+    figure, ax = style.panels()
+    ax.scatter(*np.random.default_rng(0).random((2, 20_000)))
+    ax.set_title('a <g id="b"> x="0.125"')
+    nb.figure("dense", figure, pd.DataFrame({"x": [1 / 3], "n": [1234567]}), "A caption.")
+    svg = shown[0].forms[SVG]
+    assert 'a <g id="b"> x="0.125"' in ElementTree.fromstring(svg).itertext()
+    assert svg.count("<image") == 1 and svg.count("<use") < 100
+    assert (
+        gzip.decompress(base64.b64decode(shown[0].metadata["csv.gz"])) == b"x,n\n0.33333,1234567\n"
+    )
+
+
+def luminance(colour):
+    rgb = np.array(to_rgb(colour))
+    linear = np.where(rgb < 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+    return linear @ [0.2126, 0.7152, 0.0722]
+
+
+@pytest.mark.parametrize("colour", [*dict.fromkeys(style.COLOURS.values()), "#000000"])
+def test_each_colour_stands_out_from_the_dark_background(colour):
+    page, mark = re.findall(r": (#\w+)", darkened(f"fill: #ffffff; stroke: {colour.lower()}"))
+    assert (luminance(mark) + 0.05) / (luminance(page) + 0.05) >= 3  # WCAG's ratio for graphics
+
+
+def test_only_the_mathematics_of_prose_is_typeset():
+    page = typeset("<p>$B^D$ and $a &gt; 1$, $5 or $6, <code>$x$</code></p>")
+    assert page.count("<math") == 2 and "<msup>" in page
+    assert page.endswith("$5 or $6, <code>$x$</code></p>")
+    assert "<script" not in typeset(r"<p>$\text{&lt;script&gt;}$</p>")
