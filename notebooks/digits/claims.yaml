@@ -36,7 +36,7 @@ D03:
     three_layers: ["later control: from the first three layers side by side, for the paper's number of features"]
     logarithm: ["later control: R² of log B^D from that one layer"]
   miss:
-    reason: too few models to tell
+    reason: we have too few models to tell
     evidence: >-
       The interval over our three seeds includes the criterion. Our streams are also a third as wide
       as the paper's, and a later control with as many features as theirs does meet it.

@@ -170,6 +170,7 @@ S13:
   types: [two-stage]
   values:
     ratio: [median ratio of the score's variance over x to that over y (rows centred over t), "≥ 5"]
+    whole: ["later control: that ratio, with attention 2 reading the whole stream"]
 
 S14:
   chapter: sorting/hints
@@ -181,6 +182,8 @@ S14:
   values:
     inside: ["share of hints x > z whose argmax key lies in (z, x]", &inside "≥ 0.7"]
     slope: [slope of the argmax over the nearest quarter of hints, &slope "≥ 0.25"]
+    whole_inside: ["later control: that share, with attention 2 reading the whole stream"]
+    whole_slope: ["later control: that slope, with attention 2 reading the whole stream"]
   amended:
     why: "In some seeds the argmax jumps at x = z + 1, a point that the authors' step of 2 never samples."
     values:
@@ -203,6 +206,7 @@ S15:
   values:
     far: [slope of the argmax over the far half of hints]
     excess: ["that, less half the slope over the near quarter", "< 0"]
+    whole_far: ["later control: the slope over the far half, with attention 2 reading the whole stream"]
   caveat: >-
     Our best key moves back as the hint recedes, where the paper's levels off.
 
@@ -239,6 +243,8 @@ S17:
   values:
     lead: ["share of neighbouring keys in the window that break the trend, attention 1 minus attention 2", "clearly > 0"]
     turns: [the same difference in changes of direction]
+    whole: ["later control: the first difference, with attention 2 reading the whole stream"]
+    whole_off_peak: ["later control: the difference in departures from a peak, with attention 2 reading the whole stream"]
   amended:
     why: "Attention 2's profile is a smooth hump, as in the authors' model, and the registered measure counts its rising side as breaks."
     values:
@@ -260,6 +266,7 @@ S18:
   values:
     nearer: [share of splits whose argmax is nearer the single-token argmax at x_min than at the mean (ties left out), "clearly > 0.5"]
     naive: ["the paper's own measure: the argmax is nearer x_min than the mean"]
+    whole: ["later control: the first share, with attention 2 reading the whole stream"]
   miss:
     reason: we find otherwise
     evidence: >-
@@ -426,7 +433,7 @@ S30:
     depth: [depth of the largest interior peak or dip in share against training length]
     p: [p in a permutation test of that depth, "< 0.05"]
   miss:
-    reason: too few models to tell
+    reason: we have too few models to tell
     evidence: >-
       We have five training lengths, most with 12 seeds. A turn in the share would have to be very
       deep to stand out from noise. Our lengths also stop at 16, and the paper's at 64.

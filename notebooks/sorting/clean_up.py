@@ -125,21 +125,19 @@ nb.score("S22", on, agrees=stats.share(agrees), both=stats.share(both))
 # ## Answer
 
 # %% tags=["hide-input"]
+shapes = two_stage.assign(agrees=agrees).groupby("vocab")
+lowest = ", ".join(f"{own.no_a1.min():.1%} at N = {n}" for n, own in shapes) or "unknown"
+passing = ", ".join(f"{own.agrees.sum()} of {len(own)} at N = {n}" for n, own in shapes) or "none"
 nb.answer(
     nb.holds("S21"),
     "Yes, both attention 1's and, in most models, the first MLP's."
     if nb.holds("S22")
     else "Only in part. Attention 1's can, but the readout often still needs the first MLP's.",
-    "No. At least one two-stage model still uses attention 1's output later on.",
-    f"Without a1, every two-stage model keeps at least {two_stage.no_a1.min():.2%} of its "
-    "predictions.",
-    f"Without m1 at the readout, {agrees.sum()} of {len(two_stage)} keep {AGREES:.0%} or more, and "
-    f"{both.sum()} do so with both parts gone.",
-    " ".join(
-        f"At N = {vocab}, the first holds in {own.sum()} of {len(own)}."
-        for vocab, own in agrees.groupby(two_stage.vocab)
-    )
-    * (two_stage.vocab.nunique() > 1),
+    "No, not in every model. Some still use attention 1's output later on.",
+    f"The lowest share of predictions that a two-stage model keeps without a1 is {lowest}.",
+    f"Without m1 at the readout, {agrees.sum()} of {len(two_stage)} keep {AGREES:.0%} or more: "
+    f"{passing}.",
+    f"With both parts gone, {both.sum()} do.",
 )
 
 # %% [markdown]

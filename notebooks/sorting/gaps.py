@@ -197,8 +197,8 @@ nb.answer(
 #
 # - In the list by hand, use `nb.shown(population, SINGLE_STAGE)`. Does its attention 1 ever leave
 #   the input?
-# - Set `one = task.encode([*range(20, 28), *range(50, 250, 25)])`, whose values are close together
-#   and then far apart. Which half does the first layer sort by itself?
+# - Set `one = task.encode([*range(0, 200, 25), *range(200, 216, 2)])`, whose values are far apart
+#   and then close together. On which half does the first layer do better by itself?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

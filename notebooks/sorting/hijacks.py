@@ -99,8 +99,9 @@ def hijacks(queries, keys):
 # %% [markdown]
 # ## One list by hand
 #
-# The model's input is the list, a separator, and the values written so far. At each step, our
-# decoy is the value *after* the successor.
+# The model's input is the list, a separator, and the values written so far. At each step, our decoy
+# is the value *after* the successor. These are ordinary gaps, at which the paper expects the second
+# hijack to work, and the direct one mostly to fail.
 
 # %%
 population = nb.population(GROUP)

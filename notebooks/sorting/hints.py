@@ -51,6 +51,7 @@ from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.attention import attention_by_length
 from circuitbook.papers.sorting.lengths import length_grid
+from circuitbook.papers.sorting.pathways import mlp1_only
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "sorting/hints")
@@ -100,11 +101,24 @@ nb.in_lab([model], {"the last hint": (tokens, [force])})
 #
 # We vary x or y over the whole vocabulary. While one varies, the other is held at y = z, or at x
 # one mean gap above z. A test in the package holds this closed form to a real forward pass.
+#
+# Where the assumption fails, that score is not the model's. So, after seeing the results, we added
+# a control in which attention 2 reads the whole residual stream, as it really does. It changes no
+# verdict.
 
 # %%
 scores = hints.Scores(model, z)
 tables = {"x (query side)": scores.over_x(), "y (key side)": scores.over_y()}
 nb.source(hints.Scores)
+
+# %% tags=["hide-input"]
+assumed = population.of_type(TWO_STAGE).measure(mlp1_only, min(200, settings.n_sequences))
+broken = (assumed.accuracy_lost > 0.5).sum()
+nb.say(
+    f"Made to read the first MLP alone, {broken} of these {len(assumed)} two-stage models fail on "
+    f"most lists. Their attention 2 moves by a median distance of {assumed.distance.median():.2f}, "
+    "out of a possible 2."
+)
 
 # %% tags=["hide-input"]
 tables = {side: plots.thinned(table) for side, table in tables.items()}
@@ -135,6 +149,8 @@ best = population.learned.measure(hints.best_keys, z)
 
 two_stage = population.of_type(TWO_STAGE)
 summary = two_stage.measure(hints.hint_summary, z)
+whole = two_stage.measure(hints.hint_summary, z, whole=True)
+whole_best = two_stage.measure(hints.best_keys, z, whole=True)
 nb.source(hints.best_keys, hints.hint_summary)
 
 # %% tags=["hide-input"]
@@ -143,8 +159,13 @@ figure, axes = style.grid(len(kinds), 2, height=3, sharey=True)
 for ax, kind in zip(axes, kinds, strict=True):
     span, shade = [z, N - 1], {"color": style.GREY, "alpha": 0.2, "lw": 0}
     ax.fill_between(span, z, span, label="between z and the hint", **shade)
-    plots.curves(ax, best[best.type == kind], "x", "best_key", kind, settings.show_seeds)
+    plots.curves(ax, best[best.type == kind], "x", "best_key", kind, False)
     ax.set_xlabel("hint x")
+look = {"seeds": False, "color": style.PURPLE}
+plots.curves(axes[0], whole_best, "x", "best_key", "reading the whole stream", **look)
+spread = best[best.type == TWO_STAGE].groupby("x").best_key.agg(["mean", "std"])
+low, high = spread["mean"] - spread["std"], spread["mean"] + spread["std"]
+axes[0].fill_between(spread.index, low, high, color=style.BLUE, alpha=0.15, lw=0)
 if (z, N) == (hints.PAPER_VALUE, hints.PAPER_VOCAB):
     axes[0].plot([400, 450, 500], [300] * 3, label="where the paper's levels off", **style.PAPER)
 axes[0].set_ylabel("best-scoring key t")
@@ -152,10 +173,11 @@ plots.legend(figure)
 nb.figure(
     "window",
     figure,
-    best,
+    {"the first MLP alone": best, "the whole stream": whole_best},
     "**The value that attention 2 scores highest, against the hint** (the paper's Figure 5a), at "
-    f"the current value z = {z}. Thin lines are seeds. The paper's mean rises with the hint, and "
-    "levels off at about 300 for z = 250.",
+    f"the current value z = {z}. Blue is the mean and SD over seeds when attention 2 reads the "
+    "first MLP alone, as the paper assumes. The paper's mean rises with the hint, and levels off "
+    "at about 300 for z = 250.",
     alt="Attention 2's best key against the hint, over a shaded wedge between z and the hint.",
     main=True,
 )
@@ -163,23 +185,36 @@ rising = (summary.near_slope > 0).sum()
 nb.say(
     f"**{'Yes' if rising == len(summary) else 'In most' if 2 * rising > len(summary) else 'No'}.** "
     f"Over the nearest quarter of the hints, the best key rises with the hint in {rising} of "
-    f"{len(summary)} two-stage seeds."
+    f"{len(summary)} two-stage seeds, or in {(whole.near_slope > 0).sum()} on the whole stream."
 )
 
 # %%
 inside = stats.mean(summary.in_window)
 near, far = stats.mean(summary.near_slope), stats.mean(summary.far_slope)
 
-nb.score("S13", two_stage, ratio=stats.median(summary.variance_ratio))
+nb.score(
+    "S13",
+    two_stage,
+    ratio=stats.median(summary.variance_ratio),
+    whole=stats.median(whole.variance_ratio),
+)
 nb.score(
     "S14",
     two_stage,
     inside=inside,
     slope=near,
+    whole_inside=stats.mean(whole.in_window),
+    whole_slope=stats.mean(whole.near_slope),
     spaced_slope=stats.mean(summary.spaced_slope),
     spaced_inside=stats.mean(summary.spaced_in_window),
 )
-nb.score("S15", two_stage, far=far, excess=far.value - near.value / 2)
+nb.score(
+    "S15",
+    two_stage,
+    far=far,
+    excess=far.value - near.value / 2,
+    whole_far=stats.mean(whole.far_slope),
+)
 
 # %% [markdown]
 # ## On real lists
@@ -256,9 +291,10 @@ nb.answer(
     "No. Attention 2's best key often lies outside that window.",
     "The key that attention 2 scores highest lies between the current value and the hint "
     f"{inside.value:.0%} of the time.",
-    f"That key moves with a near hint at a slope of {near.value:z.3f}, or "
-    f"{summary.spaced_slope.mean():z.3f} on the authors' spacing of the hints, and with a far one "
-    f"at {far.value:z.3f}.",
+    f"It follows a near hint at a slope of {near.value:z.2f}, and a far one at {far.value:z.2f}.",
+    f"That is by the paper's closed form, which misdescribes {broken} of our {len(assumed)} "
+    f"models. Without its assumption, the figures are {whole.in_window.mean():.0%}, "
+    f"{whole.near_slope.mean():z.2f} and {whole.far_slope.mean():z.2f}." * bool(broken),
     f"On real lists, attention 1 finds the successor at {first.mean():.0%} of steps, and attention "
     f"2 at {second.mean():.0%}.",
 )

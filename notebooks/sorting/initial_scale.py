@@ -184,8 +184,7 @@ nb.answer(
 #
 # - In the seed by hand, put 1 in place of `common.table.seed.min()`, or any seed up to 11. At which
 #   σ is it two-stage?
-# - Set `scales = [0.03, 0.1]`, to score the claim on the middle of the range alone. Is the change
-#   there as large as between the ends?
+# - Use `RemoveAttention(0)` there. Does any scale give a model that can do without attention 1?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

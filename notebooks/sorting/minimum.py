@@ -231,15 +231,14 @@ nb.figure(
     f"than {MIN_EVENTS} lists, are left out.",
     alt="For each type, accuracy against attention 1's margin, by the number of copies.",
 )
-for kind, own in bins.dropna().groupby("type"):
-    needed = own[own.correct >= 0.5].groupby("rivals").margin.min()
-    if len(needed) > 1:
-        grown, wanted = needed.iloc[-1] - needed.iloc[0], np.log(needed.index[-1] / needed.index[0])
+for kind, index in ((SINGLE_STAGE, 0), (TWO_STAGE, 1)):  # the last attention that each needs
+    own = margins[(margins.type == kind) & (margins.layer == index) & (margins.rivals > 1)]
+    above, below = own[own.above].correct.mean(), own[~own.above].correct.mean()
+    if len(own):
         nb.say(
-            f"**{'Roughly' if abs(grown - wanted) <= wanted / 2 else 'No'}, in {kind} models.** "
-            f"The margin at which half of the answers are right goes from {needed.iloc[0]:z.1f} at "
-            f"n = {needed.index[0]} to {needed.iloc[-1]:z.1f} at n = {needed.index[-1]}, while "
-            f"log n grows by {wanted:.1f}."
+            f"**{'Yes' if above - below > 0.5 else 'No'}, in {kind} models.** Over all their lists "
+            f"with copies, accuracy is {above:.0%} where attention {index + 1}'s margin passes "
+            f"log n, and {below:.0%} where it does not."
         )
 
 # %% [markdown]

@@ -119,6 +119,32 @@ outliers = two_stage.sort_values("distance", ascending=False).head(5)
 nb.table(outliers[["vocab", "length", "seed", "distance", "accuracy_lost"]])
 
 # %% [markdown]
+# ## Why do the shapes differ?
+#
+# A LayerNorm sees the direction of a sum, which its largest part decides. So the first MLP should
+# be all that attention 2 reads wherever its output is far larger than the rest of the stream. We
+# added this measure after seeing the results.
+
+
+# %%
+def dominance(model):
+    trace = model.run(model.task.fresh(20).inputs, record=["resid_mid", "mlp_out"])
+    ratios = trace["mlp_out", 0].norm(dim=-1) / trace["resid_mid", 0].norm(dim=-1)
+    return pd.DataFrame({"ratio": [ratios.median().item()]})
+
+
+sizes = population.of_type(TWO_STAGE).measure(dominance).assign(distance=two_stage.distance.array)
+nb.table(sizes.groupby(["vocab", "length"])[["ratio", "distance"]].median(), digits=2)
+
+# %% tags=["hide-input"]
+link = stats.correlation(sizes.ratio, sizes.distance, ranks=True)
+nb.say(
+    f"**{'It goes' if link.high < 0 else 'It does not clearly go'} with the size of the MLP's "
+    f"output.** Over the two-stage models, its norm over that of the other parts has a rank "
+    f"correlation of {link:z.2f} with the distance."
+)
+
+# %% [markdown]
 # ## Verdicts
 #
 # The second claim concerns only the models whose pattern stays close.
@@ -145,11 +171,12 @@ nb.answer(
     "No, not as strictly as in the paper. The hidden parts move the pattern by more.",
     f"The distance is below {CLOSE} in {len(close)} of {len(two_stage)} two-stage models, and its "
     f"median is {two_stage.distance.median():.3f} out of a possible 2.",
-    " ".join(
-        f"At N = {vocab}, it is below that in {own.close.sum()} of {len(own)}."
-        for vocab, own in two_stage.groupby("vocab")
-    )
-    * (shapes.ngroups > 1),
+    *(
+        f"At N = {vocab}, that median is {own.distance.median():.2f}, and {own.unharmed.sum()} of "
+        f"{len(own)} still sort as well."
+        for (vocab, _), own in shapes
+        if shapes.ngroups > 1
+    ),
     f"Of all {len(two_stage)}, {two_stage.unharmed.sum()} lose less than {HARMLESS} of "
     "their sample accuracy.",
 )

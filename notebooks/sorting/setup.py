@@ -69,8 +69,6 @@ values = task.fresh(1).prompts[0, :K].tolist()  # or a list of your own, of any 
 written = model.generate(task.encode(values).prompts, n_new=len(values))
 print("reads: ", *values)
 print("writes:", *task.token_names(written[0]))
-
-# %% tags=["hide-input"]
 nb.in_lab([model], {"this list": (task.encode(values).inputs, [])})
 
 # %% [markdown]
@@ -89,8 +87,6 @@ for model in population.models[:5]:
     print(f"seed {model.seed}: {LENGTH - len(slips)} of {LENGTH} steps are right")
     for step in slips[:2]:
         print(f"    at step {step} it writes {guessed[step]}, where {right[step]} comes next")
-
-# %% tags=["hide-input"]
 nb.in_lab(population.models[:1], {"this list, in the first seed": (example.inputs, [])})
 
 # %% [markdown]

@@ -139,12 +139,28 @@ nb.figure(
 
 # %% [markdown]
 # ## Verdict
+#
+# The closed-form score assumes that attention 2 reads the first MLP alone, which [need not
+# hold](mlp1_only.ipynb). So the card has a control that we added after seeing the results, in which
+# it reads the whole residual stream.
 
 # %%
 own = roughness[roughness.type == TWO_STAGE].set_index("model")
 one, two = own[own.layer == 0], own[own.layer == 1]
 lead, turns, off_peak = (stats.mean(one[column] - two[column]) for column in measures)
-nb.score("S17", population.of_type(TWO_STAGE), lead=lead, turns=turns, off_peak=off_peak)
+
+on = population.of_type(TWO_STAGE)
+whole = on.measure(hints.smoothness, z, whole=True).groupby(["model", "layer"])[measures].mean()
+whole = -whole.groupby("model").diff().dropna()  # attention 1 minus attention 2
+nb.score(
+    "S17",
+    on,
+    lead=lead,
+    turns=turns,
+    off_peak=off_peak,
+    whole=stats.mean(whole.rises),
+    whole_off_peak=stats.mean(whole.off_peak),
+)
 
 # %% [markdown]
 # ## Answer

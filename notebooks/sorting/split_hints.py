@@ -200,7 +200,10 @@ for x in split.index[z + 1 :: 4][:4]:
     )
 
 # %% [markdown]
-# Over every split and seed, ties are left out, and a mean between two values is interpolated.
+# Over every split and seed, ties are left out, and a mean between two values is interpolated. The
+# closed-form score assumes that attention 2 reads the first MLP alone, which [need not
+# hold](mlp1_only.ipynb). So the card has a control that we added after seeing the results, in which
+# it reads the whole residual stream.
 
 # %%
 splits["naive"] = splits.from_minimum.abs() < splits.from_mean.abs()
@@ -213,7 +216,9 @@ side = "minimum" if nearer.low > 0.5 else "mean" if nearer.high < 0.5 else ""
 nb.say(
     f"**{f'The {side}' if side else 'Neither, clearly'}.** The minimum wins {nearer:.2f} of splits."
 )
-nb.score("S18", population.of_type(TWO_STAGE), nearer=nearer, naive=naive)
+on = population.of_type(TWO_STAGE)
+whole = on.measure(hints.split_hints, DELTAS, z, whole=True).groupby("model").follows_minimum.mean()
+nb.score("S18", on, nearer=nearer, naive=naive, whole=stats.mean(whole))
 
 # %% [markdown]
 # ## Answer
@@ -233,7 +238,7 @@ nb.answer(
 # ## Things to try
 #
 # - In the split by hand, weight one value twice by naming its position twice. Compare `[2, 2, 20]`
-#   with `[2, 20, 20]`.
+#   with `[2, 20, 20]`. Does the smallest value still decide?
 # - Set `spacings = [40]`, where the minimum and the mean are further apart.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:

@@ -12,9 +12,10 @@
 # *Transformers Learn Two Competing Sorting Algorithms*, §5.1, Figure 6
 #
 # **Can we choose the algorithm before training starts?** Left alone, [the seed
-# decides](two_algorithms.ipynb) whether a sorter uses its second attention layer. The paper
-# reports that slightly larger initial weights in one layer take the choice away from the seed: in
-# the second layer for two stages, and in the first for one.
+# decides](two_algorithms.ipynb) whether a sorter uses its second attention layer. The paper reports
+# that slightly larger initial weights in one layer take the choice away from the seed: in the
+# second layer for two stages, and in the first for one. The *tilt* Δ is the difference between
+# their standard deviations.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -161,8 +162,8 @@ nb.answer(
     else "Yes, but it takes a larger tilt than the paper's.",
     "No. The tilts that we tried do not send almost every seed both ways.",
     f"Unsteered, {rates[0].value:.0%} of seeds are two-stage.",
-    f"At Δ = {up:g} that is {most.value:.0%}.",
-    f"At Δ = {down:g} it is {fewest.value:.0%}.".replace("-", "−"),
+    f"At Δ = {up:g} that is {most.value:.0%}." * pd.notna(up),
+    f"At Δ = {down:g} it is {fewest.value:.0%}.".replace("-", "−") * pd.notna(down),
     f"The paper needs a tilt of only {PAPERS_TILT} or less.",
 )
 
@@ -174,8 +175,8 @@ nb.answer(
 #
 # - In the seed by hand, put 1 in place of `population.table.seed.min()`, or any seed up to 11. At
 #   which tilt does it change type?
-# - Set `deltas = [0.006]` and `seeds = "0"`. That one new model trains in half a minute, and stays
-#   in your store. A verdict needs 8 seeds.
+# - Set `deltas = [-0.02, 0.006]` and `seeds = "0"`. The one model for 0.006 trains in half a
+#   minute, and stays in your store. A verdict needs 8 seeds.
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

@@ -163,10 +163,11 @@ nb.figure(
 
 # %%
 nb.score("S30", learned, depth=dip, p=p)
-nb.say(
-    f"**{'The share turns' if nb.holds('S30') else 'No length clearly stands out'}.** Shuffled "
-    f"types give as deep a peak or dip {p:.0%} of the time."
-)
+if len(trained) > 2:
+    nb.say(
+        f"**{'The share turns' if nb.holds('S30') else 'No length clearly stands out'}.** Shuffled "
+        f"types give as deep a peak or dip {p:.0%} of the time."
+    )
 
 # %% [markdown]
 # ## Which two-stage models generalise?

@@ -176,6 +176,8 @@ def test_one_condition_of_a_claim_can_be_asked_for():
         slope=0.1,
         spaced_slope=0.5,
         spaced_inside=0.99,
+        whole_inside=0.99,
+        whole_slope=0.5,
     )
     assert (nb.holds("S14"), nb.meets("S14", "inside"), nb.meets("S14", "slope")) == (
         False,

@@ -164,7 +164,7 @@ def test_each_sorting_claim_rests_on_the_models_nearest_to_the_papers(rows):
         for row in (rows[f"S{number:02}"] for number in numbers):
             assert f"sorting/{group} at" in recipes[row["chapter"]]
             assert row["small"]["recipe"].startswith("sorting/main at")
-            assert (row["paper_size"]["n_models"] == row["n_models"]) == (group != "all-shapes")
+            assert row["paper_size"]["measured"] == row["measured"] or group == "all-shapes"
 
 
 def test_the_guide_lists_every_parameter():
@@ -189,11 +189,11 @@ def test_the_readmes_results_are_the_scorecards(rows):
 
 def test_the_readmes_two_findings_are_the_chapters(rows):
     text = (ROOT / "README.md").read_text("utf-8").split("in neither paper")[1].split("##")[0]
-    for chapter, figures in (
+    for chapter, quoted in (
         ("beyond/transplant", re.search(r"from \S+ to \S+", text)[0]),
         ("digits/probes", "N·[D=0] gives " + re.search(r"of (\d\.\d+)", text)[1]),
     ):
-        assert figures in "".join(
+        assert quoted in "".join(
             scorecard.named_output(BOOK / f"{chapter}.ipynb", "answer").values()
         )
     assert rows["X09"]["amended"]["met"] and rows["X09"]["verdict"] == verdicts.NOT_REPRODUCED

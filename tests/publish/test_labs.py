@@ -162,7 +162,8 @@ def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
 def click_middle(page, edge):
     middle = """(path) => {
       path.scrollIntoView({block: "center", behavior: "instant"});
-      const point = path.getPointAtLength(path.getTotalLength() / 2).matrixTransform(path.getScreenCTM());
+      const local = path.getPointAtLength(path.getTotalLength() / 2);
+      const point = local.matrixTransform(path.getScreenCTM());
       return [point.x, point.y];
     }"""
     page.mouse.click(*page.locator(f"[data-cut='{edge}'] path").last.evaluate(middle))

@@ -109,7 +109,8 @@ def test_a_claims_link_and_a_thumbnail_lead_to_the_very_figure(site, pages):
 
 
 HIDDEN = """() => [...document.querySelectorAll(".bd-article :is(pre, table)")]
-  .filter((each) => each.scrollWidth > each.clientWidth + 2 || each.getBoundingClientRect().right > innerWidth)
+  .filter((each) => each.scrollWidth > each.clientWidth + 2
+    || each.getBoundingClientRect().right > innerWidth)
   .map((each) => each.textContent.slice(0, 80))"""
 
 
@@ -124,6 +125,7 @@ def test_a_chapters_first_screen_has_its_result_and_nothing_is_cut_off(visit, pa
             )
             assert answer["y"] < figure["y"] < 900 - figure["height"], name
             assert figure["width"] > answer["width"] + 100
+            expect(page.locator("figcaption").first).to_be_in_viewport()
             assert page.locator(".tag_parameters pre").is_hidden()
             page.evaluate("document.querySelector('#unfold').click()")
             assert page.locator("details:not([open])").count() == 0

@@ -129,9 +129,10 @@ function showStreams(view) {
         const [weight, state] = [attention(view, source, [target], layer), edgeState(view, source, [target], layer)];
         const chosen = view.readers.includes(target);
         if (!state && weight < FAINTEST_EDGE) continue;
-        // Straight edges would cross at their middles, so each sags by its span.
-        const middle = [(x(source) + x(target)) / 2, y(layer) - 48 * (0.75 - (0.5 * (target - source - 1)) / (STREAMS.length - 2))];
-        const d = `M${x(source)} ${y(layer)} Q${middle[0]} ${2 * middle[1] - y(layer + 0.5)} ${x(target)} ${y(layer + 1)}`;
+        // Straight edges would cross at their middles, so the longer ones bow up or down.
+        const bow = [0, 6, -6, 12, -12][Math.floor((target - source - 1) / 2)];
+        const middle = [(x(source) + x(target)) / 2, y(layer + 0.5) + bow];
+        const d = `M${x(source)} ${y(layer)} Q${middle[0]} ${middle[1] + bow} ${x(target)} ${y(layer + 1)}`;
         const name = `${STREAMS[source]}→${STREAMS[target]} at layer ${layer}`;
         const title = () => svg("title", {}, `${name}: ${state === "cut" ? "cut" : percent(weight)}`);
         const click = () => view.toggleCut(source, [target], [layer]);
@@ -145,7 +146,7 @@ function showStreams(view) {
         edges[chosen || state ? "push" : "unshift"](edge);
         const hover = ({ type }) => edge.classList.toggle("hovered", type === "mouseenter");
         const events = { click, mouseenter: hover, mouseleave: hover };
-        handles.push(svg("ellipse", { class: "handle", cx: middle[0], cy: middle[1], rx: 6, ry: 2.6, ...events }, title()));
+        handles.push(svg("ellipse", { class: "handle", cx: middle[0], cy: middle[1], rx: 6, ry: 3, ...events }, title()));
       }
     }
   }

@@ -21,7 +21,7 @@ TEMPLATES = Environment(
 
 
 def _with_powers(text: str) -> Markup:
-    return Markup(re.sub(r"(?<=\w)\^(\w+)", r"<sup>\1</sup>", escape(text)))
+    return Markup(re.sub(r"(?<=\w)\^(\w+)", r"<sup>\1</sup>", str(escape(text))))
 
 
 def render(template: str, macro: str, *arguments: Any) -> str:

@@ -43,7 +43,7 @@ def _digit_state(model: TrainedModel, tokens: Tensor, own: Sequence[Any]) -> Sta
         cuts = [f"{e.source}-{to}-{layer}" for e in own for to in e.targets for layer in e.layers]
         return source | ({"cuts": " ".join(cuts)} if cuts else {})
     patch = own[0]
-    where = {every: "all", **{(layer,): layer for layer in every}}.get(patch.layers)
+    where = "all" if patch.layers == every else None if patch.layers[1:] else patch.layers[0]
     if own[1:] or (patch.source, patch.targets) != (D_ONES, OUTPUTS) or where is None:
         return None
     return (donor := _query("donor", patch.donor)) and source | donor | {"patch": where}

@@ -6,10 +6,8 @@ import re
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -80,9 +78,10 @@ def grid(n: int, columns: int, **options: Any) -> tuple[Figure, list[Axes]]:
 def svg(figure: Figure) -> str:
     """The figure as one line of SVG, without the digits and names that would triple its size."""
     for ax in figure.axes:
-        for layer in (*ax.lines, *ax.collections):
-            points = layer.get_xydata() if isinstance(layer, Line2D) else layer.get_offsets()
-            layer.set_rasterized(layer.get_rasterized() or np.size(points) > 2 * DENSE)
+        layers: list[Any] = [*ax.lines, *ax.collections]
+        for layer in layers:
+            points = layer.get_xydata() if layer in ax.lines else layer.get_offsets()
+            layer.set_rasterized(layer.get_rasterized() or len(points) > DENSE)
         for image in ax.images:
             image.set_interpolation("none" if math.prod(image.get_size()) <= 2**16 else "auto")
     saved = io.StringIO()

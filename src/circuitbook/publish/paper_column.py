@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from circuitbook.files import write_atomically
 from circuitbook.notebook import paper_size
 from circuitbook.notebook.paper_size import Column, Columns
+from circuitbook.notebook.verdicts import NOT_RUN
 from circuitbook.publish.scorecard import column
 from circuitbook.publish.site import execute_all
 
@@ -31,7 +32,7 @@ def refresh(folder: Path | None = None) -> None:
         if {result.scale for result in run.results.values()} != {"paper"}:
             raise ValueError(f"{folder} must hold verdicts at paper scale, and no others")
         columns.larger.recipes |= run.recipes
-        columns.larger.results |= run.results
+        columns.larger.results |= {id: r for id, r in run.results.items() if r.verdict != NOT_RUN}
     write_atomically(paper_size.FILE, (columns.model_dump_json(indent=1) + "\n").encode())
 
 

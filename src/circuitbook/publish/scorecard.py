@@ -14,7 +14,6 @@ from circuitbook.notebook.verdicts import (
     EDITED,
     MIME_TYPE,
     NOT_REPRODUCED,
-    NOT_RUN,
     READERS,
     Result,
 )
@@ -60,7 +59,7 @@ def results(book: Path) -> list[Result]:
 
 def column(folder: Path) -> paper_size.Column:
     """The verdicts in a folder of executed chapters, and the models that each chapter studied."""
-    found = {result.id: result for result in results(folder) if result.verdict != NOT_RUN}
+    found = {result.id: result for result in results(folder) if result.chapter}
 
     def recipe(chapter: str | None) -> str:
         outputs = notebook_outputs(folder / f"{chapter}.ipynb")
@@ -102,7 +101,7 @@ def reason(result: Result) -> str:
     if result.verdict != NOT_REPRODUCED or not result.claim.published:
         return ""
     miss = result.claim.miss
-    return miss.reason if miss and result.on_shipped_models else "not explained"
+    return miss.reason if miss and result.on_shipped_models else "we give no reason"
 
 
 def as_row(result: Result) -> dict[str, Any]:
@@ -110,7 +109,8 @@ def as_row(result: Result) -> dict[str, Any]:
     about, shipped = result.claim, result.on_shipped_models
     miss = about.miss if shipped and result.verdict == NOT_REPRODUCED else None
     names = ("id", "source", "section", "statement", "measure", "criterion")
-    row = {name: getattr(about, name) for name in names} | {"paper": about.papers_value()}
+    row = {name: getattr(about, name) for name in names}
+    row["paper"] = about.papers_value()
     row |= result.model_dump(mode="json", exclude={"stated", "" if result.amended else "amended"})
     row |= {"close": result.close, "caveat": about.caveat * shipped}
     row |= {"reason": miss and miss.reason, "evidence": miss and miss.evidence}

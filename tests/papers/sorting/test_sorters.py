@@ -106,18 +106,19 @@ def test_batched_hijacks(model):
         )
 
 
+@pytest.mark.parametrize("whole", [False, True])
 @pytest.mark.parametrize(("n", "spacing"), [(1, 1), (3, 2)])
-def test_the_analytic_score_equals_a_forward_pass_with_forced_attention(model, n, spacing):
+def test_the_analytic_score_equals_a_forward_pass_with_forced_attention(model, n, spacing, whole):
     z, x, t, y = 40, 47, 43, 11
 
     def forced(y):
         tokens = torch.tensor([[y, *range(x, x + n * spacing, spacing), t, z]])
         keys = torch.tensor([[[0] + [-1] * (n - 1), list(range(1, n + 1))]])
-        edits = [ForceAttention(0, [n + 1, n + 2], keys), *pathways.MLP1_ONLY]
+        edits = [ForceAttention(0, [n + 1, n + 2], keys), *(() if whole else pathways.MLP1_ONLY)]
         score = model.run(tokens, edits, record=["scores"])["scores", 1][0, 0, -1, -2]
         return float(score) * model.config.d_head**0.5
 
-    scores = hints.Scores(model, z)
+    scores = hints.Scores(model, z, whole)
     assert scores.over_x(n, spacing).loc[x, t] == pytest.approx(forced(y=z))
     if n == 1:
         assert scores.over_y(x).loc[y, t] == pytest.approx(forced(y))

@@ -29,7 +29,9 @@ def outcomes(
         left.plot(at, list(known.values()), label="the paper", **style.PAPER)
     plots.fraction_axis(left, label, "two-stage share")
     plots.strips(right, population.table, "ablated_accuracy", by={by: "{:g}"})
-    plots.fraction_axis(right, label, "lists sorted without attention 2")
+    plots.fraction_axis(right, label, "sorted without attention 2")
+    for ax in (left, right) if len(shares) > 5 else ():
+        ax.tick_params(axis="x", labelsize=8.5)
     plots.legend(figure)
     return figure
 

@@ -28,11 +28,14 @@ WINDOWS = (1, 2, 3)
 
 
 class Scores:
-    """The query and key vectors of a one-head sorter, as functions of tokens."""
+    """The query and key vectors of a one-head sorter, as functions of tokens.
 
-    def __init__(self, model: TrainedModel, z: int | None = None) -> None:
+    With `whole`, attention 2 reads the whole residual stream, as it does in a real pass.
+    """
+
+    def __init__(self, model: TrainedModel, z: int | None = None, whole: bool = False) -> None:
         require_unhooked(model)
-        self.model, self.task = model, sorting_task(model.task)
+        self.model, self.task, self.whole = model, sorting_task(model.task), whole
         self.z = current_value(model.card, z)
         self.tokens = torch.arange(self.task.vocab)
         self.embeddings, first = model.embed.weight[: self.task.vocab], model.blocks[0]
@@ -41,8 +44,9 @@ class Scores:
     def _second(self, token: Tokens, hints: Tensor) -> tuple[Tensor, Tensor]:
         """Attention 2's query and key at `token`, with attention 1 split over `hints`."""
         first, second = self.model.blocks[0], self.model.blocks[1]
-        mlp1 = first.mlp(first.ln2(self.embeddings[token] + self.written[hints].mean(-2)))
-        q, k, _ = second.attn.qkv(second.ln1(mlp1)).cpu().chunk(3, -1)
+        stream = self.embeddings[token] + self.written[hints].mean(-2)
+        read = first.mlp(first.ln2(stream)) + (stream if self.whole else 0)
+        q, k, _ = second.attn.qkv(second.ln1(read)).cpu().chunk(3, -1)
         return q, k
 
     def over_x(self, n: int = 1, spacing: int = 1) -> pd.DataFrame:
@@ -108,19 +112,19 @@ def choose_spacings(task: Task, z: int, spacings: Iterable[int] | None = None) -
 
 
 def best_keys(
-    model: TrainedModel, z: int | None = None, n: int = 1, spacing: int = 1
+    model: TrainedModel, z: int | None = None, n: int = 1, spacing: int = 1, whole: bool = False
 ) -> pd.DataFrame:
     """The key with the highest score, for each hint x above z."""
-    scores = Scores(model, z)
+    scores = Scores(model, z, whole)
     return scores.over_x(n, spacing).loc[scores.z + 1 :].idxmax(axis=1).reset_index(name="best_key")
 
 
-def hint_summary(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
+def hint_summary(model: TrainedModel, z: int | None = None, whole: bool = False) -> pd.DataFrame:
     """One row: how much more x matters than y, and how the best key follows x.
 
     The `spaced` columns take every second hint, as the paper's authors do.
     """
-    scores, best = Scores(model, z), best_keys(model, z)
+    scores, best = Scores(model, z, whole), best_keys(model, z, whole=whole)
     inside, spaced = best["best_key"].between(scores.z + 1, best["x"]), best[1::2]
 
     def variance(table: pd.DataFrame) -> float:
@@ -141,13 +145,13 @@ def hint_summary(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
     return pd.DataFrame([row])
 
 
-def smoothness(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
+def smoothness(model: TrainedModel, z: int | None = None, whole: bool = False) -> pd.DataFrame:
     """For each attention and window (z, x], the share of neighbouring keys whose score `rises`.
 
     To find the successor, scores should fall. `turns` is the share of changes in direction, and
     `off_peak` that of pairs which fall before the window's highest score, or rise after it.
     """
-    scores, rows = Scores(model, z), []
+    scores, rows = Scores(model, z, whole), []
     for x in sorted(set(map(scores.window, WINDOWS))):
         for layer, profile in enumerate([scores.first_attention(), scores.over_x().loc[x]]):
             window = profile.loc[scores.z + 1 : x].to_numpy()
@@ -163,14 +167,16 @@ def smoothness(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def split_hints(model: TrainedModel, spacings: Iterable[int], z: int | None = None) -> pd.DataFrame:
+def split_hints(
+    model: TrainedModel, spacings: Iterable[int], z: int | None = None, whole: bool = False
+) -> pd.DataFrame:
     """The best key for each split, beside those for a single hint at its minimum and at its mean.
 
     `follows_minimum` is whether it is nearer the first than the second, and is missing for a tie.
     """
-    single = best_keys(model, z).set_index("x")["best_key"]
+    single = best_keys(model, z, whole=whole).set_index("x")["best_key"]
     splits = pd.concat(
-        best_keys(model, z, n, spacing).assign(n=n, spacing=spacing)
+        best_keys(model, z, n, spacing, whole).assign(n=n, spacing=spacing)
         for n, spacing in product(SPLIT_SIZES, listed(spacings))
     )
     splits["mean_hint"] = splits["x"] + (splits["n"] - 1) * splits["spacing"] / 2
