@@ -13,8 +13,9 @@
 #
 # **Would the patching test notice if N and B did pass through D_ones?** In the paper's models, and
 # in [ours](../digits/patch_route.ipynb), the answer does not change when the outputs read the
-# stream D_ones from a donor with another N or B. That means little unless the same test fires
-# where it should. So we train a model in which N and B *must* take that route.
+# stream D_ones from a donor with another N or B. That means little unless the same test fires where
+# it should. So we train a model in which N and B *must* take that route, and controls that need
+# not, with the prompt's fields in all orders or in one.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

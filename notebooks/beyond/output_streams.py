@@ -15,7 +15,7 @@
 # [reach the two output positions apart](../digits/circuit.ipynb), and does not open the outputs
 # themselves. The textbook method, which forms $\lfloor N / B^D \rfloor$ and reduces it modulo B,
 # could still be in there. We find when the outputs hold what they need, and then look for the
-# quotient directly.
+# quotient directly. To be trusted, the search must find D at least half of the time.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

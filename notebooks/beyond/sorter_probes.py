@@ -14,8 +14,9 @@
 # **Does a probe find the answer in a part of a sorter that goes unused?** The digits paper shows
 # that a quantity can be [readable from a stream](../digits/probes.ipynb) and [not
 # used](../digits/patch_route.ipynb). Sorters give that warning a clean test, because we know of an
-# idle part: a [single-stage model's](../sorting/two_algorithms.ipynb) attention 2. If a probe
-# reads the next value from it anyway, probing alone would mistake one algorithm for the other.
+# idle part: a [single-stage model's](../sorting/two_algorithms.ipynb) attention 2. If a probe reads
+# the answer from it anyway, probing alone would mistake one algorithm for the other. The next value
+# is easy to guess from the current one, so the real test is the *gap* between them.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -174,7 +175,11 @@ nb.answer(
     "No. We found no sign of it, though a linear probe could miss it.",
     f"A probe reads the gap from the idle attention with an R² of {idle.r2.mean():z.2f}, and "
     f"patching it changes {moved.mean():.1%} of answers.",
-    f"Patching the same models' first MLP changes {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}. "
+    "The probe is a weak instrument here: where two-stage models do use that attention, it gets "
+    f"only {readable(TWO_STAGE, 'attn(1)').r2.mean():z.2f}."
+    * bool(readable(TWO_STAGE, "attn(1)").r2.mean() < 0.25),
+    "Patching a single-stage model's first MLP changes "
+    f"{changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}. "
     "Given the current value too, a probe reads the gap from that MLP with an R² of "
     f"{readable(SINGLE_STAGE, 'mlp(0)', 'conditional gap').r2.mean():z.2f}.",
 )

@@ -14,7 +14,8 @@
 # **Is it where attention 1 looks that lets a two-stage model sort long lists?** A *two-stage*
 # sorter needs both of its attention layers, and [sorts long
 # lists](../sorting/two_algorithms.ipynb). A *single-stage* one needs only the first, and fails on
-# them. We give one model, the *host*, the attention-1 pattern of another, the *donor*.
+# them. We give one model, the *host*, the attention-1 pattern of another, the *donor*. The test
+# that we registered also needs a donor of the host's own type to do no harm.
 #
 # One would guess that the second layer makes the difference, and we test the first instead. The
 # pattern says how much each position attends to each earlier one. What the host reads there, and

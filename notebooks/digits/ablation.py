@@ -12,9 +12,10 @@
 # *Represented Is Not Computed*, §2.3, Figure 3A
 #
 # **Do the outputs need to read D_ones only in the early layers?** D_ones is the residual stream at
-# the digit of the place D, where [a probe finds the quotient](probes.ipynb). If the two output
-# streams picked up a finished quotient there, the layers after it forms should matter most. The
-# paper finds the opposite: the read at layer 1 matters, and those in the deep layers do not.
+# the prompt's token for the place D, where [a probe finds the quotient](probes.ipynb). If the two
+# output streams picked up a finished quotient there, the layers after it forms should matter most.
+# The paper finds the opposite: the read at layer 1 matters, and those in the deep layers do not. We
+# cut that one read, at some layers.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

@@ -11,11 +11,10 @@
 #
 # *Represented Is Not Computed*, §2.6, Figure 4
 #
-# **Does a small circuit, in which N, B and D first meet at the outputs, do the task?** An *edge*
-# is one stream's attention to an earlier one. We look for a small set of edges that is enough for
-# [the task](setup.ipynb), and see whether any of them joins two fields of the prompt. The paper's
-# circuits keep 28% of the candidate edges and 93% accuracy, and none of their shared edges joins
-# two fields.
+# **Does a small circuit, in which N, B and D first meet at the outputs, do the task?** An *edge*,
+# or relation, is one stream's attention to an earlier one. The paper's greedy rule keeps the edges
+# whose loss hurts [the task](setup.ipynb). Its circuits keep 28% of them and 93% accuracy, and no
+# edge that its seeds share joins two of the prompt's fields, N, B and D.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

@@ -12,10 +12,10 @@
 # *Represented Is Not Computed*, §2.4
 #
 # **If the outputs read another prompt's D_ones at one layer, do they answer that prompt's
-# question?** D_ones is the residual stream at the digit of the place D, and [the outputs need to
-# read it early](ablation.ipynb). *Patching* answers one prompt, the *source*, with an activation
-# from another, the *donor*. Here the donor asks for another place. With layer 1 patched, the
-# paper's models give the donor's answer 68% of the time.
+# question?** D_ones is the residual stream at the prompt's token for the place D, and [the outputs
+# need to read it early](ablation.ipynb). *Patching* answers one prompt, the *source*, with an
+# activation from another, the *donor*. Here the donor asks for another place. With layer 1 patched,
+# the paper's models give the donor's answer 68% of the time.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

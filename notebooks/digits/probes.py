@@ -15,7 +15,7 @@
 # place D in base B](setup.ipynb), it takes $B^D$, then $N / B^D$, then the quotient
 # $\lfloor N / B^D \rfloor$, and last the remainder. With linear probes, the paper reads the first
 # three almost perfectly from D_ones, the residual stream at D's digit, and the answer from the
-# outputs.
+# outputs, O[0] and O[1]. Our control N·[D=0] is N at place 0, and otherwise 0.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

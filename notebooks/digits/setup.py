@@ -11,9 +11,10 @@
 #
 # *Represented Is Not Computed*, §2.1 and §4.1 to 4.5, Figure 1
 #
-# **Can a small transformer work out one digit of a number in another base, for a pair of number
-# and base that it has never seen?** It has to, before there is any point in asking how. The
-# paper's ten-layer models answer 99.83% of such queries.
+# **Can a small transformer work out one digit of a number in another base, for a pair of number and
+# base that it has never seen?** For example, 917 is 2450 in base 7, so `N 917 B 7 D 1`, which asks
+# for the second digit from the right, has the answer 5. The paper's ten-layer models answer 99.83%
+# of such queries.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -155,8 +156,7 @@ nb.figure(
     figure,
     answers[["seed", "N", "B", "D", "exact"]],
     f"**Errors by base and by place**, with the seeds pooled. Of {len(answers):,} test queries, "
-    f"{len(wrong):,} are answered wrongly, and {(wrong.D == 0).sum():,} of those ask for place 0, "
-    "which is N mod B.",
+    f"{len(wrong):,} are answered wrongly. Place 0 is the last digit.",
     alt="Two bar charts of the test error rate, by base and by place.",
     main=True,
 )

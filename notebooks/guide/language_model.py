@@ -11,7 +11,8 @@
 #
 # **Do the same tools work on a model that was trained on text?** We open distilgpt2, a six-layer
 # GPT-2, and study one small skill: when a full name has been mentioned and its first name comes
-# again, the model completes the surname.
+# again, the model completes the surname, as in “Professor Anna Baker spoke. Professor Anna …”. Each
+# panel of the figure has its own colour scale.
 #
 # This page needs `pip install ".[gpt2]"`, and downloads about 350 MB from Hugging Face. So `make
 # book` shows its stored outputs, and `make test-installed` checks them.

@@ -11,8 +11,9 @@
 #
 # **Does a small transformer learn addition modulo 31, or only memorise it?** There are only 961
 # such sums, so a model that is scored on its training data can look perfect and know nothing. This
-# tutorial defines the task, holds some sums out, trains in seconds, and opens the models up.
-# Nothing in the package changes, and the same code works in a script or a module.
+# tutorial defines the task, trains in seconds on four fifths of the sums, and for contrast on one
+# fifth, and opens the models up. Nothing in the package changes, and the same code works in a
+# script or a module.
 #
 # Training drifts between processors, so the numbers here are in the figures, and the text states
 # only conclusions. Those are what nbval compares.

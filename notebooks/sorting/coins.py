@@ -14,8 +14,9 @@
 # **In making change, do the models that rely more on attention 2 generalise further?** To pay an
 # amount greedily, take the largest coin that fits, and repeat. Sorting looks up the next value
 # above, and this looks up the next value below. The paper finds no [two clean
-# types](two_algorithms.ipynb) here. Models rely on attention 2 to every degree, and those that
-# rely on it more do better on larger sets of coins.
+# types](two_algorithms.ipynb) here. Models rely on attention 2 to every degree, and those that rely
+# on it more do better on larger sets of coins. That should also hold in our control, without the
+# easy amounts that one coin pays, leaving 0.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

@@ -293,7 +293,9 @@ nb.say(
 nb.answer(
     nb.holds("S35"),
     "Yes. The layers that a model needs are nearly always its first few, and how many varies.",
-    "No, not as regularly as in the paper.",
+    "No, not over all our recipes, though nearly always with the paper's own scales."
+    if papers_pair.prefix.mean() >= 0.9
+    else "No, not as regularly as in the paper.",
     f"The needed layers are the first few in {ours.prefix.sum()} of {len(ours)} models: in "
     f"{papers_pair.prefix.sum()} of the {len(papers_pair)} with the paper's scales, and, by the "
     f"paper's rule, in {strict.prefix.sum()} of the {len(strict)} that are accurate enough for it.",

@@ -13,9 +13,10 @@
 #
 # **Are small gaps enough to tell the two types of sorter apart, with no change in length?** The
 # *gap* is the distance from the value just written to the next. A long list has more values to
-# search, and smaller gaps. The paper blames the gaps for the failures of [single-stage
-# models](two_algorithms.ipynb). It also proposes that a two-stage model divides the work: the
-# first layer takes the small gaps, and attention 2 the large ones.
+# search, and smaller gaps. A *run* of consecutive values has only gaps of 1. The paper blames the
+# gaps for the failures of [single-stage models](two_algorithms.ipynb). It also proposes that a
+# two-stage model divides the work: the first layer takes the small gaps, and attention 2 the large
+# ones.
 #
 # The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
 # with N = 256 values and lists of K = 16, but [train for less

@@ -12,10 +12,11 @@
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 16.2, Figures 18 and 19
 #
 # **Does a layer that is in use need all of its heads?** One attention head is enough to sort, so
-# every further head is spare capacity, like [a second layer](two_algorithms.ipynb). The paper
-# finds that it behaves differently: a layer that is used needs all of two or three heads, and can
-# spare one only with four or eight. It also finds that a second head cures the single-stage
-# model's failure on long lists.
+# every further head is spare capacity, like [a second layer](two_algorithms.ipynb). The paper finds
+# that it behaves differently: a layer that is used needs all of two or three heads, and can spare
+# one only with four or eight. It also finds that a second head cures the single-stage model's
+# failure on long lists. We add *steered* models, whose second layer starts larger so that they use
+# it.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

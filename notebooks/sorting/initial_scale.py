@@ -168,15 +168,17 @@ nb.score("S26", compared, cost=cost, beyond_gentle=beyond_gentle)
 # ## Answer
 
 # %% tags=["hide-input"]
+peak = rates.map(lambda share: share.value).fillna(-1).idxmax()
 nb.answer(
     nb.holds("S27"),
     "Yes. A tiny scale gives both types, and a large one mostly single-stage models.",
     "No, not in the way that the paper describes.",
     f"Of the seeds that learned, {small.value:.0%} are two-stage at σ = {rates.index[0]:g}, and "
     f"{large.value:.0%} at σ = {learning.index.max():g}.",
-    f"Against no steering, the hardest lowers the first layer's accuracy at gap 1 by {cost:z.2f}.",
-    f"Against the gentlest steering, it does so by {beyond_gentle:z.2f}, so we have "
-    f"{'shown' if beyond_gentle.low > 0 else 'not shown'} a cost of going too far.",
+    f"The share is highest at σ = {peak:g}, where it is {rates[peak].value:.0%}.",
+    f"We have {'shown' if beyond_gentle.low > 0 else 'not shown'} a cost of steering too far.",
+    f"The hardest steering lowers the first layer's own accuracy at gap 1 by {cost:z.2f} against "
+    f"none, and by {beyond_gentle:z.2f} against the gentlest.",
 )
 
 # %% [markdown]

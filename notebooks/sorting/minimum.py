@@ -14,7 +14,8 @@
 # **In finding a list's minimum, is it the single-stage model that generalises?** That is the first
 # step of sorting, and one attention layer is enough for it too. The paper finds [both solution
 # types](two_algorithms.ipynb) again, with the ranking reversed: here the models that leave
-# attention 2 idle do better on long lists. It explains this by the inputs that defeat each type.
+# attention 2 idle do better on long lists. It explains this by the inputs that defeat each type: a
+# minimum that is *crowded* by near values, or whose nearest *rival* has many copies.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

@@ -11,9 +11,10 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §2
 #
-# **Can a two-layer transformer learn to sort?** The paper's models do so almost perfectly, and its
-# question is *how*. This chapter sets out the task, what changes when a list gets longer, and the
-# models that the later chapters take apart.
+# **Can a two-layer transformer learn to sort?** It reads a list such as `9 3 40`, and must write
+# `3 9 40`. The paper's models get almost every list right, and its question is *how*. This chapter
+# sets out the task, what changes when a list gets longer, and the models that the later chapters
+# take apart.
 #
 # The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
 # with N = 256 values and lists of K = 16, but [train for less
@@ -185,7 +186,7 @@ nb.answer(
     "Yes, at the length that it was trained on.",
     "No, not with this recipe.",
     f"Of {len(population)} models with {recipe.model.n_parameters(task.n_tokens):,} parameters "
-    f"each, {learned} learned to sort {K} values out of {N}.",
+    f"each, {learned} learned to sort lists of {K} values below {N}.",
     on=population,
 )
 

@@ -13,9 +13,9 @@
 #
 # **Can we choose the algorithm before training starts?** Left alone, [the seed
 # decides](two_algorithms.ipynb) whether a sorter uses its second attention layer. The paper reports
-# that slightly larger initial weights in one layer take the choice away from the seed: in the
-# second layer for two stages, and in the first for one. The *tilt* Δ is the difference between
-# their standard deviations.
+# that slightly larger initial weights in one layer take the choice away from the seed. A larger
+# second layer gives two stages, and a larger first layer gives one. The *tilt* Δ is the difference
+# between their standard deviations.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

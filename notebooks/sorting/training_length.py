@@ -241,9 +241,9 @@ nb.answer(
     else "Only in part. Longer lists cost the large gaps, and the small ones are unsettled.",
     "No. Longer training lists do not clearly cost the large gaps.",
     f"Trained on {shortest} values, models handle gaps up to {after_short.mean():.0f}, and trained "
-    f"on {longest}, up to {after_long.mean():.0f}.",
-    f"Inside a run, single-stage models go from {on_short.mean():.1%} of steps right to "
-    f"{on_long.mean():.1%}.",
+    f"on {longest}, up to {after_long.mean():.0f}, where the largest that we tried is {tried[-1]}.",
+    f"On consecutive values, the same change takes single-stage models from {on_short.mean():.1%} "
+    f"of steps right to {on_long.mean():.1%}, which rests on {min(map(len, ends))} at one end.",
     f"Among {len(short)} two-stage models of the shortest length, "
     f"{['neither', 'one', 'each'][predict]} of the paper's two predictors clearly tells which will "
     "generalise.",

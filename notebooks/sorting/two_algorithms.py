@@ -14,7 +14,7 @@
 # **Does the random seed decide which of two algorithms a sorter learns?** One attention layer is
 # enough for [the task](setup.ipynb), and these models have two. The paper reports that some seeds
 # leave the second idle, that others depend on it, and that only those others can sort lists longer
-# than they were trained on.
+# than they were trained on, up to one that holds the whole vocabulary of values.
 #
 # The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
 # with N = 256 values and lists of K = 16, but [train for less
