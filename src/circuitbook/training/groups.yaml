@@ -23,7 +23,7 @@ sorting/paper-size-unsteered:
   smoke: *sorting-smoke
 
 sorting/mechanism:  # the shape behind the paper's mechanism figures
-  laptop: {seeds: 0-9, vocab: 512, length: 32, steps: 20000, batch_size: 128, learning_rate: 0.01}
+  laptop: {seeds: 0-11, vocab: 512, length: 32, steps: 20000, batch_size: 128, learning_rate: 0.01}
   paper: {seeds: 0-11, vocab: 512, length: 32, steps: 100000}
   smoke: *sorting-smoke
 
