@@ -137,8 +137,8 @@ S10:
     reason: the authors' own data disagree with their text
     evidence: >-
       The text says that the hijack works almost always. The data in the authors' repository have it
-      at 0.18 to 0.72 at gap 1, and our rates there are much nearer to those. At large gaps their
-      data do agree with their text and ours fall well short, so our models differ too.
+      at 0.18 to 0.72 at gap 1. Ours lie between the two there, and like their data, fall as the
+      decoy recedes and are nearly complete at the largest gaps.
 
 S11:
   chapter: sorting/hijacks
@@ -171,6 +171,9 @@ S13:
   values:
     ratio: [median ratio of the score's variance over x to that over y (rows centred over t), "≥ 5"]
     whole: ["later control: that ratio, with attention 2 reading the whole stream"]
+  caveat: >-
+    The closed-form score assumes that attention 2 reads the first MLP alone, which is false of
+    these models. The control without that assumption agrees.
 
 S14:
   chapter: sorting/hints
@@ -189,12 +192,10 @@ S14:
     values:
       spaced_slope: ["that slope, on the authors' spacing of the hints", *slope]
       spaced_inside: ["that share, on their spacing", *inside]
-  miss:
-    reason: our models differ
-    evidence: >-
-      The best key does stay between the current value and the hint, and the slope misses narrowly.
-      The criterion is met at the paper's size. It is also met on our main models without one point
-      that the authors never sample.
+  caveat: >-
+    The closed-form score assumes that attention 2 reads the first MLP alone, which is false of
+    these models. Without that assumption the best key stays in its window, and the mean slope is
+    similar, but its interval includes 0.
 
 S15:
   chapter: sorting/hints
@@ -208,7 +209,9 @@ S15:
     excess: ["that, less half the slope over the near quarter", "< 0"]
     whole_far: ["later control: the slope over the far half, with attention 2 reading the whole stream"]
   caveat: >-
-    Our best key moves back as the hint recedes, where the paper's levels off.
+    The closed-form score assumes that attention 2 reads the first MLP alone, which is false of
+    these models. Without that assumption the slope is near 0 too, with a wider interval. In our
+    small models, the best key moves back as the hint recedes.
 
 S16:
   chapter: sorting/hints
@@ -253,8 +256,9 @@ S17:
     reason: the measure was ill-posed
     evidence: >-
       We took smooth to mean steadily falling, after the paper's word "monotonic". Attention 2's
-      scores rise to one peak and then fall, as in the authors' own model, and they are clearly
-      closer to that shape than attention 1's.
+      scores rise to a peak and then fall, as in the authors' own model, and they are clearly closer
+      to that shape than attention 1's. The closed-form score assumes that attention 2 reads the
+      first MLP alone, which is false of these models. The control without that assumption agrees.
 
 S18:
   chapter: sorting/split_hints
@@ -272,8 +276,9 @@ S18:
     evidence: >-
       The paper's own measure is high for us too, but any best key below the smallest hint passes it
       by arithmetic. Compared with single hints, a split is no nearer to its minimum than to its
-      mean. The paper also reports that the spacing hardly moves the best key, which we do not
-      score.
+      mean. The closed-form score assumes that attention 2 reads the first MLP alone, which is false
+      of these models. Without that assumption, the two are level. The paper also reports that the
+      spacing hardly moves the best key, which we do not score.
 
 S19:
   chapter: sorting/mlp1_only
@@ -289,8 +294,10 @@ S19:
   miss:
     reason: our models differ
     evidence: >-
-      The distances are small, but mostly above the limit. They shrink in models of the paper's
-      size, where the claim misses by one model. The paper's own train far longer than those.
+      The distance is small where the first MLP's output dwarfs the rest of the stream, as at N = 96
+      and 256, though mostly above the limit. At N = 512 that output is hardly larger than the rest,
+      and attention 2 needs the other parts. Those models had the lowest learning rate, and far less
+      training than the paper's, which is the likely reason.
 
 S20:
   chapter: sorting/mlp1_only
@@ -304,8 +311,8 @@ S20:
     unharmed: ["share of those that lose < {harmless} sample accuracy", "≥ 0.9"]
     of_all: [the same share among all two-stage seeds]
   caveat: >-
-    It rests on only the few models whose pattern stays close, though nearly all of the others are
-    unharmed too.
+    It rests on the few models whose pattern stays close. The other small ones are nearly all
+    unharmed too, and those at N = 512 all fail.
 
 S21:
   chapter: sorting/clean_up
@@ -315,6 +322,13 @@ S21:
   paper: "0.985"
   values:
     lowest: [lowest agreement with a1 removed after MLP1, "≥ 0.98"]
+  miss:
+    reason: our models differ
+    evidence: >-
+      It holds in every two-stage model at N = 96 and 256. At N = 512, the first MLP's output is
+      hardly larger than the rest of the stream, and later parts still read attention 1's. Those
+      models had the lowest learning rate, and far less training than the paper's, which is the
+      likely reason.
 
 S22:
   chapter: sorting/clean_up
@@ -326,10 +340,9 @@ S22:
   values:
     agrees: ["share of seeds with agreement ≥ {agrees}, m1 removed at readout", "> 0.5"]
     both: ["the same with a1 removed too, which the paper does not test"]
-  miss:
-    reason: our models differ
-    evidence: >-
-      It holds in models of the paper's size, which are twice as wide as our main ones.
+  caveat: >-
+    The share depends on the mix of shapes: it holds in nearly every model at N = 256 and 512, and
+    in few at N = 96.
 
 S23:
   chapter: sorting/value_and_gap
@@ -594,12 +607,10 @@ S40:
   values:
     rises: [share of two-stage seeds whose gap-1 accuracy without attention 2 rises with the current value, "> 0.5"]
     ceiling: ["share of two-stage seeds that reach 0.9 in every bin, and have little room to rise"]
-  miss:
-    reason: our models differ
-    evidence: >-
-      It holds in models of the paper's size. In our main models, the first layer is often nearly
-      perfect at gap 1 for every value, which leaves no room to rise, though most seeds that have
-      room do not rise either.
+  caveat: >-
+    A rise of any size counts, and ours are gentler than in the paper's one seed. In our small
+    models, the first layer is often nearly perfect at gap 1 for every value, which leaves no room
+    to rise.
 
 S41:
   chapter: sorting/two_algorithms
