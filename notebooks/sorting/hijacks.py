@@ -14,7 +14,8 @@
 # **Does control of the answer pass from attention 1 to attention 2 as the gap grows?** The *gap* is
 # the distance from the value that a sorter has just written to the next one up, its *successor*.
 # [Two-stage models](two_algorithms.ipynb) need both attention layers to find it. A *hijack* forces
-# one layer to look at a wrong value, a *decoy*, and succeeds if the model writes that.
+# one layer to look at a wrong value, a *decoy*, and succeeds if the model writes that. Attention
+# 1's *direct path* goes around attention 2.
 #
 # The paper finds that attention 1 has some direct control at
 # small gaps, which fades, and that attention 2 has almost complete control at every gap.

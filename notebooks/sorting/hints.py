@@ -15,7 +15,7 @@
 # must find the *successor* of the value that it has just written. The paper proposes that in a
 # [two-stage model](two_algorithms.ipynb), attention 1 makes a rough guess, and hands it on as a
 # *hint*. Attention 2 then only has to rank the few values up to that hint, and so is the more
-# accurate layer.
+# accurate layer. The paper's closed form for its score assumes that it reads the first MLP alone.
 #
 # The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
 # 512 values and lists of K = 32, but they [train for less

@@ -14,7 +14,8 @@
 # **Does attention 2's pattern depend on the first MLP's output alone?** Attention 2 reads the sum
 # of three parts: the embedding, attention 1's output, and the first MLP's output. The [closed-form
 # score](hints.ipynb) assumes that only the last matters. In 13 of the paper's 15 two-stage models,
-# hiding the other two hardly moves the pattern.
+# hiding the other two hardly moves the pattern, by a distance that runs from 0 to 2. N is the
+# number of values, and K the length of a list.
 #
 # The paper pools 40 models of eight shapes. We pool our three shapes, and draw each apart: the
 # small `sorting/main`, and `sorting/paper-size-unsteered` and `sorting/mechanism`, which are two of

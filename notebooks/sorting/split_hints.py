@@ -12,9 +12,10 @@
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 19, Figures 24 to 28
 #
 # **When attention 1 spreads its weight over several values, does the smallest act as the hint?**
-# Attention 2 [searches up to the value that attention 1 looks at](hints.ipynb), and so far that
-# was a single value. The paper finds that a split behaves like its smallest value, not like its
-# mean, which would suit a search for the next value up.
+# Attention 2 [searches up to the value that attention 1 looks at](hints.ipynb), and so far that was
+# a single value. The paper finds that a split behaves like its smallest value, not like its mean,
+# which would suit a search for the next value up. Our test asks which of those two, as a single
+# hint, gives the nearer result.
 #
 # The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
 # 512 values and lists of K = 32, but they [train for less
