@@ -155,11 +155,6 @@ def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
     page.go_back()
     assert shown() == [row["id"] for row in missed]
 
-    page.locator("details.summary summary").first.click()
-    page.locator("details.summary a").first.click()
-    assert page.input_value("[name=paper]") == "digits"
-    page.go_back()
-
     page.click("#D18 button")
     assert "Amended measure" in page.inner_text("#D18")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
@@ -170,6 +165,14 @@ def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
     page.click("#D18 .claim a")
     page.click("#D20 a")
     expect(page.locator("#D20 .card-row")).to_be_in_viewport()
+
+
+def test_a_link_in_the_scorecards_summary_keeps_the_filter(visit):
+    page = visit("book/scorecard", "?paper=digits")
+    page.locator("details.summary summary").first.click()
+    page.locator("details.summary a").first.click()
+    expect(page.locator(".card-row:visible")).to_have_count(1)
+    assert page.input_value("[name=paper]") == "digits"
 
 
 def test_no_page_raises_an_error_or_scrolls_sideways_on_a_phone(site, visit):
@@ -280,7 +283,7 @@ def test_with_a_url_a_chapter_links_to_a_copy_that_installs_itself_on_colab(tmp_
     built = tmp_path / "_build" / "html"
     text = (built / "book/digits/patch_route.html").read_text("utf-8")
     assert "https://github.com/owner/name/blob/HEAD/notebooks/digits/patch_route.py" in text
-    copy = re.search(r'colab\.[\w.]+/github/owner/name/blob/gh-pages/([^"]+)', text)[1]
+    copy = re.search(r"colab\.[\w.]+/github/owner/name/blob/gh-pages/([\w/.]+)", text)[1]
     notebook = read_notebook(built / copy)
     assert not is_edited(notebook)
     first = next(cell.source for cell in notebook.cells if cell.cell_type == "code")
