@@ -18,8 +18,8 @@
 # two-stage model divides the work: the first layer takes the small gaps, and attention 2 the large
 # ones.
 #
-# The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
-# with N = 256 values and lists of K = 16, but [train for less
+# By default, the models are those of `sorting/paper-size-unsteered`. They have the paper's own
+# architecture, with N = 256 values and lists of K = 16, but [train for less
 # time](../../book/guide/departures.md#sorters).
 
 # %% tags=["parameters"]

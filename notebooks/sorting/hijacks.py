@@ -20,8 +20,8 @@
 # The paper finds that attention 1 has some direct control at
 # small gaps, which fades, and that attention 2 has almost complete control at every gap.
 #
-# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
-# 512 values and lists of K = 32, but they [train for less
+# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
+# they have N = 512 values and lists of K = 32, but they [train for less
 # time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
 
 # %% tags=["parameters"]

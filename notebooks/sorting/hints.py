@@ -17,8 +17,8 @@
 # *hint*. Attention 2 then only has to rank the few values up to that hint, and so is the more
 # accurate layer. The paper's closed form for its score assumes that it reads the first MLP alone.
 #
-# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
-# 512 values and lists of K = 32, but they [train for less
+# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
+# they have N = 512 values and lists of K = 32, but they [train for less
 # time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages. For the
 # real lists, the paper uses N = 256 and K = 16, and so do we, with `sorting/paper-size-unsteered`.
 

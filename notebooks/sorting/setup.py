@@ -16,8 +16,8 @@
 # sets out the task, what changes when a list gets longer, and the models that the later chapters
 # take apart.
 #
-# The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
-# with N = 256 values and lists of K = 16, but [train for less
+# By default, the models are those of `sorting/paper-size-unsteered`. They have the paper's own
+# architecture, with N = 256 values and lists of K = 16, but [train for less
 # time](../../book/guide/departures.md#sorters).
 
 # %% tags=["parameters"]

@@ -17,8 +17,8 @@
 # 2 needs it only in a short window. The paper shows a picture in which attention 2's curve is the
 # smoother, and we add a number.
 #
-# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
-# 512 values and lists of K = 32, but they [train for less
+# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
+# they have N = 512 values and lists of K = 32, but they [train for less
 # time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
 
 # %% tags=["parameters"]

@@ -17,8 +17,8 @@
 # which would suit a search for the next value up. Our test asks which of those two, as a single
 # hint, gives the nearer result.
 #
-# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
-# 512 values and lists of K = 32, but they [train for less
+# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
+# they have N = 512 values and lists of K = 32, but they [train for less
 # time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
 
 # %% tags=["parameters"]

@@ -16,8 +16,8 @@
 # leave the second idle, that others depend on it, and that only those others can sort lists longer
 # than they were trained on, up to one that holds the whole vocabulary of values.
 #
-# The models are those of `sorting/paper-size-unsteered`. They have the paper's own architecture,
-# with N = 256 values and lists of K = 16, but [train for less
+# By default, the models are those of `sorting/paper-size-unsteered`. They have the paper's own
+# architecture, with N = 256 values and lists of K = 16, but [train for less
 # time](../../book/guide/departures.md#sorters).
 
 # %% tags=["parameters"]

@@ -16,8 +16,8 @@
 # grows, averaged over the current value. The paper looks inside that average for one model, and
 # finds that the first layer does much better on large values.
 #
-# The models are those of `sorting/mechanism`. Like those behind the paper's figure, they have N =
-# 512 values and lists of K = 32, but they [train for less
+# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
+# they have N = 512 values and lists of K = 32, but they [train for less
 # time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
 
 # %% tags=["parameters"]
