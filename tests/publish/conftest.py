@@ -59,7 +59,9 @@ def visit(browser, site):
     page.on("pageerror", lambda error: problems.append(error))
     page.on("request", lambda r: r.url.startswith(local) or problems.append(r.url))
 
-    def visit(name, query=""):
+    def visit(name, query="", wide=False):
+        if wide:  # before loading: after a resize, the sidebar slides and the page moves with it
+            page.set_viewport_size({"width": 1280, "height": 900})
         page.goto((site / f"{name}.html").as_uri() + query)
         return page
 

@@ -34,8 +34,8 @@ LOGITS = """([seed, tokens, edits]) => {
 
 @pytest.fixture
 def lab(visit):
-    def open_lab(name, query=""):
-        page = visit(f"book/lab/{name}", query)
+    def open_lab(name, query="", wide=False):
+        page = visit(f"book/lab/{name}", query, wide)
         page.wait_for_selector("#lab")
         return page
 
@@ -170,8 +170,7 @@ def click_middle(page, edge):
 
 
 def test_a_click_on_the_middle_of_an_edge_cuts_that_edge(lab):
-    page = lab("digits")
-    page.set_viewport_size({"width": 1280, "height": 900})
+    page = lab("digits", wide=True)
     edges = page.locator(".edge").evaluate_all("(all) => all.map((each) => each.dataset.cut)")
     assert len(edges) > 30
     for edge in edges[::2]:

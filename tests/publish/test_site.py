@@ -115,9 +115,8 @@ HIDDEN = """() => [...document.querySelectorAll(".bd-article :is(pre, table)")]
 
 
 def test_a_chapters_first_screen_has_its_result_and_nothing_is_cut_off(visit, pages, site):
-    visit("book/index").set_viewport_size({"width": 1280, "height": 900})
     for path in pages:
-        page = visit(name := path.relative_to(site).with_suffix("").as_posix())
+        page = visit(name := path.relative_to(site).with_suffix("").as_posix(), wide=True)
         if name.removeprefix("book/") in published_chapters():
             assert "?" in page.inner_text(".byline + p > strong")
             answer, figure = (
@@ -182,8 +181,7 @@ def test_no_page_raises_an_error_or_scrolls_sideways_on_a_phone(site, visit):
 
 
 def test_the_scorecard_fits_a_few_screens(visit):
-    page = visit("book/scorecard")
-    page.set_viewport_size({"width": 1280, "height": 900})
+    page = visit("book/scorecard", wide=True)
     assert page.locator("#claim-table").bounding_box()["height"] < 4 * 900
 
 

@@ -118,6 +118,7 @@ def test_a_repeated_command_waits_for_queued_jobs_through_a_failing_squeue(
     store = Store()
     slurm("scontrol", "update", "PartitionName=cpu", "State=DOWN")  # so that the jobs wait
     first = start("--seeds", "0-1")
+    assert "would take one core here roughly" in first.stderr.readline()
     assert "0 were already queued" in first.stderr.readline()
     first.kill()
     first.communicate()
@@ -125,6 +126,7 @@ def test_a_repeated_command_waits_for_queued_jobs_through_a_failing_squeue(
 
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     second = start("--seeds", "0-2")
+    assert "would take one core here roughly" in second.stderr.readline()
     assert "Models to train: 3, of which 2 were already queued" in second.stderr.readline()
     assert len(slurm("squeue", "--array", "--noheader").splitlines()) == 3
     slurm("scontrol", "update", "PartitionName=cpu", "State=UP")

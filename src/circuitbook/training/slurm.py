@@ -16,7 +16,8 @@ from tqdm import tqdm
 from circuitbook.files import write_atomically
 from circuitbook.models.store import Store
 from circuitbook.parsing import Checked, Int
-from circuitbook.training.sweep import TrainingError, cohorts, describe_cost, missing
+from circuitbook.training.cost import format_duration
+from circuitbook.training.sweep import TrainingError, cohorts, missing, seconds_for
 from circuitbook.training.worker import ENVIRONMENT, Job, train_cohort
 
 ARRAY_SIZE = 1000
@@ -133,7 +134,8 @@ def train_on_slurm(jobs: Iterable[Job], store: Store, request: Request) -> None:
     queued = _queue()
     new = [job for job in todo if _slurm_id(job, store) not in queued]
     if new:
-        print("For comparison:", describe_cost(new, torch.device("cpu")), file=sys.stderr)
+        cost = format_duration(seconds_for(new, torch.device("cpu"), workers=1))
+        print(f"Submitting work that would take one core here roughly {cost}.", file=sys.stderr)
     _submit(cohorts(new, request.device), store, request)
     ids = {job: _slurm_id(job, store) for job in todo}
     arrays = " ".join(sorted({id.split("_")[0] for id in ids.values()}))
