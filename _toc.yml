@@ -42,7 +42,7 @@ parts:
       - file: book/sorting/mlp1_only
         title: "What attention 2 reads (App. 17)"
       - file: book/sorting/smoothness
-        title: "Smoother scores in a narrow window (App. 18)"
+        title: "How smooth the scores are (App. 18)"
       - file: book/sorting/split_hints
         title: "When the hint is split (App. 19)"
       - file: book/sorting/clean_up

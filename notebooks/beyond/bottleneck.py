@@ -49,7 +49,7 @@ depth = nb.plan("digits/bottleneck", task="digits").recipes[0].model.n_layers
 # %% [markdown]
 # ## Three models, and one patch by hand
 #
-# Each recipe differs from the one before in one thing.
+# Apart from the precision of training, each recipe differs from the one before in one thing.
 #
 # - **All orders** is the [companion model](../digits/companion.ipynb), trained on the six orders
 #   of the prompt's fields.
@@ -219,6 +219,8 @@ nb.score("X05", tested, relations=stats.mean(list(map(len, joined))), both=both,
 # ## Answer
 
 # %% tags=["hide-input"]
+kept = {edge for circuit in found["fixed order"] for edge in circuit}
+mixed = [(source, target) for source, target in kept if target[0] not in (source[0], "O")]
 nb.answer(
     nb.holds("X04"),
     "Yes. It fires in a model that is built to send them that way, and not in its control.",
@@ -227,9 +229,10 @@ nb.answer(
     f"the time, against at most {control.value:.1%} without it.",
     f"A probe reads the quotient from D_ones with an R² of {quotient['bottleneck']:z.2f} with the "
     f"bottleneck, and {quotient['fixed order']:z.2f} without.",
-    f"The circuit search {'finds' if both else 'does not find'} N and B meeting at the bottleneck.",
-    f"It also keeps an edge into the other model's D_ones, from {', '.join(strays)}."
-    * bool(strays),
+    f"The circuit search {'meets' if nb.holds('X05') else 'misses'} our criterion: it "
+    f"{'keeps' if both else 'does not keep'} edges from both N and B into the bottleneck, and in "
+    f"the control it keeps {len(mixed)} edges that join two fields, {len(strays)} of them into "
+    "D_ones.",
 )
 
 # %% [markdown]

@@ -176,7 +176,7 @@ nb.answer(
     else "",
     f"It is right for {tested.right.sum()} of {len(tested)} held-out seeds, and restarting on it "
     f"saves {saved.value:.0%} of the steps for each two-stage model.",
-    "It is the rule that the training option uses." * (str(rule) == str(RULE)),
+    "`circuitbook train --until-two-stage` uses this rule." * (str(rule) == str(RULE)),
 )
 
 # %% [markdown]

@@ -249,13 +249,16 @@ nb.answer(
     nb.holds("X07"),
     "Yes. Some directions in the output streams act like the quotient.",
     "No. Our search found nothing there that acts like the quotient, but could have missed it.",
-    f"The best subspace gives the predicted answer on {match.learned.mean():.0%} of held-out "
-    f"pairs, against {match.untrained.mean():.0%} in an untrained model. The same search for D, "
-    f"which the model must use, reaches {control.value:.0%}.",
+    "Patched from a donor, the best directions that our search found give the answer that the "
+    f"donor's quotient predicts on {match.learned.mean():.0%} of held-out pairs, against "
+    f"{match.untrained.mean():.0%} in an untrained model. The control is the same search for D, "
+    f"which the model must use, and it reaches {control.value:.0%}.",
     f"{slowest} is the last field to arrive: after two thirds of the layers, a donor's output "
     f"streams bring its {slowest} to {held[slowest].value:.0%} of answers.",
     f"Back at D_ones, erasing the direction that the probe reads costs {probed.lost.value:z.1%} of "
-    f"the answers, and erasing D costs {summary.lost['D'].value:z.0%}.",
+    f"the answers, but a new probe still has an R² of {probed.r2.value:z.2f}.",
+    "Erasing the quotient fully, which damages D too, costs "
+    f"{summary.lost['the quotient'].value:z.0%}, and erasing D {summary.lost['D'].value:z.0%}.",
 )
 
 # %% [markdown]

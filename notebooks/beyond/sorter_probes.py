@@ -169,19 +169,23 @@ nb.score(
 # ## Answer
 
 # %% tags=["hide-input"]
+used = readable(TWO_STAGE, "attn(1)").r2.mean()
+given = [readable(own, "attn(1)", "conditional gap").r2.mean() for own in (SINGLE_STAGE, TWO_STAGE)]
+easy = {part: readable(SINGLE_STAGE, part, "successor").r2.mean() for part in NAMES}
 nb.answer(
     nb.holds("X03"),
     "Yes. Here too, represented is not computed.",
-    "No. We found no sign of it, though a linear probe could miss it.",
-    f"A probe reads the gap from the idle attention with an R² of {idle.r2.mean():z.2f}, and "
-    f"patching it changes {moved.mean():.1%} of answers.",
-    "The probe is a weak instrument here: where two-stage models do use that attention, it gets "
-    f"only {readable(TWO_STAGE, 'attn(1)').r2.mean():z.2f}."
-    * bool(readable(TWO_STAGE, "attn(1)").r2.mean() < 0.25),
-    "Patching a single-stage model's first MLP changes "
-    f"{changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}. "
-    "Given the current value too, a probe reads the gap from that MLP with an R² of "
-    f"{readable(SINGLE_STAGE, 'mlp(0)', 'conditional gap').r2.mean():z.2f}.",
+    "Not by our measure, the gap, though that probe also fails where the part is used."
+    if used < 0.25
+    else "No. We found no sign of it, though a linear probe could miss it.",
+    f"A probe reads the gap from the idle attention with an R² of {idle.r2.mean():z.2f}, and from "
+    f"the same attention in two-stage models with {used:z.2f}.",
+    f"Given the current value too, a control that we added afterwards, those are {given[0]:z.2f} "
+    f"and {given[1]:z.2f}.",
+    f"Patching the idle attention changes {moved.mean():.1%} of answers, and patching the first "
+    f"MLP {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}.",
+    f"The successor itself reads from the idle attention at {easy['attn(1)']:z.2f}, and from the "
+    f"current value's embedding at {easy[next(iter(NAMES))]:z.2f}.",
 )
 
 # %% [markdown]
@@ -193,8 +197,8 @@ nb.answer(
 #
 # - In the patch by hand, use attention 1: change the layer in both `"attn_out", 1` and `attn(1)` to
 #   0.
-# - Take other pairs, such as `sources[1:2]` and `donors[1:2]`. Does the two-stage model always
-#   write the donor's successor?
+# - Take other pairs, such as `sources[1:2]` and `donors[1:2]`. How often does the two-stage model
+#   write the donor's successor, and how often neither list's?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

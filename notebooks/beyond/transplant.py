@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Transplanting attention 1
 #
-# *Our own study. The sorting paper shows which models sort long lists, but not which part does it.*
+# *Our own study. The sorting paper moves no part from one model to another.*
 #
 # **Is it where attention 1 looks that lets a two-stage model sort long lists?** A *two-stage*
 # sorter needs both of its attention layers, and [sorts long
@@ -17,9 +17,10 @@
 # them. We give one model, the *host*, the attention-1 pattern of another, the *donor*. The test
 # that we registered also needs a donor of the host's own type to do no harm.
 #
-# One would guess that the second layer makes the difference, and we test the first instead. The
-# pattern says how much each position attends to each earlier one. What the host reads there, and
-# all that it does afterwards, still come from its own weights.
+# Attention 2 defines the types. But long lists have small gaps, which the paper's §4.1 finds that
+# attention 1 handles, so we test that. The pattern says how much each position attends to each
+# earlier one. What the host reads there, and all that it does afterwards, still come from its own
+# weights.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -349,7 +350,7 @@ nb.answer(
     else "Yes by a comparison that we chose afterwards, though not by our registered test. "
     "Accuracy on long lists follows the type of the attention-1 pattern.",
     "No. Accuracy on long lists does not clearly follow the type of the attention-1 pattern.",
-    "At the paper's size, a two-stage pattern takes single-stage hosts from "
+    "At the paper's size, where our pilot ran, a two-stage pattern takes single-stage hosts from "
     f"{mended.own.mean():.2f} to {mended[TWO_STAGE].mean():.2f} of steps right on the longest "
     f"lists, and the reverse takes two-stage hosts from {spoiled.own.mean():.2f} to "
     f"{spoiled[SINGLE_STAGE].mean():.2f}.",

@@ -80,7 +80,7 @@ nb.draw_routes(STREAMS, depth, {"": cuts[:2][-1:]}, "**One step of the walk** al
 # ## Every edge and seed
 #
 # The search starts at the outputs and works leftward. The source of a kept edge has its own
-# incoming edges searched, up to the layer that was kept. A *relation* is a kept edge, whatever its
+# incoming edges searched, up to the layer that was kept. A *relation* is an edge, whatever its
 # layers, and a *layer-edge* is an edge at one layer. We repeat the search under nine rules, which
 # share their measurements.
 
@@ -104,9 +104,9 @@ nb.figure(
     "circuit",
     circuit_diagram(list(found.values()), STREAMS, PAPER_RELATIONS),
     pd.concat([own[RULE].assign(seed=seed) for seed, own in searches.items()]),
-    "**The circuits** (the paper's Figure 4), with the layers kept on each edge. Blue edges are in "
-    "every seed's circuit, and dashed ones in some. A star marks one that is not among the paper's "
-    "17.",
+    "**The circuits** (the paper's Figure 4), with the most layers that any seed keeps on each "
+    "edge. Blue edges are in every seed's circuit, and dashed ones in some. A star marks one that "
+    "is not among the paper's 17.",
     alt="The prompt's streams in rows, with the kept edges between them and into the two outputs.",
     main=True,
 )
@@ -220,7 +220,8 @@ sweep = pd.DataFrame(
 )
 nb.table(sweep)
 nb.say(
-    f"**{'Little' if sweep.has_every_shared.mean() > 0.5 else 'Yes'}.** "
+    f"**{'Little' if sweep.has_every_shared.mean() > 0.5 else 'Yes'}, for which relations are "
+    "kept.** We do not compare their layers, or the circuits' accuracy. "
     f"Of our {len(sweep)} searches, {sweep.has_every_shared.sum()} have every shared relation, "
     f"and {(sweep.joins_fields != '').sum()} keep a relation that joins two fields."
 )

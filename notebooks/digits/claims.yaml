@@ -55,8 +55,9 @@ D04:
     refitted: ["later control: a probe refitted on D ≥ 1, best layer"]
     refitted_untrained: ["later control: that, before training"]
   caveat: >-
-    One feature that divides nothing scores as well, and on the places that need a division
-    the probe does no better than their mean. So on our models, this is weak evidence that the quotient is represented.
+    One feature that divides nothing scores as well, and on the places that need a division, taken
+    together, the probe does no better than their mean. So on our models, this is weak evidence that
+    the quotient is represented.
 
 D05:
   chapter: digits/probes
@@ -136,7 +137,8 @@ D09:
       Training adds more for the quotient than in the paper, and less for B^D. Narrower streams give
       an untrained network's probe fewer features, which leaves more to gain: against one of the
       paper's width, the quotient's mean gain is near the paper's. But our seeds vary too widely
-      in that control to establish the cause.
+      in that control to establish the cause. Most of the answer's gain comes from O[1] being fed
+      the right first digit: an untrained network that is fed it scores almost as well.
 
 D10:
   chapter: digits/ablation

@@ -13,7 +13,7 @@
 #
 # **Does the same pattern appear with fewer layers?** In the main models, the outputs [take only the
 # place D](patch_route.ipynb) from D_ones, the stream where a probe finds the quotient. A model with
-# layers to spare might compute things that it never uses. So the paper repeats its causal tests
+# layers to spare might compute things that it never uses. The paper also repeats its causal tests
 # with five layers in place of ten, and finds the same. We go from six to four, in one model, as it
 # does.
 

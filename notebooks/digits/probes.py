@@ -50,7 +50,8 @@ nb.draw_routes(
     STREAMS,
     depth,
     {"": []},
-    "**Where the paper finds the steps.** A probe only reads, and changes nothing.",
+    "**The three streams in which the paper finds the steps,** drawn on our model. A probe only "
+    "reads, and changes nothing.",
     probed=[D_ONES, *OUTPUTS],
 )
 
@@ -93,8 +94,9 @@ print(
 #
 # A high score could be cheap, so there are two controls. One fits the same quantities from the
 # three raw numbers. The other probes the same networks before any training. *Gap closed* is the
-# share of the distance from that untrained score to 1 which training covers. The paper floors it
-# at 0, which hides any probe that training makes worse, so we keep the signed value too.
+# share of the distance from that untrained score to 1 which training covers. The paper floors it at
+# 0, which hides any probe that training makes worse, so we keep the signed value too. The next
+# section explains a third control, `probe_shortcut`.
 
 
 # %%
@@ -108,7 +110,13 @@ def probe_raw_inputs(model):
     return probe_features(queries, digits.quantities(queries), fold_seed=model.seed)
 
 
-raw = over_models(loaded, probe_raw_inputs)
+def probe_shortcut(model):
+    queries = digits.held_out(model, "val", "test")
+    number, _, place = queries.T
+    return probe_features((number * (place == 0))[:, None], digits.quantities(queries))
+
+
+raw, shortcut = over_models(loaded, probe_raw_inputs), over_models(loaded, probe_shortcut)
 scores = over_models(loaded, probe)
 scores["before"] = over_models([model.untrained() for model in loaded], probe).r2
 scores["signed_gain"] = (scores.r2 - scores.before) / (1 - scores.before)
@@ -132,6 +140,9 @@ for (ax, inset), target in zip(axes.T, TARGETS, strict=True):
             plots.curves(inset, own[own.layer >= 0], "layer", "signed_gain", linestyle="-.", **thin)
     plain = raw[raw.target == target].r2.mean()
     ax.axhline(plain, color=style.BLACK, linestyle=":", label="raw inputs")
+    if target in (RATIO, QUOTIENT):
+        cheap = shortcut[shortcut.target == target].r2.mean()
+        ax.axhline(cheap, color=style.GREEN, linewidth=1.2, label="N·[D=0] alone")
     ax.plot([], [], "--", color=style.BLACK, linewidth=1, label="before training")
     ax.plot([], [], "-.", color=style.BLACK, linewidth=1, label="signed gap closed")
     ax.plot(*PAPER_BEST[target], label="the paper's best", **style.PAPER)
@@ -147,10 +158,10 @@ plots.legend(figure)
 nb.figure(
     "probes",
     figure,
-    scores,
+    {"streams": scores, "raw inputs": raw, "shortcut": shortcut},
     "**Probe scores by layer** (the paper's Figure 2, with its insets below), with 95% bands. "
-    "Below 0, training made a quantity harder to read. Diamonds are the paper's peaks, with its "
-    "later layers placed at the same relative depth.",
+    "In the lower row, which is cut off at −1, training did harm where a line is below 0. Diamonds "
+    "are the paper's peaks, with its later layers at the same relative depth.",
     alt="R² against the layer for four quantities and five streams, and the gap closed.",
     main=True,
 )
@@ -187,7 +198,7 @@ nb.figure(
 
 # %%
 def best(targets, streams, column="r2"):
-    """The place with the best mean score over the seeds."""
+    """The stream and layer with the best mean score over the seeds."""
     own = scores[scores.target.isin(targets) & scores.stream.isin(streams) & (scores.layer >= 0)]
     places = own.groupby(["target", "stream", "layer"])
     return places.get_group(places[column].mean().round(6).idxmax())
@@ -225,7 +236,7 @@ nb.figure(
     alt="Predicted against true quotients at place 0, place 1 and higher places, for two probes.",
 )
 nb.say(
-    f"**{'Not where a division is needed' if control['higher'].value < 0.5 else 'Yes'}.** "
+    f"**{'Poorly, where a division is needed' if control['higher'].value < 0.5 else 'Yes'}.** "
     f"The one feature has an R² of {control['shortcut'].value:z.2f}. Scored only where D ≥ 1, the "
     f"probe has {control['higher'].value:z.1f} (from {controls.higher.min():z.1f} to "
     f"{controls.higher.max():z.1f} over the seeds), where always guessing their mean would have 0. "
@@ -236,10 +247,10 @@ nb.say(
 # %% [markdown]
 # ## Verdicts
 #
-# Each claim is about the place with the best mean score over the seeds. The later controls stand on
-# the cards, and decide nothing. Besides the shortcut, they ask whether our narrow streams explain
-# a miss, and whether the answer is just read from its first digit, which the second output
-# position, O[1], is given.
+# Each claim is about the stream and layer with the best mean score over the seeds. The later
+# controls stand on the cards, and decide nothing. Besides the shortcut, they ask whether our narrow
+# streams explain a miss, and whether the answer is just read from its first digit, which the second
+# output position, O[1], is given.
 
 
 # %%

@@ -55,9 +55,10 @@ query = digits.parse_prompt(settings.prompt)
 # The textbook method is $\lfloor N / B^D \rfloor \bmod B$: take a power, divide, round down, and
 # take a remainder. Those steps give us definite things to look for inside the model.
 #
-# Every character is a token. At each position the model keeps a vector, the *residual stream*,
-# which every layer reads and adds to. We call one position's vector, through all the layers, a
-# *stream*, and give each a name.
+# Every character is a token. N, B and D are the prompt's three *fields*, and each starts with its
+# letter, the *tag*. At each position the model keeps a vector, the *residual stream*, which every
+# layer reads and adds to. We call one position's vector, through all the layers, a *stream*, and
+# give each a name.
 
 # %% tags=["hide-input"]
 tokens = [TOKENS[token] for token in digits.encode(query).inputs[0]]
@@ -109,18 +110,19 @@ nb.table(splits)
 # %% tags=["hide-input"]
 curves = over_models(loaded, lambda model: pd.DataFrame(model.card.curve))
 figure = model_plots.learning_curves(loaded)
+figure.axes[1].set_ylabel("exact accuracy")
 nb.figure(
     "learning",
     figure,
     curves,
     f"**Learning curves** of models with {model.config.n_parameters(model.n_tokens):,} parameters, "
     f"on a task of {len(domain()):,} queries. The weights that are kept are those with the best "
-    "validation accuracy per digit. Each line is a seed, and imported models have none.",
+    "validation accuracy per digit. Each line is a seed.",
     alt="Validation loss and exact accuracy against the training step, with a line for each seed.",
 )
 
 # %% [markdown]
-# ## Every held-out query
+# ## Every test query
 #
 # An answer is *exact* if both of its digits are right.
 
@@ -185,7 +187,7 @@ nb.answer(
     "Yes. The models have learned a rule that carries over to new pairs of number and base.",
     "No, not as reliably as the paper's models.",
     f"Our {config.n_layers}-layer models, {len(loaded)} in all, answer {exact.value:.1%} of "
-    "held-out queries exactly.",
+    f"test queries exactly, and {stats.mean(validation).value:.1%} of validation queries.",
 )
 
 # %% [markdown]

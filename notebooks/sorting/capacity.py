@@ -36,6 +36,7 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.removals import accuracy_keeping
 from circuitbook.interventions import RemoveAttention
+from circuitbook.notebook import plots, style
 from circuitbook.notebook.sorting import sweep_plots
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES, classify
 
@@ -118,15 +119,15 @@ width_shares = by_width.shares("d_model")
 nb.table(width_shares.rename_axis("width"))
 
 # %% tags=["hide-input"]
+PAPER = {32: 1, 80: 0}
 nb.figure(
     "widths",
-    sweep_plots.outcomes(by_width, "d_model", "width", papers={32: 1, 80: 0}),
+    sweep_plots.outcomes(by_width, "d_model", "width", PAPER),
     by_width.table,
     "**Solution type against the width** (the paper's Figure 10). Left: the share of seeds that "
     "need attention 2, with Wilson's 95% interval. Right: a point for each seed. At its N = 256, "
     "the paper's share falls from 1 at width 32 to 0 at width 80.",
     alt="The share of two-stage seeds at each width, and each seed's accuracy without attention 2.",
-    main=True,
 )
 
 # %%
@@ -136,6 +137,23 @@ nb.score("S29", ends(by_width, "d_model"), fall=fall)
 
 # %% [markdown]
 # ## Answer
+
+# %% tags=["hide-input"]
+figure, (left, right) = style.panels(1, 2, sharey=True)
+sweep_plots.two_stage_share(left, by_vocab, "vocab", "vocabulary N")
+sweep_plots.two_stage_share(right, by_width, "d_model", "width", PAPER)
+right.set_ylabel("")
+plots.legend(figure)
+nb.figure(
+    "both",
+    figure,
+    {"vocabulary": by_vocab.table, "width": by_width.table},
+    "**The two sweeps together** (the paper's Figures 9 and 10): the share of two-stage models "
+    "among the seeds that learned, with 95% intervals. In the paper, whose models are larger, it "
+    "also rises with the vocabulary, and falls to 0 by width 80.",
+    alt="The share of two-stage seeds against the vocabulary, and against the width.",
+    main=True,
+)
 
 
 # %% tags=["hide-input"]

@@ -137,8 +137,8 @@ S10:
     reason: the authors' own data disagree with their text
     evidence: >-
       The text says that the hijack works almost always. The data in the authors' repository have it
-      at 0.18 to 0.72 at gap 1. Ours lie between the two there, and like their data, fall as the
-      decoy recedes and are nearly complete at the largest gaps.
+      at 0.18 to 0.72 at gap 1. Ours lie between their data and their text there, and like their
+      data, fall as the decoy recedes and are nearly complete at the largest gaps.
 
 S11:
   chapter: sorting/hijacks
@@ -582,7 +582,7 @@ S38:
   miss:
     reason: our models differ
     evidence: >-
-      Our unsteered models need every head, even of eight, but hardly ever use a second layer, which
+      Our unsteered models need every head, even of eight, but with several never use a second layer, which
       is where the paper finds its spare heads. Models that are steered to use it can often spare a
       head of their first layer, even one of two or three, and never one of their second. The
       paper's models are not steered.

@@ -48,9 +48,9 @@ AGREES = nb.claim("S22").limits["agrees"]
 # %% [markdown]
 # ## One list by hand
 #
-# `Drop` hides a part from some readers. Code counts layers from 0, so `attn(0)` is attention 1.
-# The paper tests two removals separately, and concludes that both parts can go. We also test them
-# together.
+# `Drop` hides a part from some readers. Code counts layers from 0, so `attn(0)` is attention 1. The
+# paper tests two removals separately, and concludes that both parts can go. We also test them
+# together. Here are the first 16 predictions of one model of the largest shape.
 
 # %%
 no_a1 = Drop(attn(0), readers=[attn(1), mlp(1), READOUT])
@@ -58,12 +58,13 @@ no_m1 = Drop(mlp(0), readers=READOUT)
 removals = {"no_a1": [no_a1], "no_m1": [no_m1], "neither": [no_a1, no_m1]}  # used here and below
 
 population = nb.grid()
-model = nb.shown(population)
+model = nb.shown(population.where(population.table.vocab == population.table.vocab.max()))
 one = model.task.fresh(1)
+print(f"N = {model.task.vocab}, K = {model.task.length}")
 
 for name, edits in {"clean": [], **removals}.items():
     predicted = model(one.inputs, edits)[0, -one.n_answers :].argmax(-1)
-    print(f"{name:>7}:", *model.task.token_names(predicted))
+    print(f"{name:>7}:", *(f"{value:3}" for value in predicted[:16].tolist()))
 
 # %% tags=["hide-input"]
 nb.is_papers_experiment(removals == removals | REMOVALS)
@@ -103,8 +104,9 @@ nb.figure(
     figure,
     results,
     "**Agreement with the unchanged model** (the paper's Figure 29, and both removals together). "
-    "Each point is a model. The paper's values are the lowest and the mean of its two-stage "
-    "models, and without m1, those of the 12 that pass and the range of the 5 that fail.",
+    "Each point is a model; at 1, it did not need the part. Left, the diamonds are the paper's "
+    "lowest and mean two-stage values. Middle, they are the lowest and mean of its 12 models that "
+    "pass, and the range of its 5 that fail.",
     alt="Each model's agreement with its clean predictions after each removal, by shape.",
     main=True,
 )
@@ -133,7 +135,7 @@ nb.answer(
     "Yes, both attention 1's and, in most models, the first MLP's."
     if nb.holds("S22")
     else "Only in part. Attention 1's can, but the readout often still needs the first MLP's.",
-    "No, not in every model. Some still use attention 1's output later on.",
+    "Not in every model. Some still need attention 1's output after the first MLP has read it.",
     f"The lowest share of predictions that a two-stage model keeps without a1 is {lowest}.",
     f"Without m1 at the readout, {agrees.sum()} of {len(two_stage)} keep {AGREES:.0%} or more: "
     f"{passing}.",

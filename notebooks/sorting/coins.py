@@ -101,9 +101,10 @@ unaided = (
 nb.source(by_length)
 
 # %% tags=["hide-input"]
-figure, (left, right) = style.panels(1, 2, height=3.1, sharey=True)
+figure, (left, right, control) = style.panels(1, 3, height=3.1, sharey=True)
 look = {"cmap": "viridis_r", "vmin": 0, "vmax": max([0.1, *largest.reliance])}
 points = right.scatter(largest.reliance, largest.sample_accuracy, 26, largest.reliance, **look)
+control.scatter(largest.reliance, unaided, 26, largest.reliance, **look)
 for _, own in curves.groupby("model"):
     colour = points.to_rgba(own.reliance.iloc[0])
     left.plot(own.eval_length, own.sample_accuracy, linewidth=1, color=colour)
@@ -111,15 +112,16 @@ left.plot(grid, np.array(grid) / (task.vocab - 1), "--", color=style.GREY, label
 plots.log_axis(left, grid, task.length)
 plots.fraction_axis(left, "coins in the set", "amounts paid perfectly", "Each line is a seed")
 right.set(xlabel="reliance on attention 2", title=f"With {grid[-1]} coins")
-figure.colorbar(points, ax=right, label="reliance")
+control.set(xlabel="reliance on attention 2", title="The control")
 plots.legend(figure)
 nb.figure(
     "reliance",
     figure,
-    curves,
-    "**Reliance and generalisation.** Reliance is the accuracy that a model loses without "
-    "attention 2. Only seeds that learned are drawn, on at most 128 of the larger sets.",
-    alt="Accuracy against the number of coins, and on the largest sets against reliance.",
+    {"by size": curves, "control": largest[["seed", "reliance"]].assign(accuracy=unaided.array)},
+    "**Reliance and generalisation.** Reliance, which is also the colour, is the accuracy that a "
+    "model loses without attention 2. The control repeats the middle panel on amounts that are not "
+    "a coin. Only seeds that learned are drawn; the larger sets have at most 128 amounts each.",
+    alt="Accuracy against the number of coins, and against reliance with and without easy amounts.",
     main=True,
 )
 

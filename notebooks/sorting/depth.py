@@ -15,6 +15,9 @@
 # seeds leave the second idle](two_algorithms.ipynb). The paper finds that a four-layer model needs
 # its first one, two, three or four attention layers. Smaller initial weights in the later layers
 # favour using just the first, and using more than one still helps on long lists.
+#
+# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
+# paper's](../../book/guide/departures.md#the-sweeps).
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -54,7 +57,9 @@ grid, gap_grid = length_grid(task, settings.lengths), choose_gaps(task, settings
 # %% [markdown]
 # ## One model by hand
 #
-# We keep the first few attention layers, and remove the rest. Every MLP stays.
+# We keep the first few attention layers, and remove the rest. Every MLP stays. The outcomes that
+# `nb.sweep` prints call a model two-stage if it sorts at most half of its lists with attention 1
+# alone. The next section has finer rules.
 
 # %%
 population = nb.sweep(plan)
@@ -82,9 +87,9 @@ nb.draw_paths(depth, {"": later}, "**One subset:** the earlier attention layers 
 #
 # The recipes come in two pairs. Each has one recipe with equal scales, and one with smaller scales
 # after the first layer. The first pair is the paper's. We added the second, whose first layer
-# starts larger, because the first gave almost no single-stage models. We trained 18 seeds of each,
-# and then 12 more because too few were single-stage. None was dropped, and the verdicts pool all
-# the models.
+# starts larger, because the first gave almost no single-stage models. The paper's pair has 12 seeds
+# a recipe. For ours we trained 18, and then 12 more because too few were single-stage. None was
+# dropped, and the verdicts pool all the models.
 
 # %%
 learned = population.learned
@@ -125,17 +130,16 @@ def by_need(ax, frame, x, y):
         plots.curves(ax, own, x, y, f"needs {n}", settings.show_seeds, color=colour, marker="o")
 
 
+labels = shares.index.str.replace(", then ", ",\n")
+skipping = pd.crosstab(recipes[ours.index], ours.n_kept, ~ours.prefix, aggfunc="mean")
+skipping = (skipping.reindex_like(shares) * shares).fillna(0)
 for n, colour in colours.items():
     below = shares.loc[:, : n - 1].sum(axis=1)
-    left.bar(
-        shares.index.str.replace(", ", ",\n").str.replace("then ", ""),
-        shares[n],
-        0.7,
-        below,
-        color=colour,
-    )
+    left.bar(labels, shares[n], 0.7, below, color=colour)
+    left.bar(labels, skipping[n], 0.7, below, fill=False, hatch="///", edgecolor="white", lw=0)
 PAPER_SINGLE = {"0.01, then 0.01": 0 / 50, "0.01, then 0.005": 14 / 50}
-left.plot(shares.index.map(PAPER_SINGLE).astype(float), label="the paper: needs 1", **style.PAPER)
+look = style.PAPER | {"markerfacecolor": style.ORANGE}  # a hollow one would be lost in the bars
+left.plot(shares.index.map(PAPER_SINGLE).astype(float), label="the paper: needs 1", **look)
 plots.fraction_axis(left, "scales of the first and later layers", "share of the seeds that learned")
 by_need(right, prefixes, "n_kept", "sample_accuracy")
 plots.fraction_axis(right, "first attention layers kept", "lists sorted perfectly")
@@ -146,8 +150,8 @@ nb.figure(
     figure,
     subsets.assign(scales=subsets.model.map(recipes)),
     "**How many attention layers are needed**, by our rule (the paper's Figure 16). Left: by "
-    "recipe. Right: accuracy with only the first few attention layers, for models grouped by how "
-    "many they need.",
+    "recipe, hatched where those layers are not the first few. Right: accuracy with only the first "
+    "few attention layers, for models grouped by how many they need.",
     alt="The share of seeds that need each number of layers, and accuracy as more layers are kept.",
     main=True,
 )
@@ -290,6 +294,7 @@ nb.say(
 # ## Answer
 
 # %% tags=["hide-input"]
+papers_halves = halves.prefix[halves.index.isin(papers_pair.index)]
 nb.answer(
     nb.holds("S35"),
     "Yes. The layers that a model needs are nearly always its first few, and how many varies.",
@@ -299,6 +304,8 @@ nb.answer(
     f"The needed layers are the first few in {ours.prefix.sum()} of {len(ours)} models: in "
     f"{papers_pair.prefix.sum()} of the {len(papers_pair)} with the paper's scales, and, by the "
     f"paper's rule, in {strict.prefix.sum()} of the {len(strict)} that are accurate enough for it.",
+    f"By the looser rule of halves, it is {papers_halves.sum()} of the {len(papers_halves)} with "
+    "the paper's scales.",
     f"With smaller later layers, {lowered.sum()} of {len(lowered)} models need attention 1 alone, "
     f"against {equal.sum()} of {len(equal)} with equal scales.",
     f"On the whole vocabulary, needing more layers goes with a token accuracy that is "

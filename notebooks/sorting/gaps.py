@@ -79,7 +79,7 @@ for step in in_order.diff().argsort(stable=True):
     print(f"{gap:3}  {on_input[step]:24.2f}  {right}")
 
 # %% tags=["hide-input"]
-nb.draw_paths(model.config.n_layers, {"": [RemoveAttention(1)]}, "**The first layer on its own.**")
+nb.draw_paths(model.config.n_layers, {"": [RemoveAttention(1)]}, "**Without attention 2.**")
 nb.in_lab([model], {"this list, without attention 2": (one.inputs, [RemoveAttention(1)])})
 
 # %% [markdown]
@@ -111,8 +111,8 @@ nb.figure(
     "consecutive",
     figure,
     runs,
-    f"**Lists of the training length, {K}, in which every gap is 1.** Each point is a seed. "
-    "In the paper, only the single-stage models fail on such lists.",
+    f"**Random lists, and lists in which every gap is 1,** at the training length, {K}. Each point "
+    "is a seed. In the paper, only the single-stage models fail on the second kind.",
     alt="Each seed's accuracy on random lists and on consecutive values, coloured by type.",
     main=True,
 )
@@ -180,7 +180,7 @@ nb.score("S08", two_stage, median=at_one)
 separated = stats.difference(two.sample_accuracy, single.sample_accuracy)
 nb.answer(
     None if nb.holds("S06") is None else separated.clearly_above(0),
-    "Yes. Single-stage models do clearly worse on small gaps, even in short lists.",
+    "Yes. Single-stage models do clearly worse on a run of small gaps, even in short lists.",
     "No. Small gaps alone do not clearly separate the two types.",
     f"On consecutive values, two-stage models sort {two.sample_accuracy.mean():.0%} of lists and "
     f"single-stage models {single.sample_accuracy.mean():.0%}. Leaving out the first output, those "

@@ -17,6 +17,9 @@
 # one only with four or eight. It also finds that a second head cures the single-stage model's
 # failure on long lists. We add *steered* models, whose second layer starts larger so that they use
 # it.
+#
+# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
+# paper's](../../book/guide/departures.md#the-sweeps).
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -54,11 +57,11 @@ usual, wide = sorted({recipe.model.d_model for recipe in plan.recipes})
 # ## The models
 #
 # The models have one or two layers, whose width the heads share equally. A model might then need
-# all its heads only because each is too narrow. So we add one-layer models of twice the width with
-# two heads, and the table's first row shows whether one head of the usual width can sort. A
-# one-layer model is single-stage by definition.
+# all its heads only because each is too narrow. So, like the paper, we include one-layer models of
+# twice the width with two heads, and the table's first row shows whether one head of the usual
+# width can sort. A one-layer model is single-stage by definition.
 #
-# With several heads, nearly every seed leaves its second layer idle, and the paper finds its
+# With several heads, our seeds leave their second layer idle, and the paper finds its
 # removable heads in second layers. So we added models that are [steered](steering.ipynb) to use
 # theirs, by a tilt Δ. Their seeds were fixed before training.
 
@@ -100,7 +103,8 @@ cheapest = several.measure(removals.cheapest_head, examples)
 used = cheapest[(cheapest.layer == 0) | (cheapest.type == TWO_STAGE)]
 used = used.assign(attention=used.layer + 1, steered=used.delta > 0).astype({"removable": bool})
 by_kind = used.groupby(["steered", "attention", "d_model", "n_heads"]).removable
-nb.table(by_kind.agg(used_layers="size", with_a_removable_head="sum"))
+counts = by_kind.agg(**{"used layers": "size", "with a removable head": "sum"})
+nb.table(counts.rename_axis(["steered", "attention", "width", "heads"]))
 nb.source(removals.cheapest_head)
 
 
@@ -131,7 +135,8 @@ nb.figure(
     *draw_removals(table[table.delta == 0], used[~used.steered]),
     "**A spare layer against a spare head** (the paper's Figure 18). Each point is an unsteered "
     "model, and the head that is removed is the one that costs least. In the paper's figure, some "
-    "seeds can spare attention 2, and none can spare one of two heads in a layer that it uses.",
+    "seeds can spare attention 2, and none can spare one of two heads in a layer that it uses. A "
+    "panel is empty if no model used that layer; the next figure has the steered ones.",
     alt="Accuracy against the number of heads, without attention 2 and without the cheapest head.",
     main=True,
 )

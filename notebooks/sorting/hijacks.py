@@ -139,7 +139,8 @@ nb.in_lab([model], cases)
 # We build lists that hold a current value i, its successor i + *gap*, and a decoy i + *offset*, and
 # hijack that one step. A hijack succeeds if the model writes the decoy. We also count the lists on
 # which `direct` and `second` *each* succeed, in separate runs. The figure goes on to the paper's
-# farthest offsets. The verdicts keep to those that we fixed first, up to three times the gap.
+# farthest offsets. The verdicts keep to those that we fixed first, up to three times the gap, and
+# further at the smallest gaps.
 
 # %%
 print("for each gap, the decoys' offsets:", *aims.items(), sep="\n")
@@ -156,7 +157,7 @@ NAMES = {"direct": "attention 1's direct path", "second": "attention 2"}
 
 
 def draw(ax, frame, x):
-    plots.curves(ax, frame, x, "both", "each succeeds", False, color=style.BLACK, linewidth=1)
+    plots.curves(ax, frame, x, "both", "both, on one list", False, color=style.BLACK, linewidth=1)
     spare = cycle([style.ORANGE, style.SKY, style.VERMILION, style.BLUE])
     for name, marker in zip(experiments, cycle("^osD")):
         colour, label = COLOURS.get(name) or next(spare), NAMES.get(name, name)
@@ -177,9 +178,9 @@ nb.figure(
     "hijacks",
     figure,
     every[every.type == TWO_STAGE],
-    "**Hijack success in two-stage models** (the paper's Figure 4). Thin lines are seeds. Diamonds "
-    "are from the authors' repository: their rates at the nearest and farthest decoys, or from gap "
-    "40, their bounds. The black one is the paper's rate at which each succeeds.",
+    "**Hijack success in two-stage models** (the paper's Figure 4). A decoy's offset is its "
+    "distance above the current value. Thin lines are seeds. Diamonds are the authors' rates, or "
+    "from gap 40, their bounds. Black counts the lists on which both hijacks succeed, run apart.",
     alt="For each gap, the success of each hijack against the decoy's offset.",
     main=True,
 )
@@ -195,8 +196,8 @@ nb.figure(
     "control",
     figure,
     rates.groupby(["type", "seed", "gap"])[[*experiments, "both"]].mean(),
-    f"**The same rates, averaged over the offsets,** on {settings.n_events} lists each. In any "
-    "single-stage models, only attention 1 should matter.",
+    f"**The same rates, averaged over the offsets,** on {settings.n_events} lists each."
+    + " In single-stage models, only attention 1 should matter." * (len(kinds) > 1),
     alt="The success of each hijack against the gap, for each type of model.",
 )
 
@@ -256,7 +257,8 @@ nb.answer(
 # - Add `"no_mlp": [ForceAttention(0, queries, keys), Freeze(attn(1)), Freeze(mlp(0))]`. Does
 #   attention 1 reach the answer by itself, or through the first MLP?
 #
-# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell, on the small sorters that
+# naming seeds gives:
 #
 # ```bash
 # circuitbook run sorting/hijacks -p seeds 0-15 -p gaps "1, 8"

@@ -159,7 +159,8 @@ figure, axes = style.grid(len(kinds), 2, height=3, sharey=True)
 for ax, kind in zip(axes, kinds, strict=True):
     span, shade = [z, N - 1], {"color": style.GREY, "alpha": 0.2, "lw": 0}
     ax.fill_between(span, z, span, label="between z and the hint", **shade)
-    plots.curves(ax, best[best.type == kind], "x", "best_key", kind, False)
+    label = "reading MLP 1 alone" if kind == TWO_STAGE else kind
+    plots.curves(ax, best[best.type == kind], "x", "best_key", label, False)
     ax.set_xlabel("hint x")
 look = {"seeds": False, "color": style.PURPLE}
 plots.curves(axes[0], whole_best, "x", "best_key", "reading the whole stream", **look)
@@ -167,7 +168,7 @@ spread = best[best.type == TWO_STAGE].groupby("x").best_key.agg(["mean", "std"])
 low, high = spread["mean"] - spread["std"], spread["mean"] + spread["std"]
 axes[0].fill_between(spread.index, low, high, color=style.BLUE, alpha=0.15, lw=0)
 if (z, N) == (hints.PAPER_VALUE, hints.PAPER_VOCAB):
-    axes[0].plot([400, 450, 500], [300] * 3, label="where the paper's levels off", **style.PAPER)
+    axes[0].plot([400, 450, 500], [300] * 3, label="the paper's plateau", **style.PAPER)
 axes[0].set_ylabel("best-scoring key t")
 plots.legend(figure)
 nb.figure(
@@ -222,7 +223,7 @@ nb.score(
 # At every step we note whether each layer's most-attended input is the successor, and how many
 # inputs get a weight above 0.04: its *candidates*. A longer list packs more values near the current
 # one, so a layer that cannot tell them apart spreads its weight over more of them. Steps with no
-# candidate are left out of that mean. In one of the paper's two-stage models, attention 1 finds the
+# candidate are left out of that mean. At average gaps, the paper's attention 1 finds the
 # successor at 86% of steps, and attention 2 at 99.5%.
 
 # %%
@@ -294,7 +295,7 @@ nb.answer(
     f"It follows a near hint at a slope of {near.value:z.2f}, and a far one at {far.value:z.2f}.",
     f"That is by the paper's closed form, which misdescribes {broken} of our {len(assumed)} "
     f"models. Without its assumption, the figures are {whole.in_window.mean():.0%}, "
-    f"{whole.near_slope.mean():z.2f} and {whole.far_slope.mean():z.2f}." * bool(broken),
+    f"{stats.mean(whole.near_slope):z.2f} and {whole.far_slope.mean():z.2f}." * bool(broken),
     f"On real lists, attention 1 finds the successor at {first.mean():.0%} of steps, and attention "
     f"2 at {second.mean():.0%}.",
 )
@@ -307,7 +308,8 @@ nb.answer(
 # - Set `group = "sorting/main"`, which has single-stage models too, and use
 #   `nb.shown(population, SINGLE_STAGE)` there. Does its attention 2 react to the hint?
 #
-# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell, on the small sorters that
+# naming seeds gives:
 #
 # ```bash
 # circuitbook run sorting/hints -p value 20 -p seeds 0-15

@@ -16,6 +16,9 @@
 # single-stage models at large ones, and no simple rule between. It also warns that
 # [steering](steering.ipynb) with a much larger second layer gives two-stage models that divide
 # their work less well.
+#
+# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
+# paper's](../../book/guide/departures.md#the-sweeps).
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

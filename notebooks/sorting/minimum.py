@@ -85,7 +85,7 @@ nb.draw_paths(model.config.n_layers, {"": [RemoveAttention(1)]}, "**The test of 
 # %% [markdown]
 # ## Every seed, on longer lists
 #
-# Our first 24 seeds gave only five models of one type, so we added 24 more, a number that we fixed
+# Our first 24 seeds gave too few single-stage models, so we added 24 more, a number that we fixed
 # first. Each card has the first seeds' figure too.
 
 # %%
@@ -209,30 +209,29 @@ nb.table(
 )
 
 # %% tags=["hide-input"]
-first = margins[(margins.layer == 0) & (margins.margin < 5)]
-bins = (
-    first.groupby(["type", "rivals", (first.margin * 2).round() / 2])
-    .correct.agg(rate)
-    .reset_index()
-)
+LAST = {SINGLE_STAGE: 0, TWO_STAGE: 1}  # the last attention that each type needs
+near = margins[(margins.layer == margins.type.map(LAST)) & (margins.margin.abs() < 5)]
+bins = near.groupby(["type", "rivals", (near.margin * 2).round() / 2]).correct.agg(rate)
+bins = bins.reset_index()
 figure, axes = style.panels(1, 2, sharey=True)
 for ax, kind in zip(axes, TYPES, strict=True):
     for count, colour in zip(counts, style.shades(len(counts)), strict=True):
         own = bins[(bins.type == kind) & (bins.rivals == count)]
         ax.plot(own.margin, own.correct, marker=".", color=colour, label=f"n = {count}")
         ax.axvline(np.log(count), color=colour, linestyle=":", linewidth=1.2)
-    plots.fraction_axis(ax, "attention 1's margin, a₁ − a₂", "accuracy" * (ax is axes[0]), kind)
+    label = f"attention {LAST[kind] + 1}'s margin, a₁ − a₂"
+    plots.fraction_axis(ax, label, "accuracy" * (ax is axes[0]), kind)
 plots.legend(figure, columns=6)
 nb.figure(
     "margins",
     figure,
     bins,
-    "**Accuracy against the real score margin**, on close duplicates. Dotted lines mark log n. "
-    "Lists are pooled over the seeds of a type, in bins of 0.5. Margins above 5, and bins of fewer "
-    f"than {MIN_EVENTS} lists, are left out.",
-    alt="For each type, accuracy against attention 1's margin, by the number of copies.",
+    "**Accuracy against the real score margin**, on close duplicates, in the last attention that "
+    "each type needs. Dotted lines mark log n. Lists are pooled over the seeds of a type, in bins "
+    f"of 0.5. Margins beyond ±5, and bins of fewer than {MIN_EVENTS} lists, are left out.",
+    alt="For each type, accuracy against its last attention's margin, by the number of copies.",
 )
-for kind, index in ((SINGLE_STAGE, 0), (TWO_STAGE, 1)):  # the last attention that each needs
+for kind, index in LAST.items():
     own = margins[(margins.type == kind) & (margins.layer == index) & (margins.rivals > 1)]
     above, below = own[own.above].correct.mean(), own[~own.above].correct.mean()
     if len(own):
@@ -262,14 +261,19 @@ nb.table(tried.rename_axis(list(titles.values())))
 # ## Answer
 
 # %% tags=["hide-input"]
+spared = learned.table.ablated_accuracy[~two_stage]
+on_crowds = hardest[hardest.case == "crowded"].token_accuracy.mean()
 nb.answer(
     nb.holds("M02"),
     "Yes. Two stages are not always the better solution.",
     "No. The single-stage models do not do clearly better on long lists.",
     f"On lists of {grid[-1]} values, the single-stage models' accuracy, less that of the two-stage "
     f"models, is {lead:+.2f}.",
-    f"The same difference is {crowded:+.2f} where the minimum is crowded, and {duplicates:+.2f} "
-    "where its rival has many copies.",
+    f"Of the {len(spared)} single-stage models, {(spared >= 0.8).sum()} keep 80% of their answers "
+    "without attention 2.",
+    f"At the training length, their lead is {crowded:+.2f} where the minimum is crowded, "
+    f"and {duplicates:+.2f} where its rival has many copies.",
+    f"Over both types, accuracy on the most crowded lists is {on_crowds:.0%}.",
 )
 
 # %% [markdown]

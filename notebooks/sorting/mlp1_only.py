@@ -54,19 +54,21 @@ CLOSE, HARMLESS = nb.claim("S19").limits["close"], nb.claim("S20").limits["harml
 # `Drop` hides one part of the residual stream from one reader, while every other reader sees
 # everything. Code counts layers from 0, so `attn(1)` is attention 2. We compare its attention rows
 # with and without the change by their $\ell_1$ distance: 0 if they are the same, and 2 if they do
-# not overlap.
+# not overlap. We take a model of the largest shape.
 
 # %%
 hidden = [Drop(EMBED, readers=attn(1)), Drop(attn(0), readers=attn(1))]  # used here and below
 
 population = nb.grid()
-model = nb.shown(population)
+model = nb.shown(population.where(population.table.vocab == population.table.vocab.max()))
 one = model.task.fresh(1)
+print(f"N = {model.task.vocab}, K = {model.task.length}")
 
 clean = model.run(one.inputs, record=["pattern"])["pattern", 1]
 changed = model.run(one.inputs, hidden, record=["pattern"])["pattern", 1]
 distances = (clean - changed).abs().sum(-1)[0, :, -one.n_answers :].mean(0)
-print("distance at each step:", *(f"{distance:.2f}" for distance in distances))
+print("distance at the first steps:", *(f"{distance:.2f}" for distance in distances[:12]))
+print(f"over all steps: {distances.mean():.2f}")
 
 # %% tags=["hide-input"]
 nb.is_papers_experiment(set(hidden) == set(MLP1_ONLY))
@@ -169,13 +171,15 @@ nb.score(
 nb.answer(
     nb.holds("S19"),
     "Yes. In most two-stage models, the hidden parts hardly move attention 2's pattern.",
-    "No, not as strictly as in the paper. The hidden parts move the pattern by more.",
+    "No. Hiding the other parts moves the pattern, and our largest models then stop sorting."
+    if shapes.ngroups > 1 and shapes.accuracy_lost.median().iloc[-1] > 0.5
+    else "No. Hiding the other parts moves the pattern by more than in the paper.",
     f"The distance is below {CLOSE} in {len(close)} of {len(two_stage)} two-stage models, and its "
     f"median is {two_stage.distance.median():.3f} out of a possible 2.",
     *(
         f"At N = {vocab}, that median is {own.distance.median():.2f}, and {own.unharmed.sum()} of "
         f"{len(own)} still sort as well."
-        for (vocab, _), own in shapes
+        for (vocab, _), own in reversed(list(shapes))
         if shapes.ngroups > 1
     ),
     f"Of all {len(two_stage)}, {two_stage.unharmed.sum()} lose less than {HARMLESS} of "

@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # Smoother scores in a narrow window
+# # How smooth the scores are
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 18, Figure 23
 #
@@ -133,16 +133,16 @@ nb.figure(
     figure,
     roughness,
     "**Three measures of roughness**, averaged over the windows. Lower is smoother. Each point is "
-    "a seed, and any single-stage models are the control.",
+    "a seed." + " Single-stage models are the control." * any(roughness.type != TWO_STAGE),
     alt="Three strip charts of roughness, with a point for each seed and attention layer.",
 )
 
 # %% [markdown]
 # ## Verdict
 #
-# The closed-form score assumes that attention 2 reads the first MLP alone, which [need not
-# hold](mlp1_only.ipynb). So the card has a control that we added after seeing the results, in which
-# it reads the whole residual stream.
+# The closed-form score assumes that attention 2 reads the first MLP alone, which [fails in the
+# default models](mlp1_only.ipynb). So the card has a control that we added after seeing the
+# results, in which it reads the whole residual stream.
 
 # %%
 own = roughness[roughness.type == TWO_STAGE].set_index("model")

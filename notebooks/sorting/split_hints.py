@@ -140,10 +140,12 @@ nb.figure(
 # ## The best key, in every seed
 
 # %%
-splits = population.learned.measure(hints.split_hints, DELTAS, z)
-splits["from_minimum"] = splits.best_key - splits.x
-splits["from_mean"] = splits.best_key - splits.mean_hint
-two_stage = splits[splits.type == TWO_STAGE]
+# The paper's figure has one more spacing than the test that we fixed first.
+drawn = {*DELTAS} if settings.spacings else {*DELTAS, min(*scaled(task, [10]), DELTAS[-1])}
+every = population.learned.measure(hints.split_hints, sorted(drawn), z)
+every["from_minimum"] = every.best_key - every.x
+every["from_mean"] = every.best_key - every.mean_hint
+two_stage, splits = every[every.type == TWO_STAGE], every[every.spacing.isin(DELTAS)].copy()
 nb.source(hints.split_hints)
 
 # %% tags=["hide-input"]
@@ -202,9 +204,9 @@ for x in split.index[z + 1 :: 4][:4]:
 
 # %% [markdown]
 # Over every split and seed, ties are left out, and a mean between two values is interpolated. The
-# closed-form score assumes that attention 2 reads the first MLP alone, which [need not
-# hold](mlp1_only.ipynb). So the card has a control that we added after seeing the results, in which
-# it reads the whole residual stream.
+# closed-form score assumes that attention 2 reads the first MLP alone, which [fails in the default
+# models](mlp1_only.ipynb). So the card has a control that we added after seeing the results, in
+# which it reads the whole residual stream.
 
 # %%
 splits["naive"] = splits.from_minimum.abs() < splits.from_mean.abs()
@@ -213,13 +215,16 @@ shares = splits.groupby(["model", "type"], as_index=False)[["naive", "follows_mi
 own = shares[shares.type == TWO_STAGE]
 nearer, naive = stats.mean(own.follows_minimum), stats.mean(own.naive)
 nb.table(pd.DataFrame(shares.groupby("type")[["naive", "follows_minimum"]].agg(stats.mean)))
-side = "minimum" if nearer.low > 0.5 else "mean" if nearer.high < 0.5 else ""
-nb.say(
-    f"**{f'The {side}' if side else 'Neither, clearly'}.** The minimum wins {nearer:.2f} of splits."
-)
 on = population.of_type(TWO_STAGE)
-whole = on.measure(hints.split_hints, DELTAS, z, whole=True).groupby("model").follows_minimum.mean()
-nb.score("S18", on, nearer=nearer, naive=naive, whole=stats.mean(whole))
+control = on.measure(hints.split_hints, DELTAS, z, whole=True)
+whole = stats.mean(control.groupby("model").follows_minimum.mean())
+
+low, high = min(nearer.low, whole.low), max(nearer.high, whole.high)
+nb.say(
+    f"**{'The minimum' if low > 0.5 else 'The mean' if high < 0.5 else 'Neither, clearly'}.** "
+    f"The minimum wins {nearer:.2f} of splits, and {whole:.2f} in the control."
+)
+nb.score("S18", on, nearer=nearer, naive=naive, whole=whole)
 
 # %% [markdown]
 # ## Answer
@@ -228,11 +233,12 @@ nb.score("S18", on, nearer=nearer, naive=naive, whole=stats.mean(whole))
 nb.answer(
     nb.holds("S18"),
     "Yes. A split acts more like its smallest value than like its mean.",
-    "No. A split acts a little more like its mean than like its smallest value."
-    if nearer.high < 0.5
-    else "No. There is no clear sign that the smallest value dominates a split.",
+    "No. A split acts more like its mean than like its smallest value."
+    if high < 0.5
+    else "No. A split does not clearly act more like its smallest value than like its mean.",
     f"Compared like with like, the best key follows the smallest value in {nearer.value:.0%} of "
-    f"splits. The paper's own measure, which arithmetic favours, gives {naive.value:.0%}.",
+    f"splits, or {whole.value:.0%} if attention 2 reads the whole residual stream.",
+    f"The paper's own measure, which arithmetic favours, gives {naive.value:.0%}.",
 )
 
 # %% [markdown]

@@ -16,6 +16,9 @@
 # that slightly larger initial weights in one layer take the choice away from the seed. A larger
 # second layer gives two stages, and a larger first layer gives one. The *tilt* Δ is the difference
 # between their standard deviations.
+#
+# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
+# paper's](../../book/guide/departures.md#the-sweeps).
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -69,8 +72,8 @@ for model in population.where(population.table.seed == population.table.seed.min
 # ## Every seed
 #
 # A model is two-stage if that share is a half or less. Only the type matters here, so these models
-# are cheaper than the main group's. We also try a wider range of Δ than the paper does, because
-# small batches add noise that a small tilt may not outweigh.
+# are smaller than those of the earlier chapters. We also try a wider range of Δ than the paper
+# does, because small batches add noise that a small tilt may not outweigh.
 
 # %%
 shares = population.shares("delta")

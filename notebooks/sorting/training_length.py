@@ -15,6 +15,9 @@
 # of N, the mean gap between neighbours is $(N + 1)/(K + 1)$. Short training lists make small gaps
 # rare, and long ones make large gaps rare. The paper finds that longer training lists teach the
 # small gaps and cost the large ones.
+#
+# By default, these models have N = 64 values, which is [fewer than the
+# paper's](../../book/guide/departures.md#the-sweeps).
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -243,7 +246,7 @@ nb.answer(
     f"Trained on {shortest} values, models handle gaps up to {after_short.mean():.0f}, and trained "
     f"on {longest}, up to {after_long.mean():.0f}, where the largest that we tried is {tried[-1]}.",
     f"On consecutive values, the same change takes single-stage models from {on_short.mean():.1%} "
-    f"of steps right to {on_long.mean():.1%}, which rests on {min(map(len, ends))} at one end.",
+    f"of steps right to {on_long.mean():.1%}, with {min(map(len, ends))} models at one end.",
     f"Among {len(short)} two-stage models of the shortest length, "
     f"{['neither', 'one', 'each'][predict]} of the paper's two predictors clearly tells which will "
     "generalise.",

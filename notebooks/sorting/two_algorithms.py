@@ -64,7 +64,7 @@ grid = length_grid(task, settings.lengths)
 # ## One list by hand
 #
 # `RemoveAttention` zeroes the whole output of one attention layer, and keeps everything else. Code
-# counts layers from 0, so the paper's attention 2 is layer 1. As in the paper, a model is
+# counts layers from 0, so the paper's attention 2 is layer 1. We call a model
 # **two-stage** if it sorts at most half of its lists without attention 2, and **single-stage**
 # otherwise.
 
@@ -235,6 +235,7 @@ nb.score("S41", single_stage, rate=stats.mean(second.finds_prediction), even=np.
 # ## Answer
 
 # %% tags=["hide-input"]
+perfectly = curves[(curves.type == TWO_STAGE) & (curves.eval_length == N)].sample_accuracy.mean()
 nb.answer(
     nb.holds("S01"),
     "Yes. The seed decides whether a model needs its second attention layer.",
@@ -243,6 +244,7 @@ nb.answer(
     f"{(high & sorts).sum()} hardly miss it, and {(~low & ~high).sum()} lie between.",
     f"On lists of the whole vocabulary, two-stage models get {scores(TWO_STAGE, N).mean():.1%} of "
     f"the steps right, and single-stage models {scores(SINGLE_STAGE, N).mean():.1%}.",
+    f"With so many steps, two-stage models sort {perfectly:.0%} of those lists without a mistake.",
 )
 
 # %% [markdown]
@@ -258,7 +260,8 @@ nb.answer(
 # - Set `group = "sorting/main"`, our small sorters. At which length do their types part?
 # - Give a model of each type a list of your own in the [sorting lab](../../book/lab/sorting.md).
 #
-# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell, on the small sorters that
+# naming seeds gives:
 #
 # ```bash
 # circuitbook run sorting/two_algorithms -p seeds 0-15 -p lengths "4, 24, 64"

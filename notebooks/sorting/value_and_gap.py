@@ -131,12 +131,17 @@ nb.score("S40", on, rises=stats.share(rises), ceiling=stats.share(unit.min() >= 
 # ## Answer
 
 # %% tags=["hide-input"]
+by_value = own[own.gap == 1].groupby("value").without_attention_2.mean()
+first, last, least = by_value.head(1).mean(), by_value.tail(1).mean(), by_value.min()
 nb.answer(
     nb.holds("S40"),
-    "Yes, in most of these seeds.",
+    "Yes, in most of these seeds."
+    if last - first > 0.5
+    else "Yes, but only slightly: nothing like the paper's rise from near chance to near perfect.",
     "No, not in most of these seeds.",
-    f"At gap 1, accuracy rises with the current value in {rises.sum()} of {len(rises)} two-stage "
-    "models.",
+    f"At gap 1, the fitted slope is positive in {rises.sum()} of {len(rises)} two-stage models.",
+    f"Their mean accuracy is {first:.0%} on the smallest values and {last:.0%} on the largest"
+    + (f", and dips to {least:.0%} between." if least < min(first, last) else "."),
     f"Over all values, the first layer alone gets {unit.mean().mean():.0%} of steps right at gap "
     f"1, and {widest.mean().mean():.0%} at gap {grid[-1]}.",
 )

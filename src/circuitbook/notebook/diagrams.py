@@ -75,7 +75,7 @@ def circuit_diagram(
             ax.plot([columns.get(source, 0), x], [y, y], zorder=1 + everywhere, **line)
             start, end = (x, y), (x, bottom + 0.42)
         else:
-            x, y = -0.5 - 0.36 * lanes[arcs[source, target]], (top + bottom) / 2
+            x, y = -0.5 - 0.36 * lanes[arcs[source, target]], top - 0.5
             ax.plot([-0.4, x, x], [top - 0.12, top - 0.12, bottom + 0.12], **line)
             start, end = (x, bottom + 0.12), (-0.4, bottom + 0.12)
         arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0, **line}
