@@ -156,5 +156,5 @@ nb.answer(
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
-# circuitbook run sorting/value_and_gap -p gaps "1, 2, 3"
+# circuitbook run sorting/value_and_gap -p gaps "5, 20, 100"
 # ```

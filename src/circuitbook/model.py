@@ -1,6 +1,6 @@
 """One transformer for both papers, and the one forward pass that every experiment uses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -76,7 +76,7 @@ class Transformer(nn.Module):
     """A decoder-only transformer whose initial weights depend on `seed` alone."""
 
     blocks: Sequence[Block]
-    end_token: int | None = None
+    pad_tokens: Collection[int] = ()
     """What a language model's tokenizer pads with, which analyses must not read as text."""
 
     def __init__(self, config: ModelConfig, n_tokens: int, seed: int = 0) -> None:
@@ -116,10 +116,13 @@ class Transformer(nn.Module):
         hook = Hook(hooks.bind_all(context), trace or Trace(), context.latest)
         for layer, block in enumerate(self.blocks):
             x = block(x, replace(hook, layer=layer))
+            hook.trace.keep("resid_post", layer, x)  # again: a PyTorch hook may have replaced it
         return self.unembedded(hook.read(hooks.READOUT, x))
 
     def embedded(self, tokens: Tokens) -> Residual:
         """The stream before the first block."""
+        if not isinstance(tokens, Tensor):
+            raise ValueError("tokens must be a tensor: use torch.tensor(tokens)")
         if tokens.ndim != 2 or not tokens.numel():
             raise ValueError(f"tokens must have shape (batch, position), not {tuple(tokens.shape)}")
         length, n_positions = tokens.shape[1], self.config.n_positions

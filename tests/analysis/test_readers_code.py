@@ -25,6 +25,7 @@ from circuitbook.interventions import (
     RemoveAttention,
     RemoveHead,
     SetHead,
+    SetStream,
     attn,
     mlp,
 )
@@ -134,9 +135,31 @@ def test_a_field_is_shared_or_one_for_each_or_refused(n, small_batches):
         )
 
 
-def test_a_position_for_each_example_is_refused():
+@pytest.mark.parametrize(
+    "hold", [Tensor.tolist, list, lambda x: pd.Series(x[:, 0]), lambda x: {0: x}, lambda x: (x, x)]
+)
+def test_data_for_each_example_in_another_container_is_refused(hold, small_batches):
+    model = random_model()
+    with pytest.raises(ValueError, match="PER_EXAMPLE"):
+        accuracy(model, own_answers(model, random_tokens(20)), Add(hold(torch.zeros(20, 2))))
+
+
+def test_a_position_for_each_example_or_a_mask_is_refused():
     with pytest.raises(ValueError, match="same for every example"):
         PatchStream(0, torch.tensor([[2], [3], [4]]), random_tokens(3))
+    with pytest.raises(ValueError, match="same for every example"):
+        SetStream(0, torch.tensor([2, 3, 4]), torch.zeros(3, 1, 8))
+    for mask in ([False, True], np.array([False, True]), torch.tensor([False, True])):
+        with pytest.raises(ValueError, match="not a mask"):
+            BlockEdge(0, [2], [0], heads=mask)
+
+
+def test_the_logit_lens_sees_a_hook_that_replaces_a_blocks_output():
+    model = random_model()
+    examples = own_answers(model, random_tokens(20))
+    model.blocks[-1].register_forward_hook(lambda module, inputs, output: 0 * output)
+    expected = plain_accuracy(model, examples)["token_accuracy"]
+    assert logit_lens(model, examples).token_accuracy.iloc[-1] == expected < 1
 
 
 def test_one_batch_may_force_nothing(small_batches):
@@ -161,7 +184,7 @@ def test_examples_are_checked_and_may_be_reversed_views():
 
 def test_padding_that_a_language_model_would_read_is_refused():
     model = random_model()
-    model.end_token = 8
+    model.pad_tokens = [8]
     with pytest.raises(ValueError, match="Measure each length apart"):
         metrics(model, Examples([[1, 2, 3], [1, 2, 8]], [[4], [4]]))
 

@@ -17,7 +17,7 @@ from checkpoints import (
     sorter_checkpoint,
 )
 from circuitbook import notebook as nb
-from circuitbook.notebook.own_models import find_files
+from circuitbook.notebook.own_models import find_files, one_a_run
 from circuitbook.notebook.sources import default_parameters
 from circuitbook.notebook.state import running
 from circuitbook.papers import digits
@@ -117,8 +117,7 @@ def start(chapter, **changes):
 )
 def test_a_chapter_takes_a_folder_a_glob_or_a_file_and_marks_its_verdicts(tmp_path, path, seeds):
     folder = tmp_path / "My Models"
-    for seed in (1, 2):
-        saved(sorter_checkpoint(), folder / f"seed{seed}" / "final.pt")
+    snapshots(folder, ["seed1/final.pt", "seed2/final.pt"])
     start("sorting/two_algorithms", models=f" {folder / path} ")
     assert nb.recipe().task.vocab == 20
     assert list(nb.population().table.seed) == seeds
@@ -169,12 +168,50 @@ def test_a_seed_is_read_from_the_path(tmp_path, name, seed):
     assert circuitbook.import_model(saved(sorter_checkpoint(), tmp_path / name)).seed == seed
 
 
-def test_a_run_counts_once(tmp_path):
-    run = "k32_N512/seed{0}/std0p01_iseed{0}__ckpt{1}.pt"
-    kept = [run.format(1, 100000), run.format(2, 100000), "M_S5.PT", "t_s0_best.pt"]
-    for name in (*kept, run.format(1, 5000), run.format(2, 95000), "t_s0_last.pt"):
-        saved({}, tmp_path / name)
-    assert find_files(str(tmp_path)) == sorted(tmp_path / name for name in kept)
+def snapshots(folder, names, **stored):
+    """A file for each name, with weights of its own."""
+    for index, name in enumerate(names):
+        content = sorter_checkpoint() | {key: values[index] for key, values in stored.items()}
+        content["model_state_dict"]["transformer.ln_f.bias"] += index
+        saved(content, folder / name)
+    return [path.relative_to(folder).as_posix() for path in one_a_run(find_files(str(folder)))]
+
+
+@pytest.mark.parametrize(
+    ("kept", "other"),
+    [
+        ("seed1/std0p01_iseed1__ckpt100000.pt", "seed1/std0p01_iseed1__ckpt95000.pt"),
+        ("t_s0_best.pt", "t_s0_last.pt"),
+        ("s3/best.pt", "s3/last.pt"),
+        ("seed3/checkpoint-40000/model.pt", "seed3/checkpoint-5000/model.pt"),
+        ("seed3_10000steps.pt", "seed3_5000steps.pt"),
+        ("final.pt", "ckpt10000.pt"),
+        ("epoch=10-loss=0.2.pt", "epoch=9-loss=0.5.pt"),
+    ],
+)
+def test_a_run_counts_once(tmp_path, kept, other):
+    assert set(snapshots(tmp_path / "theirs", [kept, other, "M_S5.PT"])) == {kept, "M_S5.PT"}
+
+
+def test_files_that_store_different_seeds_are_different_runs(tmp_path):
+    names = [f"checkpoint_{seed}.pt" for seed in range(3)]
+    assert snapshots(tmp_path, names, init_seed=[None, 1, 2]) == names
+
+
+def test_files_that_may_be_one_run_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="same shape and seed"):
+        snapshots(tmp_path / "steps", ["model_seed0_5000.pt", "model_seed0_10000.pt"])
+    copies = [saved(sorter_checkpoint(), tmp_path / name) for name in ("s1.pt", "s2.pt")]
+    with pytest.raises(ValueError, match="same weights"):
+        one_a_run(copies)
+
+
+def test_a_checkpoint_is_never_written_over(tmp_path):
+    path = saved(sorter_checkpoint(), tmp_path / "theirs.pt")
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="End it in"):
+        circuitbook.write_model(circuitbook.import_model(path), path)
+    assert path.read_bytes() == before
 
 
 def test_a_compiled_models_names_load_and_half_a_file_is_named(tmp_path):
@@ -226,3 +263,20 @@ def test_gpt2_without_its_own_head_or_past_the_limit_is_refused(tmp_path, gpt2):
     gpt2(n_embd=4096, n_layer=64)
     with pytest.raises(ValueError, match="past the limit"):
         circuitbook.import_model(tmp_path)
+
+
+def test_what_is_wrong_with_a_folder_or_a_file_is_named(tmp_path, gpt2):
+    (tmp_path / "notes.pt").write_text("hello")
+    with pytest.raises(ValueError, match="not a checkpoint"):
+        circuitbook.import_model(tmp_path / "notes.pt")
+    with pytest.raises(ValueError, match="Otherwise, name one file"):
+        circuitbook.import_model(tmp_path)
+    safetensors.torch.save_file(gpt2(), tmp_path / "model-00001-of-00002.safetensors")
+    with pytest.raises(ValueError, match="1 of its 2 shards"):
+        circuitbook.import_model(tmp_path)
+
+
+def test_gpt2_opens_by_its_file_and_knows_both_tokens_that_pad(tmp_path, gpt2):
+    state = gpt2(eos_token_id=20, pad_token_id=0, tie_word_embeddings=False)
+    safetensors.torch.save_file(state, tmp_path / "model.safetensors")
+    assert circuitbook.import_model(tmp_path / "model.safetensors").pad_tokens == {0, 20}

@@ -208,6 +208,14 @@ def test_a_figure_is_saved_with_the_data_of_each_panel(tmp_path, monkeypatch):
     ]
     with pytest.raises(ValueError, match="letters and digits"):
         nb.figure("../out", style.panels()[0], left, "A caption.")
+    with pytest.raises(ValueError, match="Two figures"):
+        nb.figure("both", style.panels()[0], left, "A caption.")
+
+
+def test_a_verdict_is_labelled_only_with_settings_that_its_models_have():
+    nb.start({"steps": 1, "d_model": 32})
+    nb.score("S02", circuitbook.load_all("sorting/main", "0-7"), highest=0.0)
+    assert result("S02").changes == f"{READERS}, d_model = 32"
 
 
 def test_a_caption_and_a_figures_data_stay_text(tmp_path, monkeypatch):

@@ -102,6 +102,23 @@ def test_a_notebook_that_is_no_chapter_takes_its_own_parameters(tmp_path):
     assert output["text"] == "0.06 False [2, 4, 5] [2, 3]\n"
 
 
+def test_a_readers_parameter_may_share_a_name_with_one_of_the_books(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(
+        '# %% tags=["parameters"]\nlayer = 0\nsteps = None\ntied = True\nlengths = [2]\n'
+        "heads = []\nloud = None\n# %%\nimport sys\nfrom circuitbook import notebook as nb\n"
+        "nb.start(globals())\nprint([layer, steps, tied, lengths, heads, loud])\n"
+        "print('roughly a minute', file=sys.stderr)"
+    )
+    typed = "-p layer 1 -p steps 1E2 -p tied false -p lengths 4-5 -p heads 2 -p loud false"
+    assert main(["run", "mine.py", *typed.split()]) == 0
+    (output,) = scorecard.notebook_outputs(tmp_path / "runs" / "mine" / "mine.ipynb")
+    assert output["text"] == "[1, 100, False, [4, 5], [2], False]\n"
+    assert "roughly a minute" in capsys.readouterr().err
+
+    assert main(["run", "mine.py", "-p", "d_model", "64"]) == 1
+    assert "would not use d_model" in capsys.readouterr().err
+
+
 def test_a_chapter_is_also_a_script():
     done = subprocess.run([sys.executable, NOTEBOOKS / "sorting" / "setup.py"], capture_output=True)
     assert b"20 learned to sort" in done.stdout, done.stderr

@@ -10,7 +10,7 @@ from circuitbook.analysis.seeds import Population
 from circuitbook.cli import main
 from circuitbook.models.store import Store
 from circuitbook.papers import digits
-from circuitbook.tasks import Examples, FiniteTask, base
+from circuitbook.tasks import Examples, FiniteTask, Task, base
 from circuitbook.training.loop import Run
 from helpers import CPU, finish
 
@@ -95,3 +95,42 @@ def test_any_change_to_the_domain_or_to_one_seeds_split_gets_a_new_place():
 
     assert place() == place() == place(swapped=4)
     assert len({place(), place(swapped=5), *map(place, range(0, 113**2, 1500))}) == 11
+
+
+def test_a_split_may_count_from_the_end():
+    task, split = RECIPE.task, {"val": [-1], "test": range(-10, -1)}
+    trained = prompts(task.feed(split, 100, 0).draw(0, 20))
+    assert trained == prompts(task.domain()[:90])
+
+
+def test_a_split_that_training_does_not_respect_is_refused():
+    class Repeating(Noise):
+        key = "repeating"
+
+        def domain(self):
+            return Examples.join([super().domain()] * 2)
+
+        def split(self, seed):
+            return {"val": [0, 1], "test": [2, 3]}
+
+    class Ignoring(Task):
+        key, n_tokens = "ignoring", Noise.n_tokens
+
+        def sample(self, n, rng):
+            return Noise().sample(n, rng)
+
+        def split(self, seed):
+            return {"test": [2, 3]}
+
+    for task in (Repeating(), Ignoring()):
+        with pytest.raises(ValueError, match="trains on some of its test examples"):
+            circuitbook.train(RECIPE.replace(task=task))
+
+
+def test_a_file_holds_nothing_out_once_its_domain_has_changed(tmp_path, monkeypatch):
+    path, domain = tmp_path / "kept.safetensors", RECIPE.task.domain()
+    circuitbook.write_model(finish(Run(RECIPE.change(steps=20), 0, CPU)), path)
+    assert len(circuitbook.read_model(path).held_out()) == 30
+    monkeypatch.setattr(Noise, "domain", lambda self: domain[np.arange(100)[::-1]])
+    with pytest.raises(ValueError, match="has changed since"):
+        circuitbook.read_model(path).held_out()

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized, ValuesView
 from functools import partial
 from typing import TypeVar
 
@@ -40,17 +40,30 @@ def check_examples(model: Transformer, examples: Examples) -> None:
         raise ValueError("There are no examples to measure, or every target is IGNORE")
     if not 0 <= examples.targets[scored].min() <= examples.targets.max() < model.n_tokens:
         raise ValueError(f"targets must be IGNORE, or lie between 0 and {model.n_tokens - 1}")
-    if model.end_token is not None:
-        padding = examples.inputs == model.end_token
+    for token in model.pad_tokens:
+        padding = examples.inputs == token
         leading = padding.cumprod(1).sum(1)
         padding[:, 0] = False  # where the same token marks the start of a text
         on_the_left = leading.max() > leading.min().clamp(max=1)
         if on_the_left or (padding[:, -examples.n_answers :] & scored).any():
             raise ValueError(
-                f"These prompts are padded with the end token, {model.end_token}, which the model "
+                f"These prompts are padded with the token {token}, which the model "
                 "would read as text. Measure each length apart. Or pad on the right, and put each "
                 "target in the column of its prompt's last token, with IGNORE in the others."
             )
+
+
+def _has_an_entry_each(value: object, total: int) -> bool:
+    """Whether this counts the examples, or holds something that does."""
+    if (
+        isinstance(value, str | type)
+        or not isinstance(value, Sized)
+        or not getattr(value, "ndim", 1)
+    ):
+        return False
+    items = value.values() if isinstance(value, Mapping) else value
+    inner = items if isinstance(items, list | tuple | ValuesView) else ()
+    return len(value) == total or any(_has_an_entry_each(item, total) for item in inner)
 
 
 def _refuse_ambiguous(
@@ -70,8 +83,7 @@ def _refuse_ambiguous(
             could_be_shared = sizes if value.ndim < 3 else {config.n_heads, config.n_layers}
             unclear = value.shape[:1] == (total,) and total in could_be_shared
         else:
-            numbers = isinstance(value, list | tuple) and all(map(np.isscalar, value))
-            unclear = split and numbers and len(listed(value)) == total
+            unclear = split and _has_an_entry_each(value, total)
         if unclear and not marks and not (name == "value" and isinstance(edit, BuiltIn)):
             raise ValueError(
                 f"{type(edit).__name__}.{name} has {total} entries, for {total} examples. Is that "

@@ -50,7 +50,7 @@ def metrics(
     for part, replay, edits in replays(model, examples, interventions, exact=True):
         clean = replay.run().logits
         logits = replay.run(edits).logits if edits else clean
-        own = None if rivals is None else rivals.cpu()[part]
+        own = None if rivals is None else torch.as_tensor(rivals).cpu()[part]
         parts.append(scored_rows(logits, clean, replay.examples.targets, own))
         answers.append(logits.argmax(-1))
     means = {name: torch.cat([part[name] for part in parts]).mean().item() for name in parts[0]}

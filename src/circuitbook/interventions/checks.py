@@ -22,13 +22,19 @@ class BuiltIn(Intervention):
     def __post_init__(self) -> None:
         for item in fields(self):
             if "several" in item.metadata and (given := getattr(self, item.name)) is not None:
-                shape, n_donors = getattr(given, "shape", ()), len(getattr(self, "donor", ()))
-                if len(shape) > 1 or (shape == (n_donors,) and n_donors > 1):
+                shape, given = getattr(given, "shape", ()), listed(given)
+                if len(shape) > 1 or shape == (self._n_examples(),) != (1,):
                     raise ValueError(
                         f"{item.name} are the same for every example: give them as a flat list. "
                         "To change another place in each example, write your own intervention."
                     )
-                object.__setattr__(self, item.name, tuple(map(index, listed(given))))
+                if any("bool" in str(getattr(each, "dtype", type(each))) for each in given):
+                    raise ValueError(f"{item.name} must be numbers, not a mask of truth values")
+                object.__setattr__(self, item.name, tuple(map(index, given)))
+
+    def _n_examples(self) -> int:
+        """A tensor of that many places may be meant as one for each example."""
+        return len(getattr(self, "donor", ()))
 
     def bind(self, context: Context) -> Intervention:
         config, length = context.config, context.tokens.shape[1]
@@ -58,6 +64,9 @@ class Valued(BuiltIn):
     """Has a `value` of shape (example, position, feature), or one that broadcasts to that."""
 
     value: Tensor
+
+    def _n_examples(self) -> int:
+        return len(self.value) if self.value.shape[1:-1] == (1,) else 1
 
     def _in_three_axes(self, total: int) -> Self:
         if self.value.ndim == 2 and len(self.value) == total > 1:

@@ -18,9 +18,11 @@ from circuitbook.models.recipe import Recipe
 from circuitbook.models.unseen import unseen
 from circuitbook.parsing import Checked, explain
 from circuitbook.tasks.base import Examples, Split, Task
+from circuitbook.tasks.fingerprint import fingerprint
 
 FORMAT = 1
 METADATA_KEY = "circuitbook"
+THEIR_SUFFIXES = (".pt", ".pth")
 IMPORTED = "imported"
 """The `device` in an imported model's provenance. Its card's training settings mean nothing."""
 
@@ -33,6 +35,7 @@ class ModelFileError(ValueError):
 
 class Provenance(Checked):
     versions: dict[str, str]
+    """Of the libraries, and under ``task``, the digest of a user's task."""
     device: str
     precision: str | None = None
     """Of the matrix products in training. Files that do not say used bfloat16 only on a GPU."""
@@ -76,6 +79,12 @@ class TrainedModel(Transformer):
 
     def held_out(self, n: int = 1000) -> Examples:
         """Up to `n` examples that it was not trained on: its test split, or else new draws."""
+        trained_on = self.card.provenance.versions.get("task")
+        if trained_on and trained_on != fingerprint(self.task, self.card.split):
+            raise ValueError(
+                f"{type(self.task).__name__} has changed since this model was trained, so what it "
+                "never saw is unknown. Restore that code, or train again."
+            )
         if self.card.split or self.card.provenance.device == IMPORTED:
             return self.task.test(self.card.split, n)
         return unseen(self.card.recipe, n)
@@ -89,6 +98,8 @@ class TrainedModel(Transformer):
 
 def write_model(model: TrainedModel, path: str | os.PathLike[str]) -> None:
     """Save a model and its card, with the weights in float16."""
+    if Path(path).suffix.lower() in THEIR_SUFFIXES:
+        raise ValueError(f"{path} would pass for a PyTorch checkpoint. End it in .safetensors.")
     weights = {name: w.to("cpu", torch.float16) for name, w in model.state_dict().items()}
     for name in (name for name, weight in weights.items() if not weight.isfinite().all()):
         raise ValueError(f"{name} does not fit in float16, which holds finite values up to 65,504")
@@ -109,7 +120,7 @@ def name_in_errors(path: Path, kind: str = "model") -> Iterator[None]:
 def read_metadata(path: Path) -> dict[str, Any]:
     """A file's card as JSON, which needs no task to be defined."""
     with name_in_errors(path):
-        if path.is_dir() or path.suffix.lower() in (".pt", ".pth"):
+        if path.is_dir() or path.suffix.lower() in THEIR_SUFFIXES:
             raise ValueError("for other people's checkpoints, use circuitbook.import_model")
         with safetensors.safe_open(path, "pt") as file:
             content = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))

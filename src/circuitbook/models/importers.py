@@ -50,7 +50,7 @@ def _unwrapped(state: Mapping[str, Any]) -> dict[str, Any]:
     return {re.sub(r"\b(_orig_mod|module|transformer)\.", "", k): v for k, v in state.items()}
 
 
-def _seed_in(path: Path) -> int:
+def seed_in(path: Path) -> int | None:
     """The nearest ``seed3`` or ``iseed3``, else ``s3``. A data seed or a step is neither."""
     named, short = r"(?<!d)(?<!data)(?<!data_)seed[-_=]?", r"(?<![a-z\d])(?<!ckpt_)(?<!step_)s"
     name, *folders = (part.lower() for part in path.parts[::-1])
@@ -58,7 +58,7 @@ def _seed_in(path: Path) -> int:
     found = (
         re.search(rf"{mark}(\d{{1,9}})(?!\d)", part) for mark, parts in tries for part in parts
     )
-    return next((int(match[1]) for match in found if match), 0)
+    return next((int(match[1]) for match in found if match), None)
 
 
 def _rename(
@@ -101,7 +101,7 @@ def _as_trained(
     origin = Provenance(versions={}, device=IMPORTED, hardware=path.name, seconds=0)
     plan = Training(batch_size=1)  # which no limit on a batch's size can refuse
     card = Card(
-        task=task, model=config, training=plan, seed=_seed_in(path), split=split,
+        task=task, model=config, training=plan, seed=seed_in(path) or 0, split=split,
         curve={}, kept_step=0, provenance=origin,
     )  # fmt: skip
     return TrainedModel(card, _rename(theirs, names, Transformer(config, task.n_tokens)))
@@ -151,7 +151,7 @@ def _tensors(path: Path) -> Any:
     with path.open("rb") as file:
         try:
             return torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError:
+        except (pickle.UnpicklingError, LookupError):
             cause = "is not a checkpoint of plain tensors, and no code in it is run"
         except (EOFError, OSError, RuntimeError):
             cause = "is cut short or damaged"
@@ -162,11 +162,15 @@ def _gpt2_tensors(folder: Path) -> dict[str, Any]:
     for pattern in ("model*.safetensors", "pytorch_model*.bin"):  # one file, or its shards
         whole = list(folder.glob(pattern.replace("*", "")))
         if files := whole or sorted(folder.glob(pattern.replace("*", "-*-of-*"))):
+            if not whole and len(files) != (count := int(files[0].stem.split("-")[-1])):
+                raise ValueError(f"it has {len(files)} of its {count} shards")
             return {name: x for file in files for name, x in _tensors(file).items()}
     raise ValueError("it holds neither model.safetensors nor pytorch_model.bin")
 
 
 def _gpt2(folder: Path) -> Transformer:
+    if not (folder / "config.json").is_file():
+        raise ValueError("a folder must be GPT-2's, with a config.json. Otherwise, name one file.")
     own = json.loads((folder / "config.json").read_bytes())
     for setting, wanted in _GPT2_SETTINGS.items():
         if own.get(setting, wanted) != wanted:
@@ -188,7 +192,7 @@ def _gpt2(folder: Path) -> Transformer:
     state = {k: v for k, v in state.items() if not k.endswith((".attn.bias", ".attn.masked_bias"))}
     model = Transformer(config, own["vocab_size"]).requires_grad_(False)
     model.load_state_dict(_rename(state, _GPT2, model, transposed=True))
-    model.end_token = own.get("eos_token_id")
+    model.pad_tokens = {own.get("eos_token_id"), own.get("pad_token_id")} - {None}
     return model
 
 
@@ -200,7 +204,8 @@ def _open(path: Path, n_heads: int | None) -> Transformer:
     if not isinstance(content, dict) or "model_state_dict" not in content:
         raise ValueError("it has neither paper's layout: no model_state, and no model_state_dict")
     model = _sorter(content, path)
-    model.card = model.card.replace(seed=content.get("init_seed", model.seed))
+    if (seed := content.get("init_seed")) is not None:
+        model.card = model.card.replace(seed=seed)
     return model
 
 
@@ -212,6 +217,8 @@ def import_model(path: str | os.PathLike[str], n_heads: int | None = None) -> Tr
     than the authors' needs its `n_heads`.
     """
     path = Path(path).expanduser()
+    if path.name == "model.safetensors" and path.with_name("config.json").is_file():
+        path = path.parent
     if path.suffix.lower() == ".safetensors":
         model: Transformer = read_model(path)
     else:

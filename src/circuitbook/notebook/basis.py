@@ -13,6 +13,11 @@ from circuitbook.parsing import listed
 Models = Population | Transformer | Sequence[Population] | Sequence[Transformer]
 
 
+def trained_models(on: Models) -> list[TrainedModel]:
+    parts = (each.models if isinstance(each, Population) else [each] for each in listed(on))
+    return [model for part in parts for model in part if isinstance(model, TrainedModel)]
+
+
 def _has_learned(model: Transformer) -> bool:
     if not isinstance(model, TrainedModel):  # it has no task to fail at
         return True

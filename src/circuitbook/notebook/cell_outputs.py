@@ -97,6 +97,8 @@ def figure(
         raise ValueError(f"A figure's name becomes a file's, so {name!r} needs letters and digits")
     panels = {name: data} if isinstance(data, pd.DataFrame) else data
     if folder := os.environ.get(EXPORT_VARIABLE):
+        if Path(folder, f"{name}.csv").exists():
+            raise ValueError(f"Two figures are named {name!r}, and one would replace the other")
         for kind, date in (("svg", "Date"), ("pdf", "CreationDate")):  # or no two runs are equal
             drawing.savefig(Path(folder, f"{name}.{kind}"), metadata={date: None})
         Path(folder, f"{name}.csv").write_bytes(_csv(panels))

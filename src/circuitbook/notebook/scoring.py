@@ -4,12 +4,15 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import takewhile
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 from IPython.display import display
 
+from circuitbook.models.recipe import Recipe
 from circuitbook.notebook import basis, cards, claims, sources
 from circuitbook.notebook.cell_outputs import Output, say, table
 from circuitbook.notebook.claims import Claim
@@ -31,14 +34,24 @@ SMOKE = "this is a smoke run, which tests the plumbing"
 ANOTHER = "this is another experiment than the paper's"
 
 
-def _changes(claim: Claim) -> str:
+def _has_setting(recipe: Recipe, name: str, value: Any) -> bool:
+    with suppress(ValueError):
+        return recipe.change(**{name: value}) == recipe
+    return False
+
+
+def _changes(claim: Claim, on: basis.Models) -> str:
     run = running()
     edited = run.other_experiment or (run.chapter and os.environ.get(EDITED_VARIABLE))
     marks = [READERS, EDITED] if edited else [READERS] * (run.chapter != claim.chapter)
     usual = sources.default_parameters(run.chapter) if run.chapter else {}
-    return ", ".join(
-        filter(None, [*marks, describe_changes(run.settings, run.recipe_changes, usual)])
-    )
+    recipes = {model.card.recipe for model in basis.trained_models(on)}
+    applied = {
+        name: value
+        for name, value in run.recipe_changes.items()
+        if not recipes or any(_has_setting(recipe, name, value) for recipe in recipes)
+    }
+    return ", ".join(filter(None, [*marks, describe_changes(run.settings, applied, usual)]))
 
 
 def score(claim: Claim | str, on: basis.Models = (), /, **measured: Measurement) -> None:
@@ -50,7 +63,7 @@ def score(claim: Claim | str, on: basis.Models = (), /, **measured: Measurement)
     run, claim = running(), claims.claim(claim) if isinstance(claim, str) else claim
     if claims.all_claims().get(claim.id, claim) != claim:
         raise ValueError(f"The book has a claim {claim.id}. Give yours another id, such as R01.")
-    result = judge(claim, measured, scale=run.settings.scale, changes=_changes(claim))
+    result = judge(claim, measured, scale=run.settings.scale, changes=_changes(claim, on))
     result = basis.weigh(result, on)
     if run.settings.scale == "smoke":
         result = result.overruled(NOT_RUN, SMOKE)

@@ -1,9 +1,10 @@
 """Every chapter parameter. A name means the same in each chapter that has it."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from circuitbook.config import ModelConfig
 from circuitbook.models.recipe import Training
@@ -21,9 +22,12 @@ from circuitbook.parsing import (
 )
 from circuitbook.tasks import Coins, Digits
 
-RECIPE_SETTINGS = frozenset(
-    name for part in (Coins, Digits, ModelConfig, Training) for name in part.model_fields
-)
+_RECIPE_FIELDS = {
+    name: field
+    for part in (Coins, Digits, ModelConfig, Training)
+    for name, field in part.model_fields.items()
+}
+RECIPE_SETTINGS = frozenset(_RECIPE_FIELDS)
 Floats = Annotated[tuple[Float, ...], Listed]
 Word = Annotated[str, AnyCase]
 
@@ -59,6 +63,19 @@ _SWEPT = {"vocabs": "vocab", "widths": "d_model", "scales": "init_scale", "delta
 _NO_EFFECT_ON_VERDICTS = {"scale", "device", "compare", "show_seeds", "shown_seed", "prompt"}
 
 
+def is_unset(typed: Any) -> bool:
+    return str(typed).strip().lower() in ("none", "null")
+
+
+def as_value(name: str, typed: Any) -> Any:
+    """A known parameter's number or truth value as such, for a cell that uses its variable."""
+    field = (_RECIPE_FIELDS | Settings.model_fields)[name]
+    with suppress(ValueError):  # the set-up cell names the mistake
+        value = TypeAdapter(field.rebuild_annotation()).validate_python(typed)
+        return value if isinstance(value, int | float) else typed
+    return typed
+
+
 def read_parameters(
     values: Mapping[str, Any], declared: Collection[str]
 ) -> tuple[Settings, dict[str, Any]]:
@@ -67,11 +84,7 @@ def read_parameters(
     for name, value in values.items():
         if name not in {*declared, *RECIPE_SETTINGS}:
             raise unknown("parameter", name, {*declared, *RECIPE_SETTINGS})
-        if (
-            name in KNOWN
-            and value is not None
-            and str(value).strip().lower() not in ("none", "null")
-        ):
+        if name in KNOWN and not is_unset(value):
             (recipe if name in RECIPE_SETTINGS else own)[name] = value
     for sweep, single in _SWEPT.items():
         if sweep in own and single in recipe:
@@ -93,7 +106,8 @@ def describe_changes(
 ) -> str:
     """The parameters that differ from a chapter's `usual` ones, and could change a verdict."""
     before = read_parameters(usual, usual)[0]
-    given = settings.model_dump(exclude=_NO_EFFECT_ON_VERDICTS, exclude_unset=True)
+    idle = _NO_EFFECT_ON_VERDICTS | ({"layer"} & usual.keys())  # the book scores the paper's layer
+    given = settings.model_dump(exclude=idle, exclude_unset=True)
     changed = {name: value for name, value in given.items() if value != getattr(before, name)}
     return ", ".join(
         f"{name} = {_as_typed(value)}" for name, value in {**changed, **recipe}.items()

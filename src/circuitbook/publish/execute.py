@@ -3,6 +3,8 @@
 import ast
 import json
 import os
+import re
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,13 +20,21 @@ from pydantic import create_model
 from circuitbook.files import write_atomically
 from circuitbook.notebook.environment import DECLARED_VARIABLE, EDITED_VARIABLE
 from circuitbook.notebook.paths import NOTEBOOKS
-from circuitbook.notebook.settings import KNOWN, read_parameters
+from circuitbook.notebook.settings import (
+    KNOWN,
+    RECIPE_SETTINGS,
+    as_value,
+    is_unset,
+    read_parameters,
+)
 from circuitbook.notebook.sources import declared_parameters, is_edited, read_notebook
-from circuitbook.parsing import Bool, Checked, Float, Int, Listed, Ranges, unknown
+from circuitbook.parsing import Bool, Checked, Float, Int, Listed, Ranges, listed, unknown
 from circuitbook.publish.kernels import kernel_manager
 
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 _KEPT = ("tags", "lines_to_next_cell")  # the second lets jupytext write the source back unchanged
+_READS_RECIPE = re.compile(r"\b(recipe_changes|models|population|grid|plan|steering_plan|recipe)\(")
+_WORDS = {"true": True, "false": False, "none": None}
 
 
 class ChapterError(RuntimeError):
@@ -34,15 +44,27 @@ class ChapterError(RuntimeError):
 def _like(default: Any, name: str, typed: Any) -> Any:
     """What was typed for a notebook's own parameter, as the kind of value of its default."""
     kinds: dict[type, Any] = {bool: Bool, int: Int | Float, float: Float, str: str}
-    kind = kinds.get(type(default))
-    if isinstance(default, list | tuple) and (item := kinds.get(type([*default, None][0]))):
+    kind, several = kinds.get(type(default)), isinstance(default, list | tuple)
+    if several and not default and re.fullmatch(r"[\d\s,-]+", str(typed)):
+        default = [0]
+    if several and (item := kinds.get(type([*default, None][0]))):
         kind = Annotated[list[item], Ranges if item == kinds[int] else Listed]  # type: ignore[valid-type]
     if kind:
         field: Any = {name: (kind, default)}
         return dict(create_model(name, __base__=Checked, **field)().replace(**{name: typed}))[name]
+    value: Any = _WORDS.get(str(typed).strip().lower(), typed)
     with suppress(ValueError, SyntaxError):
-        typed = ast.literal_eval(typed)
-    return json.loads(json.dumps(typed, default=str))  # papermill would write a tuple as text
+        value = ast.literal_eval(value)
+    value = listed(value) if several and value is not None else value
+    return json.loads(json.dumps(value, default=str))  # papermill would write a tuple as text
+
+
+def _known(default: Any, name: str, typed: Any) -> Any:
+    if is_unset(typed):
+        return None
+    if default is None:
+        return as_value(name, typed)
+    return typed if isinstance(default, str) else _like(default, name, typed)
 
 
 def _checked(parameters: Mapping[str, Any], source: NotebookNode) -> dict[str, Any]:
@@ -51,11 +73,19 @@ def _checked(parameters: Mapping[str, Any], source: NotebookNode) -> dict[str, A
     in_kit = KNOWN if "circuitbook" in code and "globals()" in code else frozenset()
     if in_kit:
         read_parameters(parameters, declared)
-    for name in parameters.keys() - declared.keys() - in_kit:
+    for name in parameters.keys() - declared.keys():
+        if name in in_kit & RECIPE_SETTINGS:
+            if _READS_RECIPE.search(code):
+                continue
+            advice = "Apply it with recipe.change(**nb.recipe_changes())."
+            raise ValueError(f"This notebook would not use {name}. {advice}")
         if not declared:
             raise ValueError(f'{name} cannot be set: the notebook has no cell tagged "parameters"')
         raise unknown("parameter", name, declared)
-    return {k: v if k in in_kit else _like(declared[k], k, v) for k, v in parameters.items()}
+    return {
+        name: (_known if name in in_kit else _like)(declared.get(name), name, typed)
+        for name, typed in parameters.items()
+    }
 
 
 def _tidy(notebook: NotebookNode) -> None:
@@ -82,12 +112,14 @@ def execute_file(
     values = _checked(parameters, source)
     environment[DECLARED_VARIABLE] = " ".join(declared_parameters(source))
     environment[EDITED_VARIABLE] = "yes" * is_edited(source)
-    if path.resolve().parent.parent != NOTEBOOKS.resolve():  # it may import its neighbours
+    readers = path.resolve().parent.parent != NOTEBOOKS.resolve()
+    if readers:  # it may import its neighbours
         folders = [str(path.resolve().parent), os.environ.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     try:
         notebook: NotebookNode = papermill.execute_notebook(
             source, None, values, progress_bar=False,
+            stderr_file=sys.stderr if readers else None,  # such as training's time and progress
             kernel_manager_class=kernel_manager(environment, forked),
             extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
         )  # fmt: skip

@@ -35,10 +35,21 @@ def require_storable(task: Task) -> None:
         raise ValueError(f"{name}.sample must draw only from `rng`, or a change to it is unseen")
 
 
+def _refuse_leaks(task: Task, training: Examples, test: Examples) -> None:
+    trained = {row.tobytes() for row in training.inputs.numpy()}
+    if any(row.tobytes() in trained for row in test.inputs.numpy()):
+        raise ValueError(
+            f"{type(task).__name__} has a split, but trains on some of its test examples. Make it "
+            "a FiniteTask that repeats no prompt, or have its feed and validation use the split."
+        )
+
+
 def fingerprint(task: Task, split: Split) -> str:
     """From the split, the first training examples, the validation set, and any whole domain."""
     require_storable(task)
     steps = max(1, min(MOST_BATCHES, MOST_TOKENS // (BATCH * task.n_positions)))
     parts = [task.feed(split, BATCH, 0).draw(0, steps), task.validation(split)]
+    if split:
+        _refuse_leaks(task, parts[0], task.test(split, 1000))
     parts += [task.domain()] if isinstance(task, FiniteTask) else []
     return hashlib.sha256(b"%a" % ((task.n_tokens, split),) + _digest(*parts)).hexdigest()[:12]

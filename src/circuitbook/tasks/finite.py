@@ -55,7 +55,7 @@ class FiniteTask(Task):
 
     def _training(self, split: Split) -> Examples:
         domain = self.domain()
-        return domain[np.setdiff1d(np.arange(len(domain)), split["val"] + split["test"])]
+        return domain[np.delete(np.arange(len(domain)), [*split["val"], *split["test"]])]
 
     def feed(self, split: Split, batch_size: int, data_seed: int) -> Feed:
         return _FromPool(self, batch_size, data_seed, self._training(split))

@@ -19,6 +19,7 @@ from circuitbook.model import Transformer
 from circuitbook.models.file import METADATA_KEY, Card, Provenance, TrainedModel, name_in_errors
 from circuitbook.models.recipe import Recipe
 from circuitbook.tasks.base import CHUNK, TRAINING, Examples, Feed, stream
+from circuitbook.tasks.fingerprint import fingerprint, is_built_in
 from circuitbook.training.curve import curve_steps, signals
 from circuitbook.training.step import Stepper
 
@@ -84,7 +85,10 @@ class Run:
         return self.feed.draw(step, min(CHUNK, self.plan.steps - step))
 
     def result(self) -> TrainedModel:
-        device = self.model.device
+        device, task = self.model.device, self.recipe.task
+        versions = {"circuitbook": __version__} | {n: version(n) for n in ("torch", "numpy")}
+        if not is_built_in(task):
+            versions["task"] = fingerprint(task, self.split)
         card = Card(
             **dict(self.recipe),
             seed=self.seed,
@@ -93,7 +97,7 @@ class Run:
             kept_step=self.kept_step,
             diverged_at=self.diverged_at,
             provenance=Provenance(
-                versions={"circuitbook": __version__} | {n: version(n) for n in ("torch", "numpy")},
+                versions=versions,
                 device=device.type,
                 hardware=hardware_name(device),
                 precision="bfloat16" if self.stepper.in_bfloat16 else "float32",
