@@ -175,7 +175,7 @@ easy = {part: readable(SINGLE_STAGE, part, "successor").r2.mean() for part in NA
 nb.answer(
     nb.holds("X03"),
     "Yes. Here too, represented is not computed.",
-    "Not by our measure, the gap, though that probe also fails where the part is used."
+    "No, not the gap, though that probe also fails where the part is used."
     if used < 0.25
     else "No. We found no sign of it, though a linear probe could miss it.",
     f"A probe reads the gap from the idle attention with an R² of {idle.r2.mean():z.2f}, and from "

@@ -135,7 +135,7 @@ nb.answer(
     "Yes, both attention 1's and, in most models, the first MLP's."
     if nb.holds("S22")
     else "Only in part. Attention 1's can, but the readout often still needs the first MLP's.",
-    "Not in every model. Some still need attention 1's output after the first MLP has read it.",
+    "No. Some models still need attention 1's output after the first MLP has read it.",
     f"The lowest share of predictions that a two-stage model keeps without a1 is {lowest}.",
     f"Without m1 at the readout, {agrees.sum()} of {len(two_stage)} keep {AGREES:.0%} or more: "
     f"{passing}.",

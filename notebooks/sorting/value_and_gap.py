@@ -128,11 +128,17 @@ rises = stats.slopes(own[own.gap == 1], "value", "without_attention_2") > 0
 nb.score("S40", on, rises=stats.share(rises), ceiling=stats.share(unit.min() >= 0.9))
 
 # %% [markdown]
+# A slope's sign says nothing of its size, so here is the mean over the seeds at gap 1.
+
+# %%
+by_value = own[own.gap == 1].groupby("value").without_attention_2.mean()
+first, last, least = by_value.head(1).mean(), by_value.tail(1).mean(), by_value.min()
+print(f"smallest values {first:.0%}, largest values {last:.0%}, lowest bin {least:.0%}")
+
+# %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
-by_value = own[own.gap == 1].groupby("value").without_attention_2.mean()
-first, last, least = by_value.head(1).mean(), by_value.tail(1).mean(), by_value.min()
 nb.answer(
     nb.holds("S40"),
     "Yes, in most of these seeds."
