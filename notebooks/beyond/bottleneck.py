@@ -28,6 +28,9 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+if __name__ == "bottleneck":  # pandas tries a library of this name, and may find this file first
+    raise ImportError("This is a chapter, and not the bottleneck library")
+
 import pandas as pd
 
 from circuitbook import notebook as nb

@@ -124,6 +124,13 @@ def test_a_chapter_is_also_a_script():
     assert b"20 learned to sort" in done.stdout, done.stderr
 
 
+@pytest.mark.parametrize("folder", sorted({path.parent.name for path in NOTEBOOKS.glob("*/*.py")}))
+def test_no_chapter_is_taken_for_a_library_by_a_kernel_in_its_folder(folder):
+    """JupyterLab starts a kernel there, and that puts the folder ahead of the libraries."""
+    imports = "import pandas, circuitbook.notebook, circuitbook.analysis.probes"
+    subprocess.run([sys.executable, "-B", "-c", imports], cwd=NOTEBOOKS / folder, check=True)
+
+
 def test_compare_shows_a_second_groups_verdicts(tmp_path):
     options = [
         "-p",
