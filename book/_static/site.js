@@ -52,12 +52,16 @@ for (const box of document.querySelectorAll(".bd-article :is(pre, table:not(#cla
 }
 
 // The menu opens at the current page, which the theme arranges only where the menu is always shown.
-function centreMenu() {
-  const [menu, current] = [".bd-sidebar-primary", ".bd-sidebar-primary a.current"].map((name) => document.querySelector(name));
-  if (current) menu.scrollTop += current.getBoundingClientRect().top - menu.getBoundingClientRect().top - menu.clientHeight / 2;
+const menu = document.querySelector(".bd-sidebar-primary");
+const currentPage = menu?.querySelector("a.current");
+if (currentPage) {
+  const centre = () => {
+    menu.scrollTop += currentPage.getBoundingClientRect().top - menu.getBoundingClientRect().top - menu.clientHeight / 2;
+  };
+  for (const toggle of document.querySelectorAll(".primary-toggle")) toggle.addEventListener("click", () => setTimeout(centre));
+  // A moment later the theme focuses the menu's first link, which would scroll it back to the top.
+  menu.querySelector("a, button").focus = () => currentPage.focus({ preventScroll: true });
 }
-
-for (const toggle of document.querySelectorAll(".primary-toggle")) toggle.addEventListener("click", () => setTimeout(centreMenu));
 
 // On a phone the menus are drawers, which would stay over the place that was chosen.
 for (const link of document.querySelectorAll(".bd-sidebar-primary a, .bd-sidebar-secondary a")) {

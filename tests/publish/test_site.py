@@ -208,6 +208,7 @@ def test_on_a_phone_figures_enlarge_drawers_close_and_tables_show_every_column(v
     )
     page = visit("book/sorting/coins")
     page.locator(".primary-toggle:visible").click()
+    expect(page.locator(".bd-sidebar-primary :focus")).to_have_count(1)  # which may scroll it
     expect(page.locator(".bd-sidebar-primary a.current")).to_be_in_viewport()
 
     page = visit("book/guide/departures")
