@@ -152,8 +152,8 @@ for name, table in (("OV", weights.ov_table), ("QK", weights.qk_table)):
 
 # %%
 circuit = circuits.find(model, examples, STREAMS, threshold=0.1)
-kept = pd.Series(circuits.relations(circuit), name="kept through layer")
-nb.table(kept.rename_axis(["from", "to"]).to_frame())
+kept = [(*edge, layer) for edge, layer in circuits.relations(circuit).items()]
+nb.table(pd.DataFrame(kept, columns=["from", "to", "kept through layer"]).set_index(["from", "to"]))
 
 # %% [markdown]
 # ## Answer
@@ -177,6 +177,7 @@ nb.answer(
 # - In the prompt by hand, block the edge in one head alone, with
 #   `BlockEdge(SURNAME, [LAST], [4], heads=[6])`. Do the other heads make up for it?
 # - In `encode`, end the prompt with `Professor John`, so that there is no name to complete.
+#   Does the search keep any edge?
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #

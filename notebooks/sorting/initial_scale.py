@@ -71,10 +71,11 @@ def sorts(model, edits=()):
     return lists.exact(model(lists.inputs, edits)[:, K:].argmax(-1)).double().mean()
 
 
+removed = RemoveAttention(1)
 for model in common.where(common.table.seed == common.table.seed.min()).models:
-    intact, alone = sorts(model), sorts(model, [RemoveAttention(1)])
+    sigma, intact, alone = model.config.init_scale, sorts(model), sorts(model, [removed])
     print(
-        f"σ = {model.config.init_scale:<5}: sorts {intact:4.0%}; {alone:4.0%} without attention 2"
+        f"σ = {sigma:<5}: sorts {intact:4.0%}; {alone:4.0%} without attention {removed.layer + 1}"
     )
 
 # %% [markdown]

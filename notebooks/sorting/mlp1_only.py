@@ -141,10 +141,10 @@ nb.table(sizes.groupby(["vocab", "length"])[["ratio", "distance"]].median(), dig
 
 # %% tags=["hide-input"]
 link = stats.correlation(sizes.ratio, sizes.distance, ranks=True)
+trend = "falls" if link.high < 0 else "rises" if link.low > 0 else "does not clearly change"
 nb.say(
-    f"**{'It goes' if link.high < 0 else 'It does not clearly go'} with the size of the MLP's "
-    f"output.** Over the two-stage models, its norm over that of the other parts has a rank "
-    f"correlation of {link:z.2f} with the distance."
+    f"**The distance {trend} as the MLP's output grows.** Over the two-stage models, its norm over "
+    f"that of the other parts has a rank correlation of {link:z.2f} with the distance."
 )
 
 # %% [markdown]

@@ -148,9 +148,11 @@ nb.figure(
 )
 clear = [lead(k).clearly_above(0) for k in (N // 2, N)]
 nb.say(
-    f"**{'Yes' if all(clear) else 'In part' if any(clear) else 'Not clearly'}.** Among the steered "
-    f"models, the two-stage ones lead in token accuracy by {lead(N):z.2f} on the whole vocabulary, "
-    f"and by {lead(N // 2):z.2f} on lists half as long."
+    "**This run cannot say:** it needs steered models of both types."
+    if pd.isna(lead(N).value)
+    else f"**{'Yes' if all(clear) else 'In part' if any(clear) else 'Not clearly'}.** Among the "
+    f"steered models, the two-stage ones lead in token accuracy by {lead(N):z.2f} on the whole "
+    f"vocabulary, and by {lead(N // 2):z.2f} on lists half as long."
 )
 
 # %% [markdown]
