@@ -110,7 +110,8 @@ def _train(args: argparse.Namespace) -> None:
     ]
     jobs = jobs_for(wanted, args.bfloat16)
     if args.dry_run:
-        print(sweep.describe_plan(jobs, store, args.jobs))
+        device = choose_device("cpu" if args.slurm else args.device)
+        print(sweep.describe_plan(jobs, store, device, args.jobs))
         return
     if args.until_two_stage:
         screening.report(jobs, store, choose_device(args.device))
@@ -126,10 +127,9 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _models(args: argparse.Namespace) -> None:
-    from circuitbook.models.store import Store
-    from circuitbook.training.inventory import inventory
+    from circuitbook.models.inventory import inventory
 
-    _print_table(inventory(Store()))
+    _print_table(inventory())
 
 
 def _claims(args: argparse.Namespace) -> None:

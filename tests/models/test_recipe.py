@@ -1,5 +1,6 @@
 import pytest
 
+import circuitbook
 from circuitbook import Recipe, Training
 from circuitbook.training.groups import SCALES, catalogue, conditions
 from helpers import TINY
@@ -15,6 +16,10 @@ from helpers import TINY
         ({"layer_scales": 0.1}, "each of 2 layers"),
         ({"n_positions": 4}, "needs 6"),
         ({"steps": 2.5}, "steps"),
+        ({"stop_at": 61}, "past the run's steps = 60"),
+        ({"snapshots": "10, 50", "stop_at": 40}, "step 50, but the run ends at 40"),
+        ({"snapshots": "-1"}, "snapshots"),
+        ({"d_model": 2048, "snapshots": "0-60"}, "snapshots hold"),
         ({"d_modle": 8}, "Did you mean 'd_model'"),
         ({"vocab": 10**9}, "vocab.*65536"),
         ({"d_model": 4096, "n_layers": 64}, "parameters is past the limit"),
@@ -34,6 +39,7 @@ def test_every_setting_changes_the_key():
         "learning_rate": 0.01, "final_rate": 0, "warmup_steps": 6, "schedule": "linear",
         "hold": 0.5, "betas": (0.9, 0.99), "weight_decay": 0.1, "clip_norm": 1, "data_seed": 1,
         "keep": "best", "curve_points": 4, "curve_ablations": False, "bottleneck": 3,
+        "snapshots": "10, 20", "stop_at": 0,
     }  # fmt: skip
     assert changes.keys() == TINY.settings.keys()
     keys = {TINY.change(**{name: value}).key for name, value in changes.items()}
@@ -93,3 +99,31 @@ def test_sweeps_share_the_models_of_conditions_that_coincide():
 def test_a_misspelt_group_names_the_nearest():
     with pytest.raises(ValueError, match="Did you mean 'sorting/main'"):
         conditions("sortng/mian")
+
+
+@pytest.mark.parametrize("typed", ["40, 10", "[10,40]", (10, 40, 10), "1e1 4e1"])
+def test_snapshots_as_people_type_them(typed):
+    assert TINY.change(snapshots=typed) == TINY.change(snapshots=[10, 40])
+
+
+@pytest.mark.parametrize("steps", [60, 200, 201])
+def test_a_run_that_would_end_at_its_peak_rate_is_refused(steps):
+    with pytest.raises(ValueError, match="warmup_steps = 200"):
+        circuitbook.train(TINY.change(steps=steps, warmup_steps=200))
+
+
+@pytest.mark.parametrize("schedule", ["cosine", "linear"])
+def test_the_shortest_run_that_is_allowed_ends_near_its_final_rate(schedule):
+    plan = Training(steps=223, schedule=schedule)
+    plan.require_fall()
+    assert plan.rate(222) < 0.05 * plan.learning_rate
+
+
+def test_a_groups_settings_reach_its_start_only_if_they_shape_the_network():
+    (changed,) = conditions("sorting/loud", "laptop", None, d_model=48, length=8, steps=500)
+    start = changed.recipe.start
+    assert (start.model.d_model, start.task.length) == (48, 8)
+    assert start.training == Training(steps=100_000, stop_at=300)
+    assert conditions("sorting/loud")[0].recipe.change(d_model=48, length=8, steps=500) == (
+        changed.recipe
+    )

@@ -11,10 +11,10 @@ import torch
 import circuitbook
 from circuitbook import Transformer, read_model, write_model
 from circuitbook.cli import main
-from circuitbook.models.file import ModelFileError
+from circuitbook.models.header import ModelFileError
+from circuitbook.models.inventory import inventory
 from circuitbook.models.store import SHIPPED, Store
 from circuitbook.training.groups import catalogue, conditions
-from circuitbook.training.inventory import inventory
 from helpers import TINY, same_weights, tiny_model
 
 
@@ -38,7 +38,7 @@ def rewrite(path, drop=None, **changes):
     path.write_bytes(safetensors.torch.save(weights, {"circuitbook": json.dumps(card)}))
 
 
-def test_a_file_follows_format_1(path, model):
+def test_a_file_follows_format_2(path, model):
     parts = ["ln1", "attn.qkv", "attn.out", "ln2", "mlp.up", "mlp.down"]
     layers = [f"blocks.{index}.{part}" for index in (0, 1) for part in parts] + ["ln_final"]
     names = {"embed.weight"} | {
@@ -48,7 +48,7 @@ def test_a_file_follows_format_1(path, model):
         assert set(file.keys()) == names
         assert file.get_tensor("blocks.0.attn.qkv.weight").dtype == torch.float16
         card = json.loads(file.metadata()["circuitbook"])
-    assert (card["format"], card["seed"]) == (1, 0)
+    assert (card["format"], card["seed"]) == (2, 0)
     assert card["task"] == {"name": "sorting", "vocab": 8, "length": 3}
     assert (card["model"]["n_heads"], card["model"]["activation"]) == (1, "gelu_tanh")
     assert same_weights(read_model(path), model)
@@ -67,7 +67,9 @@ DAMAGE = {
         lambda path: safetensors.torch.save_file({"a": torch.ones(1)}, path),
         "not written by",
     ),
-    "newer": (lambda path: rewrite(path, format=2, novelty=1), "format 2"),
+    "newer": (lambda path: rewrite(path, format=3, novelty=1), "format 3"),
+    "zeroed": (lambda path: path.write_bytes(path.read_bytes()[:-64] + bytes(64)), "damaged"),
+    "edited": (lambda path: rewrite(path, edited=True), "changed after training"),
     "no tensor": (lambda path: rewrite(path, drop="ln_final.bias"), "ln_final.bias"),
     "other task": (lambda path: rewrite(path, task={"name": "chess"}), "Unknown task"),
     "other seed": (lambda path: rewrite(path, seed=1), "another recipe or seed"),
@@ -104,7 +106,7 @@ def test_a_changed_recipe_never_gets_an_old_model(path):
 
 def test_the_inventory_lists_good_files_beside_bad_ones(path):
     path.with_name("seed-1.safetensors").write_bytes(b"junk")
-    bad, good = (row for row in inventory(Store()) if row["where"] == "stored")
+    bad, good = (row for row in inventory() if row["where"] == "stored")
     assert "seed-1.safetensors" in bad["recipe"]
     assert good["seeds"] == "0"
     assert "steps=60" in good["recipe"]
@@ -152,3 +154,58 @@ def test_a_weight_that_float16_cannot_hold_is_refused_before_writing(tmp_path):
     with pytest.raises(ValueError, match=r"embed\.weight does not fit"):
         write_model(model, path)
     assert path.read_bytes() == good
+
+
+def test_a_model_whose_weights_were_changed_is_written_as_edited(tmp_path):
+    model = tiny_model(snapshots=20)
+    model.blocks[0].attn.out.weight.zero_()
+    write_model(model, tmp_path / "mine")
+    again = read_model(tmp_path / "mine")
+    assert (again.card.edited, again.card.curve, again.kept_steps) == (True, {}, [60])
+    assert same_weights(again, model)
+    write_model(again, tmp_path / "copy")
+    assert read_model(tmp_path / "copy").card.edited
+
+
+def test_a_file_of_the_first_format_is_edited_only_once_it_has_been(tmp_path):
+    model = circuitbook.load("sorting/main", 0)
+    assert model.card.format == 1
+    write_model(model.float(), tmp_path / "same")
+    assert read_model(tmp_path / "same").card == model.card.replace(format=2)
+    model.ln_final.bias.add_(1)
+    write_model(model, tmp_path / "other")
+    assert read_model(tmp_path / "other").card.edited
+
+
+CHANGES = {
+    "mlp.up was replaced": lambda block: setattr(block.mlp, "up", Wider(8, 24).double()),
+    "mlp.gelu was replaced": lambda block: setattr(block.mlp, "gelu", torch.nn.Identity()),
+    "attn.scale was changed": lambda block: setattr(block.attn, "scale", 0),
+    "ln1.eps was changed": lambda block: setattr(block.ln1, "eps", 1e-6),
+    "hook or a patched": lambda block: block.mlp.register_forward_hook(lambda *a: 0 * a[2]),
+    "a patched method": lambda block: setattr(block.ln2, "forward", lambda x: x),
+    "its card's shape": lambda block: setattr(block, "ln2", torch.nn.Identity()),
+}
+
+
+class Wider(torch.nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+@pytest.mark.parametrize("cause", CHANGES)
+def test_a_change_that_a_file_cannot_hold_is_refused_before_writing(cause, path, model):
+    changed = read_model(path)
+    CHANGES[cause](changed.blocks[1])
+    with pytest.raises(ValueError, match=cause):
+        write_model(changed, path)
+    with pytest.raises(ValueError, match=cause):
+        circuitbook.train(TINY, start=changed)
+    assert same_weights(read_model(path), model)
+
+
+def test_a_hook_that_only_watches_does_not_stop_a_model_being_written(path):
+    model = read_model(path)
+    model.blocks[0].register_forward_hook(lambda *_: None)
+    write_model(model, path)
+    assert not read_model(path).card.edited

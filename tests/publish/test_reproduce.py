@@ -40,19 +40,17 @@ def test_a_dry_run_counts_each_model_once_and_writes_nothing(tmp_path, monkeypat
 def test_a_stage_that_is_cut_short_is_scored_on_the_models_that_ended(tmp_path, monkeypatch):
     store, runs = Store(), []
 
-    def one_more_model(words, parameters, deadline):
-        if words[0] == "run":
-            runs.append((words[1], parameters["seeds"]))
-            return 0
-        path = next(
-            p
-            for job in reproduce.stages("paper")[0].jobs("paper")
-            if not (p := store.path(job.recipe, job.seed)).exists()
-        )
+    def one_more_model(jobs, *_, **__):
+        path = next(p for job in jobs if not (p := job.file(store, ".safetensors")).exists())
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
 
-    monkeypatch.setattr(reproduce, "_command", one_more_model)
+    def run(chapter, parameters, *_):
+        runs.append((chapter, parameters["seeds"]))
+        return 0
+
+    monkeypatch.setattr(reproduce, "train_missing", one_more_model)
+    monkeypatch.setattr(reproduce, "_run_chapter", run)
     assert not reproduce.reproduce(1, tmp_path)
     assert not reproduce.reproduce(1, tmp_path)
     assert [seeds for chapter, seeds in runs if chapter == "sorting/gaps"] == ["0", "0-1"]
@@ -72,9 +70,9 @@ def test_a_smoke_run_stops_in_time_then_resumes_and_then_has_nothing_to_do(tmp_p
 
     assert main([*command, "1"]) == 0
     assert "Wrote" not in capfd.readouterr().out
-    (out / "digits" / "patch_route.ipynb").unlink()
+    (out / "digits" / "patch_route.ipynb").write_bytes(b"")
     assert main([*command, "1"]) == 0
-    assert (out / "digits" / "patch_route.ipynb").exists()
+    assert "D15" in (out / "digits" / "patch_route.ipynb").read_text("utf-8")
     assert main(["paper-size", "--book", str(out)]) == 1  # smoke results are no results
 
 

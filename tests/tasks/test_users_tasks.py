@@ -1,5 +1,6 @@
 """A task from outside the package."""
 
+import importlib
 import shutil
 import subprocess
 import sys
@@ -11,9 +12,11 @@ import pytest
 import circuitbook
 from circuitbook.models.store import Store
 from circuitbook.tasks import Examples, Sorting, Task
+from circuitbook.tasks.base import Feed
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import Run
-from helpers import CPU, TINY, finish, tiny_model
+from circuitbook.training.worker import Job, pack, unpack
+from helpers import CPU, TINY, finish, same_weights, tiny_model
 
 MODULE = """
 from circuitbook.tasks import Examples, Task
@@ -28,7 +31,8 @@ class First(Task):
         values = rng.integers(5, size=(n, self.length))
         return Examples.from_parts(values, values[:, 0])
 
-recipe = circuitbook.Recipe(task=First()).change(d_model=8, steps=20, batch_size=8, length="4")
+recipe = circuitbook.Recipe(task=First()).change(d_model=8, batch_size=8, length="4")
+recipe = recipe.change(steps=20, warmup_steps=2)
 """
 
 
@@ -40,7 +44,7 @@ def recipe_for(draw, name="mine"):
         def sample(self, n, rng):
             return draw(n, rng)
 
-    return circuitbook.Recipe(task=Mine()).change(d_model=8, steps=20, batch_size=8)
+    return circuitbook.Recipe(task=Mine()).change(d_model=8, steps=20, warmup_steps=2, batch_size=8)
 
 
 def copying(column, top=5):
@@ -151,3 +155,93 @@ def test_a_faulty_task_is_named_before_anything_trains(draw, key, cause):
     with pytest.raises(ValueError, match=cause):
         circuitbook.train(recipe_for(draw, key))
     assert not Store().root.exists()
+
+
+@pytest.fixture
+def imported(tmp_path, monkeypatch):
+    """Writes a module and imports it, as a reader's own file."""
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def imported(name, code):
+        (tmp_path / f"{name}.py").write_text(code)
+        importlib.invalidate_caches()
+        monkeypatch.delitem(sys.modules, name, raising=False)
+        return importlib.import_module(name)
+
+    return imported
+
+
+def test_a_worker_trains_the_task_that_the_caller_holds(imported):
+    code = MODULE.replace('"first"', '"held"')
+    module = imported("held_task", code)
+    Path(module.__file__).write_text(code.replace("values[:, 0]", "values[:, 1] * 1"))
+    (model,) = circuitbook.train(module.recipe)
+    assert same_weights(model, finish(Run(module.recipe, 0, CPU)))
+
+
+def test_a_helper_module_that_changed_on_disk_is_refused(imported):
+    helper = imported("held_helper", "def pick(values): return values[:, 0]")
+    code = MODULE.replace('"first"', '"helped"').replace("values[:, 0]", "pick(values)")
+    module = imported("helped_task", "from held_helper import pick\n" + code)
+    Path(helper.__file__).write_text("def pick(values): return values[:, -1]")
+    with pytest.raises(ValueError, match="changed since it was imported"):
+        unpack_elsewhere(pack([Job(module.recipe, 0)], Store()), "held_helper")
+
+
+def unpack_elsewhere(packed, fresh_module):
+    del sys.modules[fresh_module]
+    return unpack(packed)
+
+
+def test_a_task_that_holds_an_open_file_can_still_be_sent(imported):
+    code = MODULE.replace('"first"', '"locked"').replace("return Ex", "LOCK.locked(); return Ex")
+    module = imported("locked_task", "import threading\nLOCK = threading.Lock()\n" + code)
+    (job,), _ = unpack(pack([Job(module.recipe, 0)], Store()))
+    assert job.recipe == module.recipe
+
+
+def with_curriculum(switch, patience=0.0):
+    class Curriculum(Feed):
+        hard = False
+
+        def draw(self, step, n_steps):
+            column = int(step >= switch or self.hard)
+            return copying(column)(n_steps * self.batch_size, np.random.default_rng(step))
+
+        def observe(self, losses):
+            self.hard = losses.mean() < patience
+
+    recipe = recipe_for(copying(0), "taught").change(steps=10_000)
+    type(recipe.task).feed = lambda task, split, *args: Curriculum(task, *args)
+    return recipe
+
+
+def test_a_feed_that_changes_at_any_step_or_loss_never_gets_an_old_model():
+    feeds = [(9_999, 0), (20, 0), (9_000, 0), (9_999, 0.1), (9_999, 0.01), (9_999, 0)]
+    paths = [Store().path(with_curriculum(*feed), 0) for feed in feeds]
+    assert len(set(paths)) == 5
+    assert paths[0] == paths[-1]
+
+
+def test_held_out_follows_a_global_that_the_task_reads():
+    size = {}
+
+    def draw(n, rng):
+        values = rng.integers(5, size=(n, size["length"]))
+        return Examples.from_parts(values, values[:, 0])
+
+    recipe = None
+    for size["length"] in (5, 4):
+        recipe = recipe or recipe_for(draw, "sized")
+        run = Run(recipe, 0, CPU)
+        trained = set(map(tuple, run.feed.draw(0, 20).inputs.tolist()))
+        held_out = finish(run).held_out(200).inputs
+        assert held_out.shape == (200, size["length"])
+        assert trained.isdisjoint(map(tuple, held_out.tolist()))
+
+
+def test_one_index_gives_a_batch_of_one():
+    examples = TINY.task.draw(3)
+    for index in (0, -1, np.int64(1)):
+        assert examples[index].inputs.equal(examples.inputs[index][None])
+    assert len(list(examples)) == 3

@@ -9,6 +9,7 @@ from circuitbook.models.recipe import Training
 from circuitbook.tasks import IGNORE, Coins, Digits, Examples, Minimum, Sorting
 from circuitbook.tasks.base import Layout
 from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX
+from circuitbook.training.fast import pieces
 from circuitbook.training.fast.folded import can_fold
 from circuitbook.training.fast.scored_rows import scored_loss
 from circuitbook.training.groups import conditions
@@ -55,6 +56,32 @@ def test_loss_and_gradients_match_the_plain_forward_pass(task, config, folds):
     assert can_fold(model.config, model.n_tokens) == folds
     ours = fast(model, examples, Layout.causal(task.n_positions))
     torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
+
+
+def test_the_float32_step_has_float32s_precision():
+    task = Sorting(vocab=40, length=8)
+    model, examples = random_model(task.n_tokens, d_model=32, init_scale=0.1), task.fresh(64)
+    exact = plain(model, examples)
+    ours = fast(model.float(), examples, Layout.causal(task.n_positions))
+    torch.testing.assert_close(ours, exact, atol=1e-6, rtol=1e-5, check_dtype=False)
+
+
+@pytest.mark.parametrize("n_heads", [1, 2])
+def test_a_batch_in_uneven_pieces_has_the_whole_batchs_gradient(n_heads, monkeypatch):
+    task = Sorting(vocab=9, length=4)
+    model, examples = random_model(task.n_tokens, n_heads=n_heads), task.fresh(11)
+    examples.targets[3:6], examples.targets[7, :3] = IGNORE, IGNORE  # one piece scores nothing
+    monkeypatch.setattr(pieces, "STREAM_VALUES", 3 * 8 * model.config.d_model)
+    sizes, gradients = [], Stepper(model, Training(), Layout.causal(8)).gradients.args[0]
+    grads, losses = pieces.in_pieces(
+        lambda *piece: sizes.append(len(piece[0])) or gradients(*piece),
+        model.config.d_model,
+        examples.inputs,
+        examples.targets,
+    )
+    ours = losses, {name: grads[weight] for name, weight in model.named_parameters()}
+    torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
+    assert sizes == [3, 3, 2]
 
 
 @pytest.mark.parametrize("bottleneck", [0, 8])

@@ -8,9 +8,8 @@ import torch
 import circuitbook
 from circuitbook.models.store import Store
 from circuitbook.training import worker
-from circuitbook.training.groups import conditions
-from circuitbook.training.library import jobs_for
-from circuitbook.training.sweep import TrainingError, cohorts, train_missing, worker_pool
+from circuitbook.training.processes import worker_pool
+from circuitbook.training.sweep import TrainingError, train_missing
 from circuitbook.training.worker import Job, train_cohort
 from helpers import CPU, TINY, same_weights, tiny_model
 
@@ -32,8 +31,9 @@ def start(recipe):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
-def test_a_killed_run_is_finished_once_by_two_processes_that_share_the_store():
-    recipe = TINY.change(steps=600)
+def test_a_killed_run_resumes_once_to_the_same_snapshots_and_one_is_fine_tuned():
+    settings = {"steps": 600, "snapshots": (0, 7, 40, 555)}
+    recipe = TINY.change(**settings)
     with start(recipe) as victim:
         while victim.stdout.readline() not in ("60\n", ""):
             pass
@@ -45,7 +45,15 @@ def test_a_killed_run_is_finished_once_by_two_processes_that_share_the_store():
     assert [rival.returncode for rival in rivals] == [0, 0]
     assert idle == []
     assert int(busy[0]) >= 60
-    assert same_weights(Store().read(recipe, 0), tiny_model(steps=600))
+    resumed, unbroken = Store().read(recipe, 0), tiny_model(**settings)
+    assert resumed.kept_steps == [0, 7, 40, 555, 600]
+    assert all(same_weights(resumed.at(step), unbroken.at(step)) for step in resumed.kept_steps)
+
+    (tuned,) = circuitbook.train(TINY.change(steps=200, snapshots=0), start=resumed.at(40))
+    assert same_weights(tuned.at(0), unbroken.at(40))
+    assert (tuned.card.parent.kept_step, tuned.card.parent.seed) == (40, 0)
+    assert tuned.card.curve["loss"][-1] < 0.7 * tuned.card.curve["loss"][0]
+    assert same_weights(Store().read(recipe, 0), unbroken)
 
 
 def test_a_failed_seed_does_not_stop_the_others(capsys):
@@ -70,19 +78,6 @@ def test_a_failed_seed_does_not_stop_those_that_take_turns_with_it():
     with worker_pool(1) as pool, pytest.raises(Exception, match="Cannot read the checkpoint"):
         pool.submit(train_cohort, jobs, store, CPU).result()
     assert same_weights(store.read(TINY, 1), tiny_model(seed=1))
-
-
-def test_only_runs_of_one_shape_share_a_gpu():
-    recipes = [TINY, TINY.change(init_scale=0.1), TINY.change(d_model=16), TINY.change(dropout=0.1)]
-    jobs = [Job(recipe, seed) for seed in range(2) for recipe in recipes]
-    assert sorted(map(len, cohorts(jobs, torch.device("cuda")))) == [1, 1, 2, 4]
-    assert len(cohorts(jobs, CPU)) == 8
-
-
-def test_a_cohort_fits_in_a_small_gpus_memory(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    jobs = jobs_for(conditions("sorting/main", "paper", "0-15"))
-    assert list(map(len, cohorts(jobs, torch.device("cuda")))) == [4] * 4
 
 
 def test_a_progress_file_that_a_crash_left_full_of_nuls_does_not_stop_training():

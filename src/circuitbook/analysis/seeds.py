@@ -100,3 +100,20 @@ class Population:
         found = over_models([self._models[i] for i in indices], analysis, *args, **kwargs)
         found = found.drop(columns="seed").assign(model=[indices[i] for i in found["model"]])
         return self.table.reset_index().merge(found, on="model", validate="1:m")
+
+    def measure_snapshots(
+        self, analysis: Callable[..., pd.DataFrame], *args: Any, **kwargs: Any
+    ) -> pd.DataFrame:
+        """`measure` at each of a model's `kept_steps`, which the column `snapshot` holds.
+
+        The columns from `table`, such as `type`, are those of the finished model.
+        """
+
+        def at_each_step(model: TrainedModel, /, *args: Any, **kwargs: Any) -> pd.DataFrame:
+            parts = [
+                analysis(model.at(step), *args, **kwargs).assign(snapshot=step)
+                for step in model.kept_steps
+            ]
+            return pd.concat(parts, ignore_index=True)
+
+        return self.measure(at_each_step, *args, **kwargs)

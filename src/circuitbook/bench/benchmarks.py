@@ -17,12 +17,12 @@ from circuitbook.models.recipe import Recipe
 from circuitbook.papers.digits import OUTPUTS, PAPER_RELATIONS, RULES, STREAMS
 from circuitbook.tasks import IGNORE, Task
 from circuitbook.tasks.base import CHUNK
+from circuitbook.training.cohorts import card_memory, cohorts
 from circuitbook.training.cost import matmul_rate
 from circuitbook.training.fast import require_bfloat16
 from circuitbook.training.fast.cuda import MAX_TOGETHER
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import Run
-from circuitbook.training.sweep import cohorts
 from circuitbook.training.worker import Job, on_stream
 
 Row = dict[str, Any]
@@ -120,7 +120,8 @@ def digits_step(device: torch.device) -> Row:
 def papers_step(device: torch.device, group: str, scale: str = "paper") -> Row:
     """Seconds for one model's step of a paper's own recipe, in a cohort as `train` forms it."""
     recipe = conditions(group, scale, None, steps=100_000_000, curve_points=1)[0].recipe
-    cohort, turns = cohorts([Job(recipe, seed) for seed in range(MAX_TOGETHER)], device)[0], []
+    jobs, turns = [Job(recipe, seed) for seed in range(MAX_TOGETHER)], []
+    cohort = cohorts(jobs, card_memory(device))[0]
     for job in cohort:
         with on_stream(device, job.seed):
             turns.append(Run(recipe, job.seed, device).chunks())
@@ -171,12 +172,15 @@ def circuit_search(device: torch.device) -> Row:
 BENCHMARKS: dict[str, Callable[..., Row]] = {
     "sorter-step": partial(sorter_step, n_steps=10),
     "sorter-step-paper-size": partial(sorter_step, n_steps=4, vocab=256, length=16, d_model=64),
+    "sorter-step-paper-batch": partial(
+        sorter_step, n_steps=1, vocab=256, length=16, d_model=64, batch_size=4096
+    ),
     "digits-step": digits_step,
     "circuit-search": circuit_search,
 }
 ON_REQUEST = {
     f"{name}-bfloat16": partial(BENCHMARKS[name], bfloat16=True)
-    for name in ("sorter-step", "sorter-step-paper-size")
+    for name in ("sorter-step", "sorter-step-paper-size", "sorter-step-paper-batch")
 }
 """Run only by name, because most processors cannot."""
 ON_GPU = {

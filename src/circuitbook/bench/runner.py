@@ -10,7 +10,7 @@ from circuitbook.bench.benchmarks import BENCHMARKS, ON_GPU, ON_REQUEST, Row
 from circuitbook.bench.lens import patch_sweep
 from circuitbook.devices import choose_device, hardware_name
 from circuitbook.parsing import unknown
-from circuitbook.training.sweep import worker_pool
+from circuitbook.training.processes import worker_pool
 from circuitbook.training.worker import on_stream, prepare_process
 
 KNOWN = BENCHMARKS | ON_REQUEST | ON_GPU | {"patch-sweep": patch_sweep}

@@ -1,73 +1,55 @@
 """A trained model, and the safetensors file that holds it."""
 
-import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from circuitbook.files import write_atomically
 from circuitbook.model import Transformer
-from circuitbook.models.recipe import Recipe
+from circuitbook.models.card import Card
+from circuitbook.models.header import (
+    FORMAT,
+    METADATA_KEY,
+    THEIR_SUFFIXES,
+    name_in_errors,
+    read_metadata,
+)
+from circuitbook.models.tensors import (
+    Weights,
+    are_finite,
+    copied,
+    digest,
+    joined,
+    part_of,
+    require_digest,
+)
 from circuitbook.models.unseen import unseen
-from circuitbook.parsing import Checked, explain
-from circuitbook.tasks.base import Examples, Split, Task
-from circuitbook.tasks.fingerprint import fingerprint
+from circuitbook.tasks.base import Examples, Task
 
-FORMAT = 1
-METADATA_KEY = "circuitbook"
-THEIR_SUFFIXES = (".pt", ".pth")
-IMPORTED = "imported"
-"""The `device` in an imported model's provenance. Its card's training settings mean nothing."""
-
-Curve = dict[str, list[float]]
-
-
-class ModelFileError(ValueError):
-    """A file is not a model that this release can read."""
-
-
-class Provenance(Checked):
-    versions: dict[str, str]
-    """Of the libraries, and under ``task``, the digest of a user's task."""
-    device: str
-    precision: str | None = None
-    """Of the matrix products in training. Files that do not say used bfloat16 only on a GPU."""
-    hardware: str
-    seconds: float
-
-
-class Card(Recipe):
-    """A model file's metadata: the recipe, and what came of it."""
-
-    format: int = FORMAT
-    seed: int
-    split: Split
-    curve: Curve
-    kept_step: int
-    """The step whose weights the file holds."""
-    diverged_at: int | None = None
-    """The step by which the run was no longer finite, if it diverged."""
-    provenance: Provenance
-
-    @property
-    def recipe(self) -> Recipe:
-        return Recipe(task=self.task, model=self.model, training=self.training)
+CHECKED_EXAMPLES = 4
+"""How many examples a model and its file's copy must agree on."""
 
 
 class TrainedModel(Transformer):
     """A transformer with its `card`. It computes in float64, so that processors agree."""
 
-    def __init__(self, card: Card, weights: dict[str, Tensor]) -> None:
+    def __init__(
+        self,
+        card: Card,
+        weights: Mapping[str, Tensor],
+        snapshots: Mapping[int, Weights] | None = None,
+    ) -> None:
         super().__init__(card.model, card.task.n_tokens, card.seed)
-        self.card = card
         self.double().requires_grad_(False).load_state_dict(weights)
+        self._snapshots = dict(snapshots or {})
+        self.card = card.replace(
+            digest=card.digest or digest(copied(weights)),
+            snapshot_digests={step: digest(kept) for step, kept in self._snapshots.items()},
+        )
 
     @property
     def task(self) -> Task:
@@ -77,59 +59,96 @@ class TrainedModel(Transformer):
     def seed(self) -> int:
         return self.card.seed
 
-    def held_out(self, n: int = 1000) -> Examples:
-        """Up to `n` examples that it was not trained on: its test split, or else new draws."""
-        trained_on = self.card.provenance.versions.get("task")
-        if trained_on and trained_on != fingerprint(self.task, self.card.split):
+    @property
+    def kept_steps(self) -> list[int]:
+        """The steps that `at` takes: the snapshots', and that of this model's own weights."""
+        return sorted({*self._snapshots, self.card.kept_step})
+
+    def at(self, step: int) -> "TrainedModel":
+        """The model after `step` steps of its run, which the recipe's `snapshots` must list."""
+        if step not in self.kept_steps:
+            kept = ", ".join(map(str, self.kept_steps))
             raise ValueError(
-                f"{type(self.task).__name__} has changed since this model was trained, so what it "
-                "never saw is unknown. Restore that code, or train again."
+                f"Step {step!r} was not kept. This model has the steps {kept}. "
+                "To keep others, list them in the recipe's snapshots."
             )
-        if self.card.split or self.card.provenance.device == IMPORTED:
-            return self.task.test(self.card.split, n)
-        return unseen(self.card.recipe, n)
+        if step not in self._snapshots:
+            return self
+        earlier = {kept: weights for kept, weights in self._snapshots.items() if kept <= step}
+        return TrainedModel(self.card.at(step), earlier[step], earlier).to(self.device)
+
+    def held_out(self, n: int = 1000) -> Examples:
+        """Up to `n` examples that neither it nor any model that it started from was trained on.
+
+        They come from its test split, or else are new draws.
+        """
+        return unseen(self.card, n)
 
     def untrained(self) -> "TrainedModel":
-        """The same network before its first step. An imported one gets new initial weights."""
-        initial = Transformer(self.config, self.n_tokens, self.seed)
-        card = self.card.replace(kept_step=0, curve={}, diverged_at=None)
+        """The same network before any training. An imported one gets new initial weights."""
+        first = self.card.lineage[-1]
+        initial = Transformer(first.model, self.n_tokens, first.seed)
+        card = self.card.without_history().replace(
+            kept_step=0, diverged_at=None, digest="", edited=False
+        )
         return TrainedModel(card, initial.state_dict()).to(self.device)
 
 
+def _require_only_weights_changed(model: TrainedModel) -> None:
+    """A card and weights must be all that it takes to build the model again."""
+    weights = model.state_dict()
+    advice = "A model file holds only weights. Undo that, or write the change as an intervention."
+    try:
+        rebuilt = TrainedModel(model.card, weights).to(model.embed.weight)
+    except RuntimeError as error:
+        raise ValueError(f"The model no longer has its card's shape. {advice}\n{error}") from None
+    parts = dict(model.named_modules(remove_duplicate=False))
+    for name, plain in list(rebuilt.named_modules())[1:]:
+        if type(parts.get(name)) is not type(plain):
+            raise ValueError(f"The model's {name} was replaced. {advice}")
+        for setting, value in vars(plain).items():
+            is_setting = not setting.startswith("_") and setting != "training"
+            if is_setting and getattr(parts[name], setting) != value:
+                raise ValueError(f"The model's {name}.{setting} was changed. {advice}")
+
+    tokens, was_training = model.task.draw(CHECKED_EXAMPLES).inputs, model.training
+    with torch.no_grad():
+        same = torch.allclose(model.eval()(tokens), rebuilt(tokens), equal_nan=True)
+    model.train(was_training)
+    if not same:
+        raise ValueError(f"A hook or a patched method changes the model's logits. {advice}")
+
+
+def current_card(model: TrainedModel) -> Card:
+    """The card of a model as it is now, which says so if its weights were changed."""
+    _require_only_weights_changed(model)
+    now = digest(copied(model.state_dict()))
+    if now == model.card.digest:
+        return model.card
+    return model.card.without_history().replace(edited=True, diverged_at=None, digest=now)
+
+
+def _snapshot_part(step: int) -> str:
+    return f"step-{step}"
+
+
 def write_model(model: TrainedModel, path: str | os.PathLike[str]) -> None:
-    """Save a model and its card, with the weights in float16."""
+    """Save a model, its snapshots and its card, with the weights in float16.
+
+    If you changed its weights, the card says `edited`, and has no curve or snapshots. Any other
+    change to the model is refused, since the file could not hold it.
+    """
     if Path(path).suffix.lower() in THEIR_SUFFIXES:
         raise ValueError(f"{path} would pass for a PyTorch checkpoint. End it in .safetensors.")
-    weights = {name: w.to("cpu", torch.float16) for name, w in model.state_dict().items()}
-    for name in (name for name, weight in weights.items() if not weight.isfinite().all()):
-        raise ValueError(f"{name} does not fit in float16, which holds finite values up to 65,504")
-    TrainedModel(model.card, weights)  # which refuses weights that are not those of the card
-    metadata = {METADATA_KEY: model.card.model_dump_json()}
-    write_atomically(Path(path), safetensors.torch.save(weights, metadata))
-
-
-@contextmanager
-def name_in_errors(path: Path, kind: str = "model") -> Iterator[None]:
-    """Report anything wrong with a file's contents under its name."""
-    try:
-        yield
-    except (safetensors.SafetensorError, ValueError, RuntimeError) as error:
-        raise ModelFileError(f"Cannot read the {kind} {path}: {explain(error)}") from None
-
-
-def read_metadata(path: Path) -> dict[str, Any]:
-    """A file's card as JSON, which needs no task to be defined."""
-    with name_in_errors(path):
-        if path.is_dir() or path.suffix.lower() in THEIR_SUFFIXES:
-            raise ValueError("for other people's checkpoints, use circuitbook.import_model")
-        with safetensors.safe_open(path, "pt") as file:
-            content = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))
-        version = content.get("format") if isinstance(content, dict) else None
-        if not isinstance(version, int) or version < 1:
-            raise ValueError("it was not written by circuitbook")
-        if version > FORMAT:
-            raise ValueError(f"it has format {version}; this release reads {FORMAT}. Upgrade.")
-        return dict(content)
+    weights = copied(model.state_dict())
+    for name, weight in weights.items():
+        if not weight.isfinite().all():
+            raise ValueError(f"{name} does not fit in float16, whose largest value is 65,504")
+    card = current_card(model).replace(format=FORMAT)
+    snapshots = {_snapshot_part(step): model._snapshots[step] for step in card.snapshot_digests}
+    tensors = joined({"": weights, **snapshots})
+    metadata = {METADATA_KEY: card.model_dump_json()}
+    write_atomically(Path(path), safetensors.torch.save(tensors, metadata))
 
 
 def read_card(path: Path) -> Card:
@@ -142,7 +161,14 @@ def read_model(path: str | os.PathLike[str]) -> TrainedModel:
     """Open a model file."""
     card = read_card(Path(path))
     with name_in_errors(Path(path)):
-        weights = safetensors.torch.load_file(path)
-        if not all(weight.isfinite().all() for weight in weights.values()):
+        tensors = safetensors.torch.load(Path(path).read_bytes())
+        if not are_finite(tensors):
             raise ValueError("its weights are not finite")
-        return TrainedModel(card, weights)
+        weights = part_of(tensors, "")
+        snapshots = {step: part_of(tensors, _snapshot_part(step)) for step in card.snapshot_digests}
+        model = TrainedModel(card, weights, snapshots)
+        if card.format > 1:  # the first format has no digest
+            require_digest(weights, card.digest)
+        for step, expected in card.snapshot_digests.items():
+            require_digest(snapshots[step], expected)
+        return model

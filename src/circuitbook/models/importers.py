@@ -14,14 +14,9 @@ from torch import Tensor
 
 from circuitbook.config import ModelConfig
 from circuitbook.model import Transformer
-from circuitbook.models.file import (
-    IMPORTED,
-    Card,
-    Provenance,
-    TrainedModel,
-    name_in_errors,
-    read_model,
-)
+from circuitbook.models.card import IMPORTED, Card, Provenance
+from circuitbook.models.file import TrainedModel, read_model
+from circuitbook.models.header import name_in_errors
 from circuitbook.models.recipe import Training
 from circuitbook.tasks import Digits, Sorting
 from circuitbook.tasks.base import Split, Task

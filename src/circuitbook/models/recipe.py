@@ -5,7 +5,14 @@ import json
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_serializer, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from circuitbook.config import ModelConfig
 from circuitbook.parsing import (
@@ -16,6 +23,7 @@ from circuitbook.parsing import (
     Fraction,
     Int,
     Listed,
+    Ranges,
     Seed,
     explain,
     unknown,
@@ -24,7 +32,15 @@ from circuitbook.tasks import Task
 
 MAX_ACTIVATIONS = 20_000_000_000
 
+MAX_SNAPSHOT_VALUES = 2_000_000_000
+MOST_WARMUP = 0.9
+"""The share of a run past which a warm-up leaves the rate too few steps to fall."""
+SHAPE = ("n_layers", "d_model", "n_heads", "mlp_ratio", "n_positions", "tied")
+"""The settings that a run shares with any model that it starts from."""
+
 Beta = Annotated[Float, Field(ge=0, lt=1)]
+Step = Annotated[Int, Field(ge=0)]
+Steps = Annotated[tuple[Step, ...], Ranges, AfterValidator(lambda s: tuple(sorted(set(s))))]
 
 
 class Training(Checked):
@@ -49,6 +65,34 @@ class Training(Checked):
     """``best`` keeps the point of the curve with the highest validation token accuracy."""
     curve_points: Int = Field(default=16, ge=1, le=10_000)
     curve_ablations: Bool = True
+    snapshots: Steps = ()
+    """The steps after which the weights are kept too, for `TrainedModel.at`."""
+    stop_at: Step | None = None
+    """A step at which to end, on the schedule of all `steps`. The model is that step's."""
+
+    @model_validator(mode="after")
+    def _within_the_run(self) -> Self:
+        if self.last_step > self.steps:
+            raise ValueError(f"stop_at = {self.stop_at} is past the run's steps = {self.steps}")
+        if self.snapshots and self.snapshots[-1] > self.last_step:
+            raise ValueError(
+                f"snapshots has step {self.snapshots[-1]}, but the run ends at {self.last_step}"
+            )
+        return self
+
+    @property
+    def last_step(self) -> int:
+        return self.steps if self.stop_at is None else self.stop_at
+
+    def require_fall(self) -> None:
+        """Refuse to train a run that would end before its rate can fall."""
+        is_constant = self.hold == 1 or self.final_rate == self.learning_rate
+        if self.warmup_steps > self.steps * (1 if is_constant else MOST_WARMUP):
+            raise ValueError(
+                f"With steps = {self.steps}, warmup_steps = {self.warmup_steps} leaves the "
+                f"learning rate no time to fall. Lower warmup_steps, say to {self.steps // 10}, "
+                "or use stop_at to end a longer run early."
+            )
 
     def rate(self, step: int) -> float:
         if step < self.warmup_steps:
@@ -65,6 +109,9 @@ class Recipe(Checked):
     task: Task
     model: ModelConfig = ModelConfig()
     training: Training = Training()
+    start: "Recipe | str | None" = None
+    """Where the weights start, if not at random: at the same seed's model of another recipe, or
+    at the weights with this digest. `circuitbook.train` sets it."""
 
     @field_validator("task", mode="before")
     @classmethod
@@ -89,7 +136,23 @@ class Recipe(Checked):
                 f"A batch needs {activations:,} activations, past the limit of "
                 f"{MAX_ACTIVATIONS:,}. Lower batch_size, or shrink the task or the model."
             )
+        kept = len(self.training.snapshots) * model.n_parameters(self.task.n_tokens)
+        if kept > MAX_SNAPSHOT_VALUES:
+            raise ValueError(
+                f"The snapshots hold {kept:,} weights, past the limit of {MAX_SNAPSHOT_VALUES:,}"
+            )
+        if isinstance(self.start, Recipe):
+            self.require_shape_of(self.start)
         return self
+
+    def require_shape_of(self, parent: "Recipe") -> None:
+        pairs = {name: (getattr(self.model, name), getattr(parent.model, name)) for name in SHAPE}
+        pairs["n_tokens"] = self.task.n_tokens, parent.task.n_tokens
+        for name, (ours, theirs) in pairs.items():
+            if ours != theirs:
+                raise ValueError(
+                    f"The start does not fit: it has {name} = {theirs}, and the recipe has {ours}"
+                )
 
     @property
     def activations(self) -> int:
@@ -115,8 +178,12 @@ class Recipe(Checked):
             name: part.replace(**{k: v for k, v in settings.items() if k in dict(part)})
             for name, part in self._parts()
         }
+        start = self.start
+        if isinstance(start, Recipe):  # both runs are of one network, each with its own training
+            shared = {*dict(self.model), *(dict(self.task) if start.task == self.task else ())}
+            start = start.change(**{k: v for k, v in settings.items() if k in shared})
         try:
-            return Recipe.model_validate(parts)
+            return Recipe.model_validate({**parts, "start": start})
         except ValidationError as error:
             raise ValueError(explain(error)) from None
 
@@ -129,5 +196,6 @@ class Recipe(Checked):
         }
         if set(self.model.scales) == {self.model.init_scale}:
             parts["model"].pop("layer_scales", None)
-        text = json.dumps([self.task.key, parts], sort_keys=True)
+        start = self.start.key if isinstance(self.start, Recipe) else self.start
+        text = json.dumps([self.task.key, parts, *([start] if start else [])], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]

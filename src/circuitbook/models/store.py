@@ -1,27 +1,15 @@
 """The one cache: models by recipe and seed, shipped with the package or trained by the user."""
 
-import os
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import platformdirs
-
-from circuitbook.models.file import ModelFileError, TrainedModel, read_card, read_model
+from circuitbook.models.file import TrainedModel, read_card, read_model
+from circuitbook.models.folders import SHIPPED, Folder, store_folder
+from circuitbook.models.header import ModelFileError
 from circuitbook.models.recipe import Recipe
 from circuitbook.tasks.base import Task
-from circuitbook.tasks.fingerprint import fingerprint, is_built_in
-
-SHIPPED = Path(__file__).parents[1] / "pretrained"
-STORE_VARIABLE = "CIRCUITBOOK_STORE"
-
-
-def model_folders(root: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """Each ``<task>/<name>`` folder that holds models, with its files."""
-    for folder in sorted(root.glob("*/*")):
-        if files := sorted(folder.glob("seed-*.safetensors")):
-            yield folder, files
+from circuitbook.tasks.fingerprint import digests, is_built_in
 
 
 @cache
@@ -39,24 +27,24 @@ def _shipped_folders(root: Path, name: str) -> dict[str, Path]:
 class Store:
     """A folder of models: `root`, else ``$CIRCUITBOOK_STORE``, else the platform's cache folder."""
 
-    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
-        default = os.environ.get(STORE_VARIABLE) or platformdirs.user_cache_dir("circuitbook")
-        self.root = Path(root or default).expanduser().resolve()
-        if self.root.exists() and not self.root.is_dir():
-            raise ValueError(f"The store {self.root} is a file, not a folder")
-        self._digests: dict[tuple[type, str, int | None], str] = {}
+    def __init__(self, root: Folder = None) -> None:
+        self.root = store_folder(root)
+        self._digests: dict[tuple[type, str, int, int | None], list[str]] = {}
 
-    def _digest(self, task: Task, seed: int) -> str:
-        """Taken once, and carried to the workers, so that they write where the parent will look."""
-        key = type(task), repr(task), None if type(task).split is Task.split else seed
+    def _code_digests(self, recipe: Recipe, seed: int) -> list[str]:
+        """Of any code of the user's that a run, or the run before it, depends on."""
+        task, steps = recipe.task, recipe.training.steps
+        key = type(task), repr(task), steps, None if type(task).split is Task.split else seed
         if key not in self._digests:
-            self._digests[key] = fingerprint(task, task.split(seed))
-        return self._digests[key]
+            split = {} if is_built_in(task) else task.split(seed)
+            self._digests[key] = list(digests(task, split, steps).values())
+        earlier = self._code_digests(recipe.start, seed) if isinstance(recipe.start, Recipe) else []
+        return self._digests[key] + earlier
 
     def path(self, recipe: Recipe, seed: int) -> Path:
         """Where a newly trained model goes."""
-        digest = "" if is_built_in(recipe.task) else f"-{self._digest(recipe.task, seed)}"
-        return self.root / recipe.task.key / f"{recipe.key}{digest}" / f"seed-{seed}.safetensors"
+        folder = "-".join([recipe.key, *self._code_digests(recipe, seed)])
+        return self.root / recipe.task.key / folder / f"seed-{seed}.safetensors"
 
     def find(self, recipe: Recipe, seed: int) -> Path | None:
         own = self.path(recipe, seed)
@@ -71,6 +59,8 @@ class Store:
         card = read_card(path)
         if (card.recipe.key, card.seed) != (recipe.key, seed):
             raise ModelFileError(f"{path} holds another recipe or seed than its place says")
+        if card.edited:
+            raise ModelFileError(f"{path} was changed after training. Move it out of the store.")
         return path
 
     def read(self, recipe: Recipe, seed: int) -> TrainedModel:

@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from circuitbook.models.file import Provenance, TrainedModel
+from circuitbook.models.card import Provenance
+from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.training.groups import conditions, parent_group
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from circuitbook.devices import choose_device
-from circuitbook.models.file import IMPORTED, THEIR_SUFFIXES, TrainedModel
+from circuitbook.models.card import IMPORTED
+from circuitbook.models.file import TrainedModel
+from circuitbook.models.header import THEIR_SUFFIXES
 from circuitbook.models.importers import import_model, seed_in
 from circuitbook.notebook.departures import weights_digest
 from circuitbook.notebook.settings import Settings

@@ -6,12 +6,14 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 
-from circuitbook.devices import choose_device, hardware_name
+from circuitbook.devices import choose_device, hardware_name, idle_card
 from circuitbook.files import write_atomically
 from circuitbook.models.store import Store
 from circuitbook.notebook.paths import NOTEBOOKS
@@ -19,7 +21,7 @@ from circuitbook.parsing import Checked, format_ranges
 from circuitbook.training.cost import format_duration
 from circuitbook.training.groups import conditions
 from circuitbook.training.library import jobs_for
-from circuitbook.training.sweep import missing, seconds_for
+from circuitbook.training.sweep import TrainingError, missing, seconds_for, train_missing
 from circuitbook.training.worker import Job
 
 TRAINING_SHARE = 0.9
@@ -48,14 +50,21 @@ def stages(scale: str) -> list[Stage]:
     return [Stage(**stage) for stage in declared[scale]]
 
 
+def _device(name: str) -> torch.device:
+    """Hours that were rented for a card must not go to the CPU beside it."""
+    if name == "auto" and (reason := idle_card()):
+        raise ValueError(f"The GPU cannot be used: {reason}. To go on anyway, give --device cpu.")
+    return choose_device(name)
+
+
 def price(scale: str, device: str, hours: float | None) -> list[dict[str, str]]:
     """For each stage, what is left to train, and roughly when it would end."""
-    where, store, rows, total = choose_device(device), Store(), [], 0.0
+    where, store, rows, total = _device(device), Store(), [], 0.0
     counted: set[Path] = set()
     for stage in stages(scale):
         todo = [j for j in missing(stage.jobs(scale), store) if j.file(store, "") not in counted]
         counted.update(job.file(store, "") for job in todo)
-        total += seconds_for(todo, where)
+        total += seconds_for(todo, store, where)
         changes = (f"{name}={value}" for name, value in stage.settings.items())
         row = {"stage": " ".join([*stage.groups, *changes]), "models": str(len(todo))}
         row[f"ends after, on {hardware_name(where)}"] = format_duration(total) if total else "done"
@@ -65,42 +74,79 @@ def price(scale: str, device: str, hours: float | None) -> list[dict[str, str]]:
     return rows
 
 
-def _command(words: list[str], parameters: Mapping[str, Any], deadline: float) -> int | None:
-    """A command's exit status, or None if the time ran out. Its workers end when it does."""
+def outlook(scale: str, store: Store, device: torch.device, seconds: float) -> str:
+    """What to expect if the time is too short for the first stage that is left."""
+    for stage in stages(scale):
+        if todo := missing(stage.jobs(scale), store):
+            break
+    needed = seconds_for(todo, store, device)
+    if needed <= seconds:
+        return ""
+    each = (seconds_for([job], store, device) for job in todo)
+    n_ended = sum(end <= seconds for end in accumulate(each))
+    return (
+        f"On {hardware_name(device)}, the {len(todo)} models left of {', '.join(stage.groups)} "
+        f"take roughly {format_duration(needed)}. Expect about {n_ended} in this time, and no "
+        "verdict on a claim that needs more. Repeating the command goes on from there."
+    )
+
+
+def _run_chapter(
+    chapter: str, parameters: Mapping[str, Any], out: Path, deadline: float
+) -> int | None:
+    """The command's exit status, or None if the time ran out."""
     options = [word for pair in parameters.items() for word in ("-p", *map(str, pair))]
+    command = [sys.executable, "-m", "circuitbook", "run", chapter, "--out", str(out), *options]
     if (left := deadline - time.monotonic()) > 0:
         with suppress(subprocess.TimeoutExpired):
-            return subprocess.run(
-                [sys.executable, "-m", "circuitbook", *words, *options], timeout=left
-            ).returncode
+            return subprocess.run(command, timeout=left).returncode
     return None
 
 
-def reproduce(hours: float, out: Path, scale: str = "paper", device: str = "auto") -> bool:
-    """Go through the stages until the time is up. Returns whether all of them are done."""
-    start, store, device = time.monotonic(), Store(), str(choose_device(device))
-    end_of_training, end = (start + 3600 * hours * share for share in (TRAINING_SHARE, 1))
+def _is_whole(out: Path, chapter: str) -> bool:
+    """Whether a chapter's executed notebook and its page are there, to their ends."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        cells = json.loads((out / f"{chapter}.ipynb").read_bytes())["cells"]
+        page = (out / f"{chapter}.html").read_bytes()
+        return any(cell.get("outputs") for cell in cells) and b"</html>" in page
+    return False
+
+
+def _read_record(out: Path, scale: str) -> dict[str, Any]:
     record: dict[str, Any] = (
         json.loads((out / RECORD).read_bytes()) if (out / RECORD).exists() else {"scale": scale}
     )
     if record["scale"] != scale:
         raise ValueError(f"{out} holds a run at {record['scale']} scale. Choose another --out.")
     write_atomically(out / RECORD, json.dumps(record).encode())  # a bad folder fails at once
+    return record
+
+
+def reproduce(hours: float, out: Path, scale: str = "paper", device: str = "auto") -> bool:
+    """Go through the stages until the time is up. Returns whether all of them are done."""
+    start, store, where = time.monotonic(), Store(), _device(device)
+    end_of_training, end = (start + 3600 * hours * share for share in (TRAINING_SHARE, 1))
+    record = _read_record(out, scale)
+    if warning := outlook(scale, store, where, end_of_training - start):
+        print(warning, file=sys.stderr, flush=True)
     for index, stage in enumerate(stages(scale)):
-        jobs, seeds = stage.jobs(scale), ["--seeds", stage.seeds] if stage.seeds else []
-        words = ["train", *stage.groups, "--scale", scale, "--device", device, *seeds]
-        failed = bool(missing(jobs, store) and _command(words, stage.settings, end_of_training))
+        jobs, failed = stage.jobs(scale), False
+        try:
+            train_missing(jobs, store, where, deadline=end_of_training)
+        except TrainingError as error:  # the models that did end are still scored
+            print(error, file=sys.stderr, flush=True)
+            failed = True
         lacking = {job.seed for job in missing(jobs, store)}
         ready = [job.seed for job in jobs if job.seed not in lacking]
-        parameters = {"scale": scale, "device": device} | stage.settings | stage.parameters
+        parameters = {"scale": scale, "device": str(where)} | stage.settings | stage.parameters
         if lacking or stage.seeds:
             parameters["seeds"] = format_ranges(set(ready))
         for chapter in stage.chapters if ready else ():
-            made = all((out / f"{chapter}.{kind}").exists() for kind in ("ipynb", "html"))
-            earlier, n_models = record[chapter] if made and chapter in record else (-1, 0)
+            is_made = chapter in record and _is_whole(out, chapter)
+            earlier, n_models = record[chapter] if is_made else (-1, 0)
             # A stage that is part done replaces an earlier result only with more models.
             if index >= earlier and (len(ready) > n_models or (index > earlier and not lacking)):
-                status = _command(["run", chapter, "--out", str(out)], parameters, end)
+                status = _run_chapter(chapter, parameters, out, end)
                 if status is None:
                     return False
                 failed |= bool(status)

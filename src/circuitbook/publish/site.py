@@ -37,7 +37,7 @@ def execute_all(
 
     from circuitbook.devices import choose_device
     from circuitbook.publish.execute import execute
-    from circuitbook.training.sweep import count_workers, worker_pool
+    from circuitbook.training.processes import count_workers, worker_pool
 
     workers = count_workers(None, len(chapters), torch.device("cpu"))
     if choose_device(parameters.get("device", "auto")).type != "cpu":

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,7 +21,7 @@ Split = dict[str, list[int]]
 """What a model's task held out from its training. Empty where data is drawn afresh."""
 
 # Each use of random data has its own stream, so that no seed can make two of them coincide.
-TRAINING, VALIDATION, TEST = range(1, 4)
+TRAINING, VALIDATION, TEST, CONTINUED = range(1, 5)
 CHUNK = 20
 """Steps between draws of data. Randomness is keyed by a chunk's first step, so none is saved."""
 
@@ -76,9 +75,10 @@ class Examples:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, rows: slice | Tensor | Array) -> Self:
+    def __getitem__(self, rows: int | slice | Tensor | Array) -> Self:
+        """Some of the examples. One index gives a batch of one."""
         rows = rows.copy() if isinstance(rows, np.ndarray) else rows  # torch refuses reversed views
-        return type(self)(self.inputs[rows], self.targets[rows])
+        return type(self)(*torch.atleast_2d(self.inputs[rows], self.targets[rows]))
 
     @property
     def n_answers(self) -> int:
@@ -127,15 +127,10 @@ class Feed:
 
     def draw(self, step: int, n_steps: int) -> Examples:
         """The batches of `n_steps` steps from `step` on, one after another."""
-        return _shared_sample(self.task, n_steps * self.batch_size, self.data_seed, step)
+        return self.task.sample(n_steps * self.batch_size, stream(TRAINING, self.data_seed, step))
 
     def observe(self, losses: Float[Tensor, "example answer"]) -> None:
         """Hear the losses of the last draw."""
-
-
-@lru_cache(maxsize=4)  # runs that advance together on a GPU share their batches
-def _shared_sample(task: "Task", n: int, data_seed: int, step: int) -> Examples:
-    return task.sample(n, stream(TRAINING, data_seed, step))
 
 
 _REGISTRY: dict[str, type["Task"]] = {}

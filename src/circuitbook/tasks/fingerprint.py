@@ -3,14 +3,18 @@
 import hashlib
 from pathlib import Path
 
-from circuitbook.tasks.base import IGNORE, Examples, Split, Task
+import numpy as np
+import torch
+
+from circuitbook.tasks.base import CHUNK, IGNORE, Examples, Feed, Split, Task
 from circuitbook.tasks.finite import FiniteTask
 
 BATCH, MOST_BATCHES, MOST_TOKENS = 256, 256, 2_000_000
+FEED_BATCH, MOST_CHUNKS = 32, 5_000
 
 
-def is_built_in(task: Task) -> bool:
-    return type(task).__module__.startswith("circuitbook.")
+def is_built_in(part: Task | Feed) -> bool:
+    return type(part).__module__.startswith("circuitbook.")
 
 
 def _digest(*parts: Examples) -> bytes:
@@ -53,3 +57,27 @@ def fingerprint(task: Task, split: Split) -> str:
         _refuse_leaks(task, parts[0], task.test(split, 1000))
     parts += [task.domain()] if isinstance(task, FiniteTask) else []
     return hashlib.sha256(b"%a" % ((task.n_tokens, split),) + _digest(*parts)).hexdigest()[:12]
+
+
+def _feed_fingerprint(feed: Feed, steps: int) -> str:
+    """From small batches all through a run, in which the feed hears of a falling loss."""
+    starts = range(0, steps, CHUNK)
+    chosen = np.linspace(0, len(starts) - 1, min(len(starts), MOST_CHUNKS)).round().astype(int)
+    hashed = hashlib.sha256(feed.layout.positions.numpy().tobytes())
+    hashed.update(feed.layout.allowed.numpy().tobytes())
+    for index, loss in zip(chosen, np.geomspace(10, 1e-4, len(chosen)), strict=True):
+        examples = feed.draw(starts[index], min(CHUNK, steps - starts[index]))
+        hashed.update(_digest(examples))
+        uneven = 1 + examples.inputs.sum(1, keepdim=True) % 3  # for a feed that weighs examples
+        feed.observe(torch.full(examples.targets.shape, loss) * uneven)
+    return hashed.hexdigest()[:12]
+
+
+def digests(task: Task, split: Split, steps: int) -> dict[str, str]:
+    """Of a user's task, and of a feed of their own, which can change as a run goes on."""
+    if is_built_in(task):
+        return {}
+    found, feed = {"task": fingerprint(task, split)}, task.feed(split, FEED_BATCH, 0)
+    if not is_built_in(feed):
+        found["feed"] = _feed_fingerprint(feed, steps)
+    return found

@@ -8,6 +8,7 @@ import torch
 
 from circuitbook.devices import gpu_plan
 from circuitbook.models.recipe import Recipe
+from circuitbook.training.processes import workers_on
 
 EFFICIENCY = 0.6
 """The share of the matmul rate that a large step reaches."""
@@ -37,7 +38,13 @@ def matmul_rate() -> float:
 
 
 @cache
-def _gpu_rates(device: torch.device, size: int = 8192) -> tuple[float, float]:
+def _gpu_rates(device: torch.device) -> tuple[float, float]:
+    """Measured by a process that then ends, since none can hand a card back while it lives."""
+    with workers_on(device, 1) as pool:
+        return pool.submit(_measure_gpu, device).result()
+
+
+def _measure_gpu(device: torch.device, size: int = 8192) -> tuple[float, float]:
     """Floating-point operations a second, and bytes moved a second."""
     precision = torch.bfloat16 if gpu_plan(device).bfloat16 else torch.float32
     matrix = torch.ones(size, size, dtype=precision, device=device)
@@ -55,13 +62,14 @@ def step_flops(recipe: Recipe) -> float:
 
 def core_seconds(recipe: Recipe) -> float:
     step = step_flops(recipe) / (EFFICIENCY * matmul_rate()) + STEP_OVERHEAD_SECONDS
-    return recipe.training.steps * step
+    return recipe.training.last_step * step
 
 
 def gpu_seconds(recipe: Recipe, device: torch.device) -> float:
     products, traffic = _gpu_rates(device)
     step = step_flops(recipe) / (GPU_EFFICIENCY * products)
-    return recipe.training.steps * (step + GPU_BYTES_PER_ACTIVATION * recipe.activations / traffic)
+    step += GPU_BYTES_PER_ACTIVATION * recipe.activations / traffic
+    return recipe.training.last_step * step
 
 
 def format_duration(seconds: float) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from circuitbook.models.recipe import Recipe
+from circuitbook.models.recipe import Recipe, Training
 from circuitbook.parsing import parse_seeds, unknown
 from circuitbook.tasks import Task
 
@@ -78,6 +78,7 @@ def conditions(
         found = [c for name in pooled for c in conditions(name, scale, seeds, **settings)]
         return list({(c.recipe.key, c.seeds): c for c in found}.values())  # sweeps can coincide
     base, own_seeds = Recipe(task=Task.create(group.split("/")[0])), common.pop("seeds")
+    start = common.pop("start", None)
     if "by_seed" in common:
         exceptions = common.pop("by_seed")
         chosen = parse_seeds(own_seeds if seeds is None else seeds)
@@ -89,5 +90,7 @@ def conditions(
             raise ValueError(f"{group} sweeps {name}, so it cannot be set")
         chosen = declared.get("seeds", own_seeds) if seeds is None else seeds
         recipe = base.change(**common | changes | settings)
+        if start is not None:  # the same network and task, with its own training settings
+            recipe = recipe.replace(start=recipe.replace(training=Training().replace(**start)))
         result.append(Condition(group + _label(changes), recipe, parse_seeds(chosen)))
     return result

@@ -1,9 +1,11 @@
 # Each group at each scale: its seeds, and the recipe settings that differ from the defaults, which
 # are the sorting paper's. `conditions` makes a sweep, with one named recipe for each change.
-# `by_seed` changes some seeds of one population. `groups` pools others.
+# `by_seed` changes some seeds of one population. `groups` pools others. `start` has the training
+# settings of an earlier run of the same network, from whose weights each seed continues.
 
 sorting/main:
-  laptop: {seeds: 0-47, vocab: 96, length: 16, d_model: 32, init_scale: 0.075, steps: 5000, batch_size: 128}
+  laptop: &main
+    {seeds: 0-47, vocab: 96, length: 16, d_model: 32, init_scale: 0.075, steps: 5000, batch_size: 128}
   paper: {seeds: 0-99}
   smoke: &sorting-smoke
     {seeds: 0-1, vocab: 20, length: 4, d_model: 24, init_scale: 0.1, steps: 500, batch_size: 64,
@@ -26,6 +28,32 @@ sorting/mechanism:  # the shape behind the paper's mechanism figures
   laptop: {seeds: 0-11, vocab: 512, length: 32, steps: 20000, batch_size: 128, learning_rate: 0.01}
   paper: {seeds: 0-11, vocab: 512, length: 32, steps: 100000}
   smoke: *sorting-smoke
+
+sorting/loud:  # that shape, begun as the paper's own run begins, so that MLP 1 grows loud
+  laptop:
+    {seeds: 0-11, vocab: 512, length: 32, steps: 20000, batch_size: 128, warmup_steps: 20,
+     start: {steps: 100000, stop_at: 300}}
+  paper: {seeds: 0-11, vocab: 512, length: 32, steps: 100000}
+  smoke: {<<: *sorting-smoke, start: {steps: 1000, batch_size: 64, stop_at: 30}}
+
+sorting/paper-start:  # the paper's own run, until the type is plain
+  laptop:
+    seeds: 0-11
+    stop_at: 400
+    conditions: &steered
+      - {layer_scales: [0.012, 0.01]}
+      - {layer_scales: [0.01, 0.01], seeds: 0-15}
+      - {layer_scales: [0.01, 0.013]}
+  paper: {seeds: 0-11, conditions: *steered}
+  smoke:
+    <<: *sorting-smoke
+    stop_at: 100
+    conditions: [{layer_scales: [0.2, 0.1]}, {layer_scales: [0.1, 0.1]}, {layer_scales: [0.1, 0.2]}]
+
+sorting/growing:  # sorting/main, with its early weights
+  laptop: {<<: *main, seeds: 0-11, snapshots: &early [10, 20, 40, 80, 160, 320, 640]}
+  paper: {seeds: 0-11, snapshots: *early}
+  smoke: {<<: *sorting-smoke, snapshots: [10, 40, 160]}
 
 sorting/grid:
   laptop: {groups: [sorting/main]}

@@ -1,12 +1,13 @@
 """Getting models: from the package, from the store, or by training them."""
 
-import os
 from collections.abc import Iterable
 from typing import Any
 
 from circuitbook.devices import choose_device
 from circuitbook.models.file import TrainedModel
+from circuitbook.models.folders import Folder
 from circuitbook.models.recipe import Recipe
+from circuitbook.models.start import Start
 from circuitbook.models.store import Store
 from circuitbook.parsing import parse_seeds
 from circuitbook.training.groups import Condition, conditions
@@ -14,7 +15,6 @@ from circuitbook.training.sweep import train_missing
 from circuitbook.training.worker import Job
 
 Seeds = int | str | Iterable[int]
-Folder = str | os.PathLike[str] | None
 
 
 def jobs_for(wanted: Iterable[Condition], bfloat16: bool = False) -> list[Job]:
@@ -24,7 +24,11 @@ def jobs_for(wanted: Iterable[Condition], bfloat16: bool = False) -> list[Job]:
 def obtain(
     wanted: Iterable[Condition], device: str, folder: Folder = None, progress: bool = True
 ) -> list[TrainedModel]:
-    jobs, store, where = jobs_for(wanted), Store(folder), choose_device(device)
+    return _models_of(jobs_for(wanted), device, folder, progress)
+
+
+def _models_of(jobs: list[Job], device: str, folder: Folder, progress: bool) -> list[TrainedModel]:
+    store, where = Store(folder), choose_device(device)
     train_missing(jobs, store, where, progress=progress)
     return [store.read(job.recipe, job.seed).to(where) for job in jobs]
 
@@ -33,12 +37,27 @@ def train(
     recipe: Recipe,
     seeds: Seeds = 0,
     *,
+    start: TrainedModel | Recipe | None = None,
     device: str = "auto",
     store: Folder = None,
     progress: bool = True,
 ) -> list[TrainedModel]:
-    """One model for each seed. Those not yet in the store are trained, in parallel."""
-    return obtain([Condition(recipe.task.key, recipe, parse_seeds(seeds))], device, store, progress)
+    """One model for each seed. Those not yet in the store are trained, in parallel.
+
+    With a model as `start`, every seed continues from its weights, on batches of its own. With a
+    recipe, each continues from the same seed's model of that recipe.
+    """
+    weights = None
+    if isinstance(start, TrainedModel):
+        recipe.require_shape_of(start.card)
+        weights = Start.of(start)
+        recipe = recipe.replace(start=weights.digest)
+    elif isinstance(start, Recipe):
+        recipe = recipe.replace(start=start)
+    elif start is not None:
+        raise ValueError(f"start must be a TrainedModel or a Recipe, not {type(start).__name__}")
+    jobs = [Job(recipe, seed, recipe.task.key, start=weights) for seed in parse_seeds(seeds)]
+    return _models_of(jobs, device, store, progress)
 
 
 def load_all(

@@ -13,12 +13,15 @@ import torch
 from pydantic import BeforeValidator, Field
 from tqdm import tqdm
 
+from circuitbook.devices import choose_device
 from circuitbook.files import write_atomically
 from circuitbook.models.store import Store
 from circuitbook.parsing import Checked, Int
+from circuitbook.training.cohorts import card_memory, cohorts
 from circuitbook.training.cost import format_duration
-from circuitbook.training.sweep import TrainingError, cohorts, missing, seconds_for
-from circuitbook.training.worker import ENVIRONMENT, Job, train_cohort
+from circuitbook.training.processes import ENVIRONMENT
+from circuitbook.training.sweep import TrainingError, missing, seconds_for
+from circuitbook.training.worker import Job, pack, train_cohort, unpack
 
 ARRAY_SIZE = 1000
 """Slurm's default limit."""
@@ -27,6 +30,8 @@ MAX_TIMEOUTS = 100
 SQUEUE_TRIES = 24
 """A busy controller fails a call now and then."""
 LOGS = "slurm-logs"
+SMALL_GPU_BYTES = 15e9
+"""A job is handed the runs that would fit such a card at once, since its own is not yet known."""
 
 
 def _minutes(value: Any) -> int:
@@ -62,8 +67,10 @@ class Request(Checked):
 class _Resumable:
     """submitit requeues a callable that has `checkpoint`. The run's state is in the store."""
 
-    def __call__(self, cohort: Sequence[Job], store: Store, device: torch.device) -> None:
-        train_cohort(cohort, store, device)
+    def __call__(self, packed: bytes, device: torch.device) -> None:
+        jobs, store = unpack(packed)
+        for cohort in cohorts(jobs, card_memory(choose_device(device))):
+            train_cohort(cohort, store, device)
 
     def checkpoint(self, *args: Any) -> Any:
         from submitit.helpers import DelayedSubmission
@@ -91,7 +98,7 @@ def _submit(groups: Sequence[Sequence[Job]], store: Store, request: Request) -> 
         array = groups[start : start + ARRAY_SIZE]
         with executor.batch():
             submitted = [
-                executor.submit(_Resumable(), each, store, request.device) for each in array
+                executor.submit(_Resumable(), pack(each, store), request.device) for each in array
             ]
         for cohort, own in zip(array, submitted, strict=True):
             for job in cohort:  # so that a repeated command can wait for it
@@ -134,9 +141,9 @@ def train_on_slurm(jobs: Iterable[Job], store: Store, request: Request) -> None:
     queued = _queue()
     new = [job for job in todo if _slurm_id(job, store) not in queued]
     if new:
-        cost = format_duration(seconds_for(new, torch.device("cpu"), workers=1))
+        cost = format_duration(seconds_for(new, store, torch.device("cpu"), workers=1))
         print(f"Submitting work that would take one core here roughly {cost}.", file=sys.stderr)
-    _submit(cohorts(new, request.device), store, request)
+    _submit(cohorts(new, SMALL_GPU_BYTES if request.device.type == "cuda" else 0), store, request)
     ids = {job: _slurm_id(job, store) for job in todo}
     arrays = " ".join(sorted({id.split("_")[0] for id in ids.values()}))
     print(

@@ -1,6 +1,5 @@
 """One optimiser step."""
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -13,7 +12,7 @@ from circuitbook.models.recipe import Training
 from circuitbook.tasks.base import Examples, Layout
 from circuitbook.training.fast import gradient_function
 from circuitbook.training.fast.cuda import Replayed
-from circuitbook.training.fast.folded import Gradients
+from circuitbook.training.fast.pieces import GradientFunction
 from circuitbook.training.fast.scored_rows import Losses
 from circuitbook.training.muon import Muon
 
@@ -30,7 +29,7 @@ def _bundle(weights: list[Tensor]) -> Tensor:
 
 
 def _step(
-    gradients: Callable[[Tokens, Tokens], tuple[Gradients, Losses]],
+    gradients: GradientFunction,
     bundles: dict[Tensor, list[Tensor]],
     optimizers: list[torch.optim.Optimizer],
     clip_norm: float,

@@ -1,26 +1,24 @@
 """Training whatever is missing from the store, across the cores of one machine."""
 
+import math
 import os
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 from itertools import groupby
 
-import loky
 import torch
 from tqdm import tqdm
 
 from circuitbook.models.store import Store
 from circuitbook.parsing import explain, format_ranges
+from circuitbook.training.cohorts import card_memory, cohorts
 from circuitbook.training.cost import core_seconds, format_duration, gpu_seconds
 from circuitbook.training.fast import require_bfloat16
-from circuitbook.training.fast.cuda import MAX_TOGETHER
-from circuitbook.training.worker import ENVIRONMENT, Job, train_cohort
-
-BYTES_PER_ACTIVATION = 12
-"""A run's memory on a GPU: float32, with its gradient, and room for the graph's scratch space."""
-SMALL_GPU_BYTES = 15e9
-"""Assumed where the GPU is on another machine, as under Slurm."""
+from circuitbook.training.processes import count_workers, workers_on
+from circuitbook.training.worker import Job, pack, train_packed
 
 
 class TrainingError(RuntimeError):
@@ -34,67 +32,47 @@ class TrainingError(RuntimeError):
 def missing(jobs: Iterable[Job], store: Store) -> list[Job]:
     """The jobs without a model. Those that coincide count once."""
     distinct = {store.path(job.recipe, job.seed): job for job in jobs}
-    return [job for job in distinct.values() if not store.find(job.recipe, job.seed)]
+    return [job for job in distinct.values() if job.runs_left(store)]
 
 
-def cohorts(jobs: Sequence[Job], device: torch.device) -> list[list[Job]]:
-    """The jobs that one process trains together: one on a CPU, several of a shape on a GPU."""
-    if device.type != "cuda":
-        return [[job] for job in jobs]
-
-    def shape(job: Job) -> str:
-        model = job.recipe.model.replace(init_scale=1, layer_scales=())
-        return repr((job.recipe.task, model, job.recipe.training.batch_size))
-
-    here = torch.cuda.is_available()
-    memory = torch.cuda.get_device_properties(device).total_memory if here else SMALL_GPU_BYTES
-    result = []
-    for _, group in groupby(sorted(jobs, key=shape), shape):
-        alike = list(group)
-        recipe = alike[0].recipe
-        size = min(MAX_TOGETHER, max(1, int(memory / BYTES_PER_ACTIVATION / recipe.activations)))
-        if recipe.model.dropout:  # graphs that replay at once would race for the generator
-            size = 1
-        result += [alike[start : start + size] for start in range(0, len(alike), size)]
-    return result
+def job_seconds(job: Job, store: Store, device: torch.device) -> float:
+    """A rough time in which one core, or the GPU, would finish a job and any that it needs."""
+    price = partial(gpu_seconds, device=device) if device.type == "cuda" else core_seconds
+    return sum(
+        price(run.recipe) * (1 - run.steps_done(store) / max(1, run.recipe.training.last_step))
+        for run in job.runs_left(store)
+    )
 
 
-def count_workers(requested: int | None, n_cohorts: int, device: torch.device) -> int:
-    if requested is not None and requested < 1:
-        raise ValueError(f"jobs must be at least 1, not {requested}")
-    default = 1 if device.type == "cuda" else int(loky.cpu_count(only_physical_cores=True))
-    return min(requested or default, n_cohorts)
-
-
-def seconds_for(jobs: Sequence[Job], device: torch.device, workers: int | None = None) -> float:
+def seconds_for(
+    jobs: Sequence[Job], store: Store, device: torch.device, workers: int | None = None
+) -> float:
     """A rough time in which the device would train these jobs."""
-    if device.type == "cuda":
-        return sum(gpu_seconds(job.recipe, device) for job in jobs)
-    cores = max(1, count_workers(workers, len(jobs), device))
-    return sum(core_seconds(job.recipe) for job in jobs) / cores
+    at_once = 1 if device.type == "cuda" else max(1, count_workers(workers, len(jobs), device))
+    return sum(job_seconds(job, store, device) for job in jobs) / at_once
 
 
-def describe_cost(jobs: Sequence[Job], device: torch.device, workers: int | None = None) -> str:
+def describe_cost(
+    jobs: Sequence[Job], store: Store, device: torch.device, workers: int | None = None
+) -> str:
     cores = count_workers(workers, len(jobs), device)
     where = "the GPU" if device.type == "cuda" else f"{cores} of this machine's cores"
-    time = format_duration(seconds_for(jobs, device, workers))
-    return f"Models to train: {len(jobs)}, roughly {time} on {where}."
+    duration = format_duration(seconds_for(jobs, store, device, workers))
+    return f"Models to train: {len(jobs)}, roughly {duration} on {where}."
 
 
-def describe_plan(jobs: Iterable[Job], store: Store, workers: int | None = None) -> str:
-    """What would be trained, and what it would cost on this machine's CPU."""
+def describe_plan(
+    jobs: Iterable[Job], store: Store, device: torch.device, workers: int | None = None
+) -> str:
+    """What would be trained, and what it would cost on the device."""
     todo = missing(jobs, store)
     if not todo:
         return "Nothing to train."
     lines = [
-        f"{label}: seeds {format_ranges(job.seed for job in own)}"
-        for label, own in groupby(todo, lambda job: job.label)
+        f"{label}: seeds {format_ranges(job.seed for job in alike)}"
+        for label, alike in groupby(todo, lambda job: job.label)
     ]
-    return "\n".join([*lines, describe_cost(todo, torch.device("cpu"), workers)])
-
-
-def worker_pool(workers: int) -> loky.ProcessPoolExecutor:
-    return loky.ProcessPoolExecutor(workers, env=ENVIRONMENT)
+    return "\n".join([*lines, describe_cost(todo, store, device, workers)])
 
 
 def train_missing(
@@ -103,50 +81,58 @@ def train_missing(
     device: torch.device,
     workers: int | None = None,
     progress: bool = True,
+    deadline: float = math.inf,
 ) -> None:
-    """Train in worker processes. One run's failure does not stop the others."""
+    """Train in worker processes. One run's failure does not stop the others.
+
+    At the `deadline`, on the clock of `time.monotonic`, unfinished runs stay as checkpoints.
+    """
     todo = missing(jobs, store)
-    groups = cohorts(todo, device)
-    workers = count_workers(workers, len(groups), device)
-    if not todo:
+    count = count_workers(workers, len(todo), device)
+    if not todo or deadline <= time.monotonic():
         return
     if any(job.bfloat16 for job in todo):
         require_bfloat16(device)  # here too, to say so once and at once
     if progress:
-        print(describe_cost(todo, device, workers), file=sys.stderr, flush=True)
+        print(describe_cost(todo, store, device, count), file=sys.stderr, flush=True)
     store.root.mkdir(parents=True, exist_ok=True)
 
-    pool = worker_pool(workers)
-    try:
-        futures = {
-            pool.submit(train_cohort, group, store, device, os.getpid()): group for group in groups
+    if math.isinf(deadline):
+        groups = cohorts(todo, card_memory(device))
+    else:
+        price = partial(job_seconds, store=store, device=device)
+        groups = cohorts(todo, card_memory(device), deadline - time.monotonic(), price)
+    runs = [[run for job in group for run in job.runs_left(store)] for group in groups]
+    with workers_on(device, min(count, len(groups))) as pool:
+        futures = [
+            pool.submit(train_packed, pack(group, store), device, os.getpid()) for group in groups
+        ]
+        _wait(dict(zip(futures, runs, strict=True)), store, progress, deadline)
+        failures = {
+            job: explain(error)
+            for future, group in zip(futures, groups, strict=True)
+            if future.done() and isinstance(error := future.exception(), Exception)
+            for job in missing(group, store)
         }
-        if progress:
-            _show_progress(futures, store)
-        wait(futures)
-    finally:
-        pool.shutdown(kill_workers=True)
-    failures = {
-        job: explain(error)
-        for future, group in futures.items()
-        if isinstance(error := future.exception(), Exception)
-        for job in missing(group, store)
-    }
     if failures:
         raise TrainingError(failures)
 
 
-def _show_progress(futures: dict[Future[None], list[Job]], store: Store) -> None:
+def _wait(
+    futures: dict[Future[None], list[Job]], store: Store, progress: bool, deadline: float
+) -> None:
     def steps(future: Future[None]) -> int:
-        return sum(job.recipe.training.steps for job in futures[future])
+        return sum(job.recipe.training.last_step for job in futures[future])
 
     def steps_done(some: Iterable[Future[None]]) -> int:
         return sum(job.steps_done(store) for future in some for job in futures[future])
 
     total, interval = sum(map(steps, futures)), 0.5 if sys.stderr.isatty() else 5.0
-    with tqdm(total=total, initial=steps_done(futures), unit="step", smoothing=0.05) as bar:
+    with tqdm(
+        total=total, initial=steps_done(futures), unit="step", smoothing=0.05, disable=not progress
+    ) as bar:
         pending = set(futures)
-        while pending:
-            done, pending = wait(futures, interval)
+        while pending and (left := deadline - time.monotonic()) > 0:
+            done, pending = wait(futures, min(interval, left))
             running = (future for future in pending if future.running())
             bar.update(sum(map(steps, done)) + steps_done(running) - bar.n)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from circuitbook import load, load_all
-from circuitbook.models.file import ModelFileError
+from circuitbook.models.header import ModelFileError
 from circuitbook.models.store import SHIPPED, Store
 from circuitbook.papers.digits import subspaces as keeping
 from circuitbook.papers.digits.alignment import Search

@@ -36,7 +36,7 @@ def test_a_rejected_run_stops_early_and_another_is_the_usual_model(monkeypatch, 
     [
         ("coins/main", "two-layer sorter"),
         ("sorting/width-32", "curve_ablations"),
-        ("sorting/main -p steps 100", "at least 200 steps"),
+        ("sorting/main -p steps 100 -p warmup_steps 10", "at least 200 steps"),
         ("sorting/main --jobs 2", "one seed at a time"),
         ("sorting/main --scale smoke --seeds 0 -p steps 200 -p learning_rate 1e-6", "None of the"),
     ],

@@ -13,10 +13,11 @@ from filelock import FileLock
 from circuitbook.analysis.batches import with_progress
 from circuitbook.analysis.replay import is_ours
 from circuitbook.files import write_atomically
-from circuitbook.models.file import METADATA_KEY, TrainedModel, name_in_errors
-from circuitbook.models.store import SHIPPED, Store
+from circuitbook.models.file import TrainedModel
+from circuitbook.models.folders import SHIPPED, Folder
+from circuitbook.models.header import METADATA_KEY, name_in_errors
+from circuitbook.models.store import Store
 from circuitbook.papers.digits.alignment import Aligner, Basis, Search
-from circuitbook.training.library import Folder
 
 FOLDER, FORMAT = "subspaces", 1
 

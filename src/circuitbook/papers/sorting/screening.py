@@ -14,8 +14,9 @@ from circuitbook.papers.sorting.solution_types import TWO_STAGE, outcome
 from circuitbook.tasks.base import CHUNK
 from circuitbook.training.curve import curve_steps
 from circuitbook.training.loop import Run
-from circuitbook.training.sweep import describe_cost, missing, worker_pool
-from circuitbook.training.worker import Job, train_cohort
+from circuitbook.training.processes import workers_on
+from circuitbook.training.sweep import describe_cost, missing
+from circuitbook.training.worker import Job, pack, train_packed
 
 SHARE = 0.1
 """How far through its steps a run is judged."""
@@ -72,12 +73,11 @@ def until_two_stage(jobs: Iterable[Job], store: Store, device: torch.device) -> 
     jobs = list(jobs)
     for job in jobs:
         _check(job.recipe)
-    pool = worker_pool(1)
-    try:
+    with workers_on(device, 1) as pool:
         for job in jobs:
             if not store.find(job.recipe, job.seed):
                 judged = [replace(job, give_up=_unpromising)]
-                pool.submit(train_cohort, judged, store, device, os.getpid()).result()
+                pool.submit(train_packed, pack(judged, store), device, os.getpid()).result()
             path = store.find(job.recipe, job.seed)
             if path is None:
                 yield Attempt(job.seed, "abandoned", judged_step(job.recipe.training))
@@ -88,18 +88,17 @@ def until_two_stage(jobs: Iterable[Job], store: Store, device: torch.device) -> 
                 card.curve[f"sample_accuracy{s}"][kept] for s in ("", "_without_attn_1")
             )
             kind = outcome(own, ablated, card.diverged_at is not None)
-            yield Attempt(job.seed, kind, card.diverged_at or job.recipe.training.steps)
+            yield Attempt(job.seed, kind, card.diverged_at or job.recipe.training.last_step)
             if kind == TWO_STAGE:
                 return
-    finally:
-        pool.shutdown(kill_workers=True)
 
 
 def report(jobs: Iterable[Job], store: Store, device: torch.device) -> None:
     """`until_two_stage`, with a line for each seed. It is an error if the seeds run out."""
     jobs, spent = list(jobs), 0
     if todo := missing(jobs, store):
-        print(describe_cost(todo, device, 1), "That is if every seed runs to its end.", flush=True)
+        cost = describe_cost(todo, store, device, 1)
+        print(cost, "That is if every seed runs to its end.", flush=True)
     for job, attempt in zip(jobs, until_two_stage(jobs, store, device), strict=False):
         print(f"{job.label} seed {job.seed}: {attempt.outcome} at step {attempt.steps}", flush=True)
         spent += attempt.steps

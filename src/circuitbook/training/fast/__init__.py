@@ -15,7 +15,9 @@ from circuitbook.devices import gpu_plan
 from circuitbook.hooks import Tokens
 from circuitbook.model import Transformer
 from circuitbook.tasks.base import Layout
+from circuitbook.training.fast.cuda import can_compile
 from circuitbook.training.fast.folded import Gradients, can_fold, folded_gradients
+from circuitbook.training.fast.pieces import GradientFunction, in_pieces
 from circuitbook.training.fast.scored_rows import Losses, scored_loss
 
 
@@ -39,14 +41,9 @@ def _compiled_loss() -> Callable[..., tuple[Tensor, Losses]]:
     return torch.compile(scored_loss, dynamic=False)
 
 
-def gradient_function(
-    model: Transformer, layout: Layout, bfloat16: bool = False
-) -> Callable[[Tokens, Tokens], tuple[Gradients, Losses]]:
-    """From a batch to the mean loss's gradient in each weight, and each target's loss."""
-    if model.device.type == "cpu" and not bfloat16 and can_fold(model.config, model.n_tokens):
-        return partial(folded_gradients, model, layout=layout)
+def _by_autograd(model: Transformer, layout: Layout, bfloat16: bool) -> GradientFunction:
     on_gpu = model.device.type == "cuda"
-    loss_of = _compiled_loss() if on_gpu and gpu_plan(model.device).compiled else scored_loss
+    loss_of = _compiled_loss() if on_gpu and can_compile(model.device) else scored_loss
     weights = list(model.parameters())
 
     def gradients(inputs: Tokens, targets: Tokens) -> tuple[Gradients, Losses]:
@@ -55,3 +52,15 @@ def gradient_function(
         return dict(zip(weights, torch.autograd.grad(loss, weights), strict=True)), losses
 
     return gradients
+
+
+def gradient_function(
+    model: Transformer, layout: Layout, bfloat16: bool = False
+) -> GradientFunction:
+    """From a batch to the mean loss's gradient in each weight, and each target's loss."""
+    if model.device.type != "cpu":
+        return _by_autograd(model, layout, bfloat16)
+    folds = not bfloat16 and can_fold(model.config, model.n_tokens)
+    by_hand = partial(folded_gradients, model, layout=layout)
+    gradients = by_hand if folds else _by_autograd(model, layout, bfloat16)
+    return partial(in_pieces, gradients, model.config.d_model)

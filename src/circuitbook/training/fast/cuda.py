@@ -4,11 +4,13 @@ A small model's step is bound by kernel launches and fills little of the GPU. A 
 launches, and several runs replay theirs at once, each on its own stream.
 """
 
+import sys
 from collections.abc import Callable
 from functools import cache
 
 import torch
 
+from circuitbook.devices import gpu_plan
 from circuitbook.hooks import Tokens
 from circuitbook.training.fast.scored_rows import Losses
 
@@ -16,6 +18,20 @@ MAX_TOGETHER = 16
 """PyTorch reuses its 32 streams, and graphs captured on the same one would share scratch memory."""
 EAGER_STEPS = 3
 """Real steps taken before the capture, in which compilation and lazy allocation happen."""
+
+
+@cache
+def can_compile(device: torch.device) -> bool:
+    """Triton also needs a C compiler and Python's headers, which only a trial shows."""
+    if not gpu_plan(device).compiled:
+        return False
+    try:
+        torch.compile(lambda x: x.sin() + 1)(torch.ones(2, device=device))
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        print(f"Training uncompiled, which is slower, because of: {cause}", file=sys.stderr)
+        return False
+    return True
 
 
 @cache

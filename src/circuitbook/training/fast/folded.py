@@ -21,6 +21,7 @@ from circuitbook.hooks import Tokens
 from circuitbook.model import Block, Transformer
 from circuitbook.tasks.base import IGNORE, Layout
 from circuitbook.training.fast.nonlinearities import Pullback, attend, gelu, gelu_tanh, normalise
+from circuitbook.training.fast.products import product
 
 MAX_TABLE_TOKENS = 600
 """Past this, building the table of scores costs more than it saves."""
@@ -79,7 +80,7 @@ def _first_attention(
     x, unnormalise = normalise(embed)
     q, queries, keys = x @ qk, inputs[:, -rows:].flatten(), inputs.flatten()
     pairs = ((queries * size).view(batch, rows, 1).int() + inputs[:, None].int()).flatten()
-    scores = (q @ x.T).view(-1).index_select(0, pairs).view(batch, rows, length)
+    scores = product(q, x.T).view(-1).index_select(0, pairs).view(batch, rows, length)
     pattern, unattend = attend(scores, mask)
     v = (x @ ov).index_select(0, keys).view(batch, length, -1)
     resid = embed.index_select(0, queries)
@@ -89,10 +90,10 @@ def _first_attention(
         by_row = grad.view(batch, rows, -1)
         grad_scores = unattend(torch.bmm(by_row, v.mT)).view(-1)
         grad_table = torch.bincount(pairs, grad_scores, size * size).view(size, size)
-        grad_q, grad_v = grad_table @ x, torch.bmm(pattern.mT, by_row).flatten(0, 1)
+        grad_q, grad_v = product(grad_table, x), torch.bmm(pattern.mT, by_row).flatten(0, 1)
         grad_v = torch.zeros_like(x).index_add_(0, keys, grad_v)
         uncircuit(x.T @ grad_q, x.T @ grad_v)
-        grad_x = (grad_table.T @ q).addmm_(grad_q, qk.T).addmm_(grad_v, ov.T)
+        grad_x = product(grad_table.T, q).addmm_(grad_q, qk.T).addmm_(grad_v, ov.T)
         return unnormalise(grad_x).index_add_(0, queries, grad)
 
     return resid, backward
@@ -104,37 +105,37 @@ def _attention(resid: Tensor, mask: Tensor, block: Block, grads: Gradients) -> P
     x, unnormalise = normalise(resid)
     x = x.view(-1, length, width)
     asking = x[:, -rows:].reshape(-1, width)
-    q = (asking @ qk).view(-1, rows, width)
+    q = product(asking, qk).view(-1, rows, width)
     pattern, unattend = attend(torch.bmm(q, x.mT), mask)
     z = torch.bmm(pattern, x).view(-1, width)
 
     def backward(grad: Tensor) -> Tensor:
-        grad_z = (grad @ ov.T).view_as(q)
+        grad_z = product(grad, ov.T).view_as(q)
         grad_scores = unattend(torch.bmm(grad_z, x.mT))
         grad_q = torch.bmm(grad_scores, x).view(-1, width)
-        uncircuit(asking.T @ grad_q, z.T @ grad)
+        uncircuit(product(asking.T, grad_q), product(z.T, grad))
         grad_x = torch.bmm(pattern.mT, grad_z).baddbmm_(grad_scores.mT, q)
-        grad_x[:, -rows:].add_((grad_q @ qk.T).view_as(q))
+        grad_x[:, -rows:].add_(product(grad_q, qk.T).view_as(q))
         result = unnormalise(grad_x.view(-1, width))
         result.view_as(x)[:, -rows:].add_(grad.view_as(q))
         return result
 
-    return resid.view_as(x)[:, -rows:].reshape(-1, width).addmm_(z, ov), backward
+    return product(z, ov).view_as(q).add_(resid.view_as(x)[:, -rows:]).view(-1, width), backward
 
 
 def _mlp(resid: Tensor, block: Block, grads: Gradients) -> Pullback:
     mlp = block.mlp
     (up, unfold), down = _fold(block.ln2, mlp.up.weight, mlp.up.bias, grads), mlp.down.weight
     x, unnormalise = normalise(resid)
-    hidden, ungelu = (gelu_tanh if mlp.gelu.approximate == "tanh" else gelu)(x @ up.T)
+    hidden, ungelu = (gelu_tanh if mlp.gelu.approximate == "tanh" else gelu)(product(x, up.T))
 
     def backward(grad: Tensor) -> Tensor:
-        grads[down], grads[mlp.down.bias] = grad.T @ hidden, grad.sum(0)
-        inner = ungelu(torch.mm(grad, down, out=hidden))
-        unfold((x.T @ inner).T)
-        return grad.add_(unnormalise(inner @ up))
+        grads[down], grads[mlp.down.bias] = product(grad.T, hidden), grad.sum(0)
+        inner = ungelu(product(grad, down))
+        unfold(product(x.T, inner).T)
+        return grad.add_(unnormalise(product(inner, up)))
 
-    return resid.add_(mlp.down.bias).addmm_(hidden, down.T), backward
+    return resid.add_(mlp.down.bias).add_(product(hidden, down.T)), backward
 
 
 def _readout(
@@ -145,13 +146,13 @@ def _readout(
     x, unnormalise = normalise(resid)
     index = targets.reshape(-1, 1)
     scored, index = (index != IGNORE).to(x), index.clamp(min=0)
-    grad = (x @ unembed.T).softmax(1)
+    grad = product(x, unembed.T).softmax(1)
     chance = grad.gather(1, index)
     grad.scatter_(1, index, chance - 1)
     share = scored / scored.sum()  # applied to the narrow side of each product
-    unfold(((x * share).T @ grad).T)
+    unfold(product((x * share).T, grad).T)
     losses = chance.clamp_(min=torch.finfo(chance.dtype).tiny).log_().mul_(scored).neg_()
-    return losses.view_as(targets), unnormalise((grad @ unembed).mul_(share))
+    return losses.view_as(targets), unnormalise(product(grad, unembed).mul_(share))
 
 
 @torch.inference_mode()
