@@ -14,8 +14,7 @@ html: $(READY)  ## Render the stored notebooks only
 
 lab: $(READY)  ## Open the chapters in JupyterLab; saving one also writes its .py source
 	test -x $(BIN)/jupyter-lab || $(INSTALL) ".[lab]"
-	$(BIN)/python -m circuitbook.publish.pairing
-	$(BIN)/jupyter-lab --LabApp.default_url=/lab/tree/notebooks/digits/patch_route.ipynb $(LAB_OPTIONS)
+	$(BIN)/python -m circuitbook.publish.pairing --LabApp.default_url=/lab/tree/notebooks/digits/patch_route.ipynb $(LAB_OPTIONS)
 
 paper-size: $(READY)  ## Rewrite the scorecard's verdicts on models of other sizes
 	$(BIN)/circuitbook paper-size
@@ -39,13 +38,13 @@ lint: $(DEV)
 refresh: $(READY)  ## Rewrite the stored notebooks that nbval trusts: all, or CHAPTERS="sorting/setup"
 	$(BIN)/circuitbook refresh $(CHAPTERS)
 
-install: $(READY)  ## Only what reading and re-running need
+install: $(READY)  ## What reading, re-running and building the site need
 
 dev: $(DEV)  ## Add nbval, and the test and lint tools
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(INSTALL) .
+	$(INSTALL) ".[site]"
 	touch $@
 
 $(DEV): $(READY)

@@ -14,13 +14,13 @@ parse:
   myst_enable_extensions: [colon_fence, deflist, dollarmath]
 
 sphinx:
-  extra_extensions:
-    - circuitbook.publish.chapter_pages
-    - circuitbook.publish.directives
-    - circuitbook.publish.labs
-    - circuitbook.publish.mathematics
-    - circuitbook.publish.words
-    - sphinx.ext.autodoc
+  extra_extensions: [sphinx.ext.autodoc]
+  local_extensions:
+    chapter_pages: book/_ext
+    directives: book/_ext
+    labs: book/_ext
+    mathml: book/_ext
+    words: book/_ext
   config:
     html_static_path: [book/_static]
     html_css_files: [circuitbook.css, article.css]

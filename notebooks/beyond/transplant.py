@@ -53,7 +53,9 @@ from circuitbook.papers.sorting.lengths import examples_at
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
 settings = nb.start(globals(), "beyond/transplant")
-depth = nb.recipe("sorting", min_layers=2).model.n_layers
+recipe = nb.recipe("sorting", min_layers=2)
+depth = recipe.model.n_layers
+nb.require_length(recipe, recipe.task.vocab)
 nb.draw_paths(
     depth,
     {"": [ForceAttention(0, [1], np.zeros((1, 1)))]},

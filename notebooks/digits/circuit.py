@@ -37,8 +37,8 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import circuits
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.patching import answered_correctly
+from circuitbook.claims.claim import Criterion
 from circuitbook.interventions import BlockEdge
-from circuitbook.notebook.claims import Criterion
 from circuitbook.notebook.diagrams import circuit_diagram
 from circuitbook.papers import digits
 from circuitbook.papers.digits import OUTPUTS, PAPER_RELATIONS, STREAMS

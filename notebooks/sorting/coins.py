@@ -49,6 +49,7 @@ from circuitbook.tasks import IGNORE
 settings = nb.start(globals(), "sorting/coins")
 task = nb.recipe("coins", min_layers=2).task
 grid = longer_lists(task, settings.lengths)
+nb.require_length(nb.recipe(), max(grid))
 
 # %% [markdown]
 # ## One amount by hand

@@ -53,6 +53,7 @@ plan = nb.plan("sorting/depth")
 task, depth = plan.recipes[0].task, plan.recipes[0].model.n_layers
 N, K = task.vocab, task.length
 grid, gap_grid = length_grid(task, settings.lengths), choose_gaps(task, settings.gaps)
+nb.require_length(plan.recipes, N)
 
 # %% [markdown]
 # ## One model by hand

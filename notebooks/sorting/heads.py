@@ -52,6 +52,7 @@ task = plan.recipes[0].task
 N, K = task.vocab, task.length
 grid = length_grid(task, settings.lengths or [(K + N // 2) // 2])
 usual, wide = sorted({recipe.model.d_model for recipe in plan.recipes})
+nb.require_length(plan.recipes, N)
 
 # %% [markdown]
 # ## The models

@@ -55,6 +55,7 @@ common_plan = nb.plan("sorting/common-scale", nb.each("init_scale", settings.sca
 tilted_plan = nb.steering_plan()
 task = tilted_plan.recipes[0].task
 N, K, grid = task.vocab, task.length, choose_gaps(task, settings.gaps)
+nb.require_length(tilted_plan.recipes, N)
 
 # %% [markdown]
 # ## One seed by hand

@@ -50,6 +50,7 @@ from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, T
 settings = nb.start(globals(), "sorting/minimum")
 task = nb.recipe("minimum", min_layers=2).task
 K, grid, counts = task.length, longer_lists(task, settings.lengths), minima.rival_counts(task)
+nb.require_length(nb.recipe(), max(grid))
 
 # %% [markdown]
 # ## Three lists by hand

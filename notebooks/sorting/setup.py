@@ -49,6 +49,7 @@ GROUP = nb.nearest("sorting/paper-size-unsteered")
 recipe = nb.recipe("sorting", group=GROUP)
 task = recipe.task
 N, K = task.vocab, task.length
+nb.require_length(recipe, N)
 
 # %% [markdown]
 # ## One list by hand

@@ -49,6 +49,7 @@ settings = nb.start(globals(), "sorting/steering")
 plan = nb.steering_plan()
 task = plan.recipes[0].task
 N, K, grid = task.vocab, task.length, length_grid(task, settings.lengths)
+nb.require_length(plan.recipes, N)
 
 # %% [markdown]
 # ## One seed by hand

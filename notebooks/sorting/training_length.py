@@ -50,6 +50,7 @@ plan = nb.plan("sorting/training-length", nb.each("length", settings.lengths))
 tasks = sorted((recipe.task for recipe in plan.recipes), key=lambda task: task.length)
 N, trained = tasks[0].vocab, [task.length for task in tasks]
 shortest, longest, widest = trained[0], trained[-1], cases.largest_gap(tasks[-1])
+nb.require_length(plan.recipes, N)
 
 # %% [markdown]
 # ## One hard list by hand

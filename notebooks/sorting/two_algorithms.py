@@ -59,6 +59,7 @@ recipe = nb.recipe("sorting", min_layers=2, group=GROUP)
 task = recipe.task
 N, K = task.vocab, task.length
 grid = length_grid(task, settings.lengths)
+nb.require_length(recipe, N)
 
 # %% [markdown]
 # ## One list by hand

@@ -4,7 +4,6 @@ import argparse
 import io
 import json
 import os
-import re
 import shlex
 import signal
 import sys
@@ -17,12 +16,15 @@ from typing import Any
 from circuitbook import __version__
 
 STOPPED = "circuitbook: stopped. Training resumes from its checkpoints."
+_VALUE = "\0"
+"""No argument can hold this character."""
 
 
 def _settings(pairs: list[list[str]]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
-    for name, value in pairs:
-        if settings.setdefault(name.strip().replace("-", "_"), value.strip()) != value.strip():
+    for name, marked in pairs:
+        value = marked.removeprefix(_VALUE)
+        if settings.setdefault(name.strip().replace("-", "_"), value).strip() != value.strip():
             raise ValueError(f"{name} is given twice, with different values")
     return settings
 
@@ -92,7 +94,8 @@ def _train(args: argparse.Namespace) -> None:
     from circuitbook.training.library import jobs_for
     from circuitbook.training.slurm import Request, train_on_slurm
 
-    settings, store = _settings(args.parameters), Store()
+    settings = {name: value.strip() for name, value in _settings(args.parameters).items()}
+    store = Store()
     cluster = {n: v for n in ("partition", "gpus", "time") if (v := getattr(args, n)) is not None}
     if cluster and not args.slurm:
         raise ValueError(f"--{next(iter(cluster))} needs --slurm")
@@ -134,11 +137,11 @@ def _models(args: argparse.Namespace) -> None:
 
 def _claims(args: argparse.Namespace) -> None:
     from circuitbook.notebook.paths import BOOK
-    from circuitbook.publish import scorecard, terminal
+    from circuitbook.publish import scorecard, summaries, terminal
 
     results = scorecard.results(args.book or BOOK)
     if args.json:
-        print(json.dumps(list(map(scorecard.as_row, results)), indent=2))
+        print(json.dumps(list(map(summaries.as_row, results)), indent=2))
     else:
         print(terminal.scorecard([result for result in results if result.chapter]))
 
@@ -258,9 +261,13 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _negative_values(words: Sequence[str]) -> list[str]:
-    """argparse takes a value such as -0.02,0.01 for an option, unless it starts with a space."""
-    return [f" {word}" if re.match(r"-[\d.]", word) else word for word in words]
+def _mark_values(words: Sequence[str]) -> list[str]:
+    """Mark each value of ``-p``, since argparse would take -0.02,0.01 or -x for an option."""
+    marked = list(words)
+    for index in range(len(marked) - 2):
+        if marked[index] == "-p":
+            marked[index + 2] = _VALUE + marked[index + 2]
+    return marked
 
 
 def _stop_kernels(*_: Any) -> None:
@@ -275,7 +282,7 @@ def _stop_kernels(*_: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(_negative_values(sys.argv[1:] if argv is None else argv))
+    args = _parser().parse_args(_mark_values(sys.argv[1:] if argv is None else argv))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe's own encoding has no ≥
         sys.stdout.reconfigure(encoding="utf-8")
     on_interrupt = signal.getsignal(signal.SIGINT)

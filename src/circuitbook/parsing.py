@@ -17,6 +17,8 @@ from pydantic import (
 )
 
 MAX_LIST_LENGTH = 10_000
+AMBIGUOUS = "ambiguous"
+"""The word in each refusal of a number that could be read in two ways."""
 
 
 def listed(values: Any) -> tuple[Any, ...]:
@@ -61,7 +63,7 @@ def _number(value: Any) -> Any:
 
 def _whole_number(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}([.,]\d{3})+\s*", value):
-        raise ValueError("ambiguous separator: write a thousand as 1000")
+        raise ValueError(f"{AMBIGUOUS} separator: write a thousand as 1000")
     return _number(value)
 
 
@@ -74,13 +76,13 @@ def _items(value: Any) -> Any:
     if text[:1] + text[-1:] in ("[]", "()"):
         text = text[1:-1]
     if re.search(r"\d,0\d", text):
-        raise ValueError("ambiguous comma: write 1000 or 0.01 for a number, and 1, 0 for a list")
+        raise ValueError(f"{AMBIGUOUS} comma: write 1000 or 0.01 for a number, and 1, 0 for a list")
     return [item.strip("'\"") for item in re.split(r"[\s,;]+", text) if item]
 
 
 def _decimal_items(value: Any) -> Any:
     if isinstance(value, str) and re.search(r"(?<![\d.eE])(?<![eE][+-])\d+,\d+(?![\d.eE])", value):
-        raise ValueError("ambiguous comma: write 0.5 for a number, and 0, 5 for a list")
+        raise ValueError(f"{AMBIGUOUS} comma: write 0.5 for a number, and 0, 5 for a list")
     return _items(value)
 
 

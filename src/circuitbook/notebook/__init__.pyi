@@ -3,13 +3,22 @@ from .claims import Claim, claim
 from .lab_links import in_lab
 from .loading import each, models, plan, recipe
 from .path_diagrams import draw_paths, draw_routes
+from .run import is_papers_experiment, recipe_changes, start
 from .scoring import answer, holds, meets, score
-from .sorting.populations import grid, nearest, population, reference, shown, steering_plan, sweep
-from .state import is_papers_experiment, recipe_changes, start
+from .sorting.populations import (
+    grid,
+    nearest,
+    population,
+    reference,
+    require_length,
+    shown,
+    steering_plan,
+    sweep,
+)
 
 __all__ = [
     "Claim", "answer", "claim", "draw_paths", "draw_routes", "each", "figure", "grid", "holds",
     "in_lab", "is_papers_experiment", "meets", "models", "nearest", "plan", "population", "recipe",
-    "recipe_changes", "reference", "say", "score", "shown", "source", "start", "steering_plan",
-    "sweep", "table",
+    "recipe_changes", "reference", "require_length", "say", "score", "shown", "source", "start",
+    "steering_plan", "sweep", "table",
 ]  # fmt: skip

@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from circuitbook.analysis.statistics import Estimate
 from circuitbook.notebook import style
 from circuitbook.notebook.environment import EXPORT_VARIABLE, SVG
+from circuitbook.templates import without_mathematics
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +45,7 @@ def as_text(value: object, digits: int = 3, missing: str = "–") -> str:
 
 def note(text: str, name: str = "") -> None:
     """Show plain text in small print."""
-    page = f"<p class='run-note'><small>{escape(text)}</small></p>"
+    page = without_mathematics(f"<p class='run-note'><small>{escape(text)}</small></p>")
     display(Output({"text/html": page, "text/plain": text}, {"name": name} if name else {}))
 
 
@@ -56,16 +57,23 @@ def say(markdown: str, name: str = "") -> None:
     display(Output(forms | {"text/plain": markdown}, {"name": name} if name else {}))
 
 
+def _with_labels(frame: pd.DataFrame) -> pd.DataFrame:
+    """Its row labels as columns, unless they have no name and only count the rows."""
+    named = any(name is not None for name in frame.index.names)
+    counts_rows = frame.index.equals(pd.RangeIndex(len(frame)))
+    return frame.reset_index(drop=counts_rows and not named)
+
+
 def table(frame: pd.DataFrame, digits: int = 3) -> None:
     """Show every row and column. pandas would hide some, and nbval would never see them."""
-    text = frame.astype(object).map(as_text, digits=digits)
-    if any(text.index.names):
-        text = text.reset_index().astype(str)
+    text = _with_labels(frame.astype(object).map(as_text, digits=digits)).astype(str)
     text = text.rename(columns=lambda name: re.sub(r"(?<=[a-z]{2})_", " ", str(name)))
-    page = text.rename_axis(columns=None).to_html(index=False, border=0, justify="left")
-    display(
-        Output({"text/html": page, "text/plain": text.to_csv(index=False, lineterminator="\n")})
-    )
+    text.columns.names = [None] * text.columns.nlevels
+    forms = {
+        "text/html": without_mathematics(text.to_html(index=False, border=0, justify="left")),
+        "text/plain": text.to_csv(index=False, lineterminator="\n"),
+    }
+    display(Output(forms))
 
 
 def _inert(cell: Any) -> Any:
@@ -75,7 +83,7 @@ def _inert(cell: Any) -> Any:
 
 
 def _csv(panels: Mapping[str, pd.DataFrame], **options: Any) -> bytes:
-    flat = {key: own.reset_index(drop=not any(own.index.names)) for key, own in panels.items()}
+    flat = {name: _with_labels(panel) for name, panel in panels.items()}
     whole = pd.concat(flat, names=["panel"]).droplevel(1).rename(index=_inert, columns=_inert)
     whole = whole.apply(lambda own: own if own.dtype.kind in "biuf" else own.map(_inert))
     return str(whole.to_csv(index=len(panels) > 1, lineterminator="\n", **options)).encode()
@@ -91,7 +99,7 @@ def figure(
 ) -> None:
     """Show a figure and its caption. ``circuitbook run`` and the site also save it, with its data.
 
-    `data` is one table, or one for each named panel. A page of the site opens with its `main` one.
+    `data` is one table, or one for each named panel. A page opens with its `main` figure.
     """
     if not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f"A figure's name becomes a file's, so {name!r} needs letters and digits")

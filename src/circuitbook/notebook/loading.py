@@ -10,7 +10,7 @@ from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.notebook.cell_outputs import note
 from circuitbook.notebook.departures import describe_models, weights_digest
-from circuitbook.notebook.state import running
+from circuitbook.notebook.run import current_run
 from circuitbook.parsing import format_ranges
 from circuitbook.training.groups import Condition, conditions
 from circuitbook.training.library import obtain
@@ -32,13 +32,13 @@ class Sweep:
 
 def chosen(group: str | None = None) -> Sequence[Condition]:
     """A group's conditions, under the run's scale, seeds and recipe settings."""
-    run = running()
+    run = current_run()
     if run.settings.models and not group:
         return [Condition(FILES, model.card.recipe, (model.seed,)) for model in run.files[0]]
     group = group or run.settings.group
     if not group:
         raise ValueError('Name a group of models, or set the parameter group = "sorting/main"')
-    return conditions(group, run.settings.scale, run.settings.seeds, **run.recipe_changes)
+    return conditions(group, run.settings.scale, run.settings.seeds, **run.use_recipe_changes())
 
 
 def check(wanted: Sequence[Condition], task: str, min_layers: int) -> None:
@@ -51,7 +51,7 @@ def check(wanted: Sequence[Condition], task: str, min_layers: int) -> None:
 
 def recipe(task: str = "", min_layers: int = 1, group: str | None = None) -> Recipe:
     """A group's recipe, by default the parameter's, to check settings before anything trains."""
-    settings, wanted = running().settings, chosen(group)
+    settings, wanted = current_run().settings, chosen(group)
     if len(names := dict.fromkeys(condition.name for condition in wanted)) > 1:
         raise ValueError(f"This chapter studies one recipe. Set group to: {' or '.join(names)}")
     check(wanted, task, min_layers)
@@ -84,7 +84,7 @@ def plan(
 ) -> Sweep:
     """A sweep, checked but not yet trained. Any `changes` replace its own conditions."""
     wanted = chosen(group)
-    if "init_scale" in running().recipe_changes and wanted[0].recipe.model.layer_scales:
+    if "init_scale" in current_run().recipe_changes and wanted[0].recipe.model.layer_scales:
         raise ValueError(f"{group} sets each layer's scale, so init_scale cannot be set")
     usual = min(wanted, key=lambda condition: len(condition.seeds))
     recipes = [usual.recipe.change(**own) for own in changes]
@@ -97,9 +97,9 @@ def plan(
 
 
 def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
-    settings = running().settings
+    settings = current_run().settings
     if wanted[0].name == FILES:
-        own, names = running().files
+        own, names = current_run().files
         note(f"From {settings.models}, with weights {weights_digest(own)}: {names}", name="models")
         return list(own)
     with redirect_stderr(sys.__stderr__):  # papermill would keep the progress from the terminal
@@ -110,4 +110,4 @@ def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
 
 def models(group: str | None = None) -> list[TrainedModel]:
     """A group's models, by default the `group` parameter's, with a note of their recipe."""
-    return load(group or running().settings.group, chosen(group))
+    return load(group or current_run().settings.group, chosen(group))

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -20,11 +21,15 @@ def chapter_names() -> list[str]:
     return sorted(f"{path.parent.name}/{path.stem}" for path in NOTEBOOKS.glob("*/*.py"))
 
 
+@cache
+def _pages() -> list[str]:
+    parts = yaml.safe_load((ROOT / "_toc.yml").read_bytes())["parts"]
+    return [page["file"].removeprefix("book/") for part in parts for page in part["chapters"]]
+
+
 def published_chapters() -> list[str]:
     """The chapters of the site, in reading order."""
-    parts = yaml.safe_load((ROOT / "_toc.yml").read_bytes())["parts"]
-    pages = (page["file"].removeprefix("book/") for part in parts for page in part["chapters"])
-    return [page for page in pages if (NOTEBOOKS / f"{page}.py").exists()]
+    return [page for page in _pages() if (NOTEBOOKS / f"{page}.py").exists()]
 
 
 def offline_chapters() -> list[str]:

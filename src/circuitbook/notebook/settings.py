@@ -1,33 +1,14 @@
 """Every chapter parameter. A name means the same in each chapter that has it."""
 
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field
+from pydantic.fields import FieldInfo
 
-from circuitbook.config import ModelConfig
-from circuitbook.models.recipe import Training
-from circuitbook.parsing import (
-    AnyCase,
-    Bool,
-    Checked,
-    Float,
-    Int,
-    Ints,
-    Listed,
-    Seed,
-    format_ranges,
-    unknown,
-)
-from circuitbook.tasks import Coins, Digits
+from circuitbook.parsing import AnyCase, Bool, Checked, Float, Int, Ints, Listed, Seed
 
-_RECIPE_FIELDS = {
-    name: field
-    for part in (Coins, Digits, ModelConfig, Training)
-    for name, field in part.model_fields.items()
-}
-RECIPE_SETTINGS = frozenset(_RECIPE_FIELDS)
 Floats = Annotated[tuple[Float, ...], Listed]
 Word = Annotated[str, AnyCase]
 
@@ -39,7 +20,7 @@ class Settings(Checked):
     device: Word = "auto"
     seeds: Ints | None = None
     group: Word = ""
-    models: str = ""
+    models: str = Field(default="", coerce_numbers_to_str=True)
     compare: Word | None = None
     n_sequences: Int = Field(default=1000, ge=1, le=100_000)
     n_events: Int = Field(default=200, ge=200, le=5_000)
@@ -58,57 +39,37 @@ class Settings(Checked):
     prompt: str = ""
 
 
-KNOWN = frozenset({*Settings.model_fields, *RECIPE_SETTINGS})
 _SWEPT = {"vocabs": "vocab", "widths": "d_model", "scales": "init_scale", "deltas": "layer_scales"}
-_NO_EFFECT_ON_VERDICTS = {"scale", "device", "compare", "show_seeds", "shown_seed", "prompt"}
+
+
+@cache
+def recipe_settings() -> dict[str, FieldInfo]:
+    """Whatever `Recipe.change` takes, for any of the book's tasks."""
+    # Imported here, so that a command which changes no recipe does not wait for torch.
+    from circuitbook.config import ModelConfig
+    from circuitbook.models.recipe import Recipe, Training
+    from circuitbook.tasks import Coins, Digits
+
+    parts = (Recipe, Coins, Digits, ModelConfig, Training)
+    fields = {name: field for part in parts for name, field in part.model_fields.items()}
+    names = (name for task in (Coins(), Digits()) for name in Recipe(task=task).settings)
+    return {name: fields[name] for name in names}
 
 
 def is_unset(typed: Any) -> bool:
     return str(typed).strip().lower() in ("none", "null")
 
 
-def as_value(name: str, typed: Any) -> Any:
-    """A known parameter's number or truth value as such, for a cell that uses its variable."""
-    field = (_RECIPE_FIELDS | Settings.model_fields)[name]
-    with suppress(ValueError):  # the set-up cell names the mistake
-        value = TypeAdapter(field.rebuild_annotation()).validate_python(typed)
-        return value if isinstance(value, int | float) else typed
-    return typed
-
-
-def read_parameters(
-    values: Mapping[str, Any], declared: Collection[str]
-) -> tuple[Settings, dict[str, Any]]:
-    """A chapter's own settings, and the changes to its recipes. Any recipe setting is allowed."""
-    own, recipe = dict[str, Any](), dict[str, Any]()
-    for name, value in values.items():
-        if name not in {*declared, *RECIPE_SETTINGS}:
-            raise unknown("parameter", name, {*declared, *RECIPE_SETTINGS})
-        if name in KNOWN and not is_unset(value):
-            (recipe if name in RECIPE_SETTINGS else own)[name] = value
+def read_parameters(values: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    """A chapter's own settings, and the rest, which are the changes to its recipes."""
+    given = {name: value for name, value in values.items() if not is_unset(value)}
+    own = {name: value for name, value in given.items() if name in Settings.model_fields}
+    recipe = {name: value for name, value in given.items() if name not in own}
     for sweep, single in _SWEPT.items():
         if sweep in own and single in recipe:
             raise ValueError(f"{sweep} and {single} set the same thing. Give only one of them.")
-    if "models" in own and (clash := sorted({*recipe, *{"vocabs"} & own.keys()} - {"n_heads"})):
-        raise ValueError(f"The files in models are already trained, so {clash[0]} cannot be set")
+    needs_training = [name for name in given if name in (*recipe, "vocabs") and name != "n_heads"]
+    if "models" in own and needs_training:
+        name = min(needs_training)
+        raise ValueError(f"The files in models are already trained, so {name} cannot be set")
     return Settings().replace(**own), recipe
-
-
-def _as_typed(value: Any) -> str:
-    if not isinstance(value, tuple):
-        return str(value)
-    whole = all(isinstance(item, int) for item in value)
-    return format_ranges(value) if whole else ", ".join(f"{item:g}" for item in value)
-
-
-def describe_changes(
-    settings: Settings, recipe: Mapping[str, Any], usual: Mapping[str, Any]
-) -> str:
-    """The parameters that differ from a chapter's `usual` ones, and could change a verdict."""
-    before = read_parameters(usual, usual)[0]
-    idle = _NO_EFFECT_ON_VERDICTS | ({"layer"} & usual.keys())  # the book scores the paper's layer
-    given = settings.model_dump(exclude=idle, exclude_unset=True)
-    changed = {name: value for name, value in given.items() if value != getattr(before, name)}
-    return ", ".join(
-        f"{name} = {_as_typed(value)}" for name, value in {**changed, **recipe}.items()
-    )

@@ -1,25 +1,46 @@
-"""Reading a notebook: its title, its parameters, and whether it is still one of the book's."""
+"""Reading a notebook's file: its cells, its title and its parameters."""
 
 import ast
-import json
-import os
 import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from circuitbook.notebook.environment import REFRESH_VARIABLE
-from circuitbook.notebook.paths import BOOK, NOTEBOOKS, chapter_names
+from circuitbook.notebook.paths import NOTEBOOKS
 
-INSTALL_TAG = "install"
-"""On the cell that the site adds to its downloads, for Colab."""
+PARAMETERS, INJECTED = "parameters", "injected-parameters"
+"""papermill's tags, for the cell of defaults and for the one that overrides them."""
+COLAB_CELL = """\
+import sys
+
+if "google.colab" in sys.modules:  # anywhere else, this cell does nothing
+    %pip install --quiet """
+"""How the cell begins that the site adds to its downloads. The package's address ends it."""
 Notebook = Any
+
+
+@cache
+def spare_comments() -> None:
+    """In this process, let jupytext take only ``# %…`` and ``# !…`` for magics.
+
+    It also uncomments ``# rm a file``, ``# files = !ls`` and ``# why?``, which a kernel then runs.
+    Its one setting for this turns off every magic.
+    """
+    from jupytext import magics
+
+    usual = magics.is_magic
+
+    def is_magic(line: str, *arguments: Any, **options: Any) -> bool:
+        return bool(re.match(r"[\s#]*[%!]", line) and usual(line, *arguments, **options))
+
+    magics.is_magic = is_magic
 
 
 def read_notebook(path: Path) -> Notebook:
     import jupytext  # which a chapter's kernel should not wait for
 
+    spare_comments()
     suffix = path.suffix.lower()
     try:
         return jupytext.reads(
@@ -33,61 +54,69 @@ def read_source(chapter: str) -> Notebook:
     return read_notebook(NOTEBOOKS / f"{chapter}.py")
 
 
-@cache
-def _original(chapter: str) -> Notebook:
-    """The stored notebook, since a reader may have edited the source where it stands."""
-    stored = BOOK / f"{chapter}.ipynb"
-    if os.environ.get(REFRESH_VARIABLE) or not stored.exists():
-        return read_source(chapter)
-    return json.loads(stored.read_bytes())
+def tags(cell: Any) -> list[str]:
+    return list(cell["metadata"].get("tags", ()))
 
 
-def _cells(notebook: Notebook, kind: str = "code") -> list[tuple[str, set[str]]]:
-    own = (cell for cell in notebook["cells"] if cell["cell_type"] == kind)
-    return [("".join(c["source"]).strip(), set(c["metadata"].get("tags", ()))) for c in own]
+def outputs(notebook: Notebook) -> list[Any]:
+    return [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
+
+
+def _statements(code: str) -> list[ast.stmt]:
+    """None, if it is not Python."""
+    with suppress(SyntaxError):
+        return ast.parse(code).body
+    return []
+
+
+def imports_anything(code: str) -> bool:
+    return any(isinstance(node, ast.Import | ast.ImportFrom) for node in _statements(code))
 
 
 def assigned(code: str) -> dict[str, Any]:
-    """The variables that a cell sets, with their values where those are literals."""
-    from IPython.core.inputtransformer2 import TransformerManager
-
-    try:
-        statements = ast.parse(TransformerManager().transform_cell(code)).body
-    except SyntaxError as error:
-        raise ValueError(f"The parameters cell is not Python: {error}") from None
+    """The variables that some code sets, with their values where those are literals."""
     found: dict[str, Any] = {}
-    for node in statements:
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-            name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
-            found[name] = None
-            with suppress(ValueError):
-                found[name] = ast.literal_eval(node.value)
+    for node in _statements(code):
+        if not isinstance(node, ast.Assign | ast.AnnAssign) or not node.value:
+            continue
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            found |= _unpacked(target, node.value)
     return found
 
 
+def _unpacked(target: ast.expr, value: ast.expr) -> dict[str, Any]:
+    if isinstance(target, ast.Tuple):
+        values = value.elts if isinstance(value, ast.Tuple) else [value] * len(target.elts)
+        pairs = zip(target.elts, values, strict=False)
+        return {name: own for pair in pairs for name, own in _unpacked(*pair).items()}
+    if not isinstance(target, ast.Name):
+        return {}
+    with suppress(ValueError, TypeError):
+        return {target.id: ast.literal_eval(value)}
+    return {target.id: None}
+
+
 def declared_parameters(notebook: Notebook) -> dict[str, Any]:
-    return assigned("\n".join(code for code, tags in _cells(notebook) if "parameters" in tags))
+    """What its parameters cell sets."""
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    cells = (cell for cell in notebook["cells"] if PARAMETERS in tags(cell))
+    code = TransformerManager().transform_cell("\n".join(cell["source"] for cell in cells))
+    try:
+        ast.parse(code)
+    except SyntaxError as error:
+        raise ValueError(f"The parameters cell is not Python: {error}") from None
+    return assigned(code)
 
 
 def default_parameters(chapter: str) -> dict[str, Any]:
-    return declared_parameters(_original(chapter))
+    return declared_parameters(read_source(chapter))
 
 
 def heading(chapter: str) -> tuple[str, str]:
     """A chapter's title, and where its paper has the experiment, from the lines under that."""
-    text = next((text for text, _ in _cells(read_source(chapter), "markdown")), "")
-    title, section = (
-        re.search(r"^# (.*)", text, re.M),
-        re.search(r"^\*.*\*, ((?:.+\n?)+)", text, re.M),
-    )
+    prose = (cell.source for cell in read_source(chapter).cells if cell.cell_type == "markdown")
+    text = next(prose, "")
+    title = re.search(r"^# (.*)", text, re.M)
+    section = re.search(r"^\*.*\*, ((?:.+\n?)+)", text, re.M)
     return title[1] if title else chapter, " ".join(section[1].split()) if section else ""
-
-
-def _code(notebook: Notebook) -> list[str]:
-    aside = {"parameters", "injected-parameters", INSTALL_TAG}
-    return [code for code, tags in _cells(notebook) if code and not tags & aside]
-
-
-def is_edited(notebook: Notebook) -> bool:
-    """Whether its code, parameters aside, is that of no chapter of the book."""
-    return _code(notebook) not in (_code(_original(chapter)) for chapter in chapter_names())

@@ -1,91 +1,33 @@
 """Executing a notebook through papermill."""
 
-import ast
-import json
 import os
-import re
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import nbformat
 import papermill
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from nbformat import NotebookNode
-from pydantic import create_model
 
 from circuitbook.files import write_atomically
-from circuitbook.notebook.environment import DECLARED_VARIABLE, EDITED_VARIABLE
 from circuitbook.notebook.paths import NOTEBOOKS
-from circuitbook.notebook.settings import (
-    KNOWN,
-    RECIPE_SETTINGS,
-    as_value,
-    is_unset,
-    read_parameters,
-)
-from circuitbook.notebook.sources import declared_parameters, is_edited, read_notebook
-from circuitbook.parsing import Bool, Checked, Float, Int, Listed, Ranges, listed, unknown
+from circuitbook.notebook.sources import read_notebook
 from circuitbook.publish.kernels import kernel_manager
+from circuitbook.publish.parameters import set_parameters
 
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 _KEPT = ("tags", "lines_to_next_cell")  # the second lets jupytext write the source back unchanged
-_READS_RECIPE = re.compile(r"\b(recipe_changes|models|population|grid|plan|steering_plan|recipe)\(")
-_WORDS = {"true": True, "false": False, "none": None}
 
 
 class ChapterError(RuntimeError):
     """A chapter stopped with an error."""
 
 
-def _like(default: Any, name: str, typed: Any) -> Any:
-    """What was typed for a notebook's own parameter, as the kind of value of its default."""
-    kinds: dict[type, Any] = {bool: Bool, int: Int | Float, float: Float, str: str}
-    kind, several = kinds.get(type(default)), isinstance(default, list | tuple)
-    if several and not default and re.fullmatch(r"[\d\s,-]+", str(typed)):
-        default = [0]
-    if several and (item := kinds.get(type([*default, None][0]))):
-        kind = Annotated[list[item], Ranges if item == kinds[int] else Listed]  # type: ignore[valid-type]
-    if kind:
-        field: Any = {name: (kind, default)}
-        return dict(create_model(name, __base__=Checked, **field)().replace(**{name: typed}))[name]
-    value: Any = _WORDS.get(str(typed).strip().lower(), typed)
-    with suppress(ValueError, SyntaxError):
-        value = ast.literal_eval(value)
-    value = listed(value) if several and value is not None else value
-    return json.loads(json.dumps(value, default=str))  # papermill would write a tuple as text
-
-
-def _known(default: Any, name: str, typed: Any) -> Any:
-    if is_unset(typed):
-        return None
-    if default is None:
-        return as_value(name, typed)
-    return typed if isinstance(default, str) else _like(default, name, typed)
-
-
-def _checked(parameters: Mapping[str, Any], source: NotebookNode) -> dict[str, Any]:
-    """A mistake is named here, before a kernel starts."""
-    declared, code = declared_parameters(source), "".join(cell.source for cell in source.cells)
-    in_kit = KNOWN if "circuitbook" in code and "globals()" in code else frozenset()
-    if in_kit:
-        read_parameters(parameters, declared)
-    for name in parameters.keys() - declared.keys():
-        if name in in_kit & RECIPE_SETTINGS:
-            if _READS_RECIPE.search(code):
-                continue
-            advice = "Apply it with recipe.change(**nb.recipe_changes())."
-            raise ValueError(f"This notebook would not use {name}. {advice}")
-        if not declared:
-            raise ValueError(f'{name} cannot be set: the notebook has no cell tagged "parameters"')
-        raise unknown("parameter", name, declared)
-    return {
-        name: (_known if name in in_kit else _like)(declared.get(name), name, typed)
-        for name, typed in parameters.items()
-    }
+def _is_chapter(path: Path) -> bool:
+    return path.resolve().parent.parent == NOTEBOOKS.resolve()
 
 
 def _tidy(notebook: NotebookNode) -> None:
@@ -104,21 +46,24 @@ def _tidy(notebook: NotebookNode) -> None:
     CoalesceStreamsPreprocessor().preprocess(notebook, {})
 
 
-def execute_file(
-    path: Path, parameters: Mapping[str, Any], forked: bool = False, **environment: str
+def prepare(path: Path, parameters: Mapping[str, Any]) -> tuple[NotebookNode, list[str]]:
+    """A notebook with its parameters set, and the recipe settings that it does not declare."""
+    notebook = read_notebook(path)
+    notebook.metadata["kernelspec"] = _KERNEL
+    return notebook, set_parameters(notebook, parameters, _is_chapter(path))
+
+
+def execute_notebook(
+    source: NotebookNode, path: Path, environment: Mapping[str, str], forked: bool = False
 ) -> NotebookNode:
-    source = read_notebook(path)
-    source.metadata["kernelspec"] = _KERNEL
-    values = _checked(parameters, source)
-    environment[DECLARED_VARIABLE] = " ".join(declared_parameters(source))
-    environment[EDITED_VARIABLE] = "yes" * is_edited(source)
-    readers = path.resolve().parent.parent != NOTEBOOKS.resolve()
+    """Run what `prepare` made of the file at `path`, with more variables in its environment."""
+    environment, readers = dict(environment), not _is_chapter(path)
     if readers:  # it may import its neighbours
         folders = [str(path.resolve().parent), os.environ.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     try:
         notebook: NotebookNode = papermill.execute_notebook(
-            source, None, values, progress_bar=False,
+            source, None, progress_bar=False,
             stderr_file=sys.stderr if readers else None,  # such as training's time and progress
             kernel_manager_class=kernel_manager(environment, forked),
             extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
@@ -133,8 +78,9 @@ def execute_file(
     return notebook
 
 
-def write_notebook(notebook: NotebookNode, path: Path) -> None:
-    write_atomically(path, (nbformat.writes(notebook) + "\n").encode())
+def as_bytes(notebook: NotebookNode) -> bytes:
+    # Printed text can hold half of a surrogate pair, which JSON can only write as an escape.
+    return f"{nbformat.writes(notebook)}\n".encode(errors="backslashreplace")
 
 
 def execute(
@@ -144,6 +90,7 @@ def execute(
 
     Returns that path, and the seconds taken.
     """
-    path, start = out / f"{chapter}.ipynb", time.monotonic()
-    write_notebook(execute_file(NOTEBOOKS / f"{chapter}.py", parameters, forked=forked), path)
+    source, path, start = NOTEBOOKS / f"{chapter}.py", out / f"{chapter}.ipynb", time.monotonic()
+    notebook, _ = prepare(source, parameters)
+    write_atomically(path, as_bytes(execute_notebook(notebook, source, {}, forked)))
     return path, time.monotonic() - start

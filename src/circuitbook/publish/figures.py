@@ -14,7 +14,7 @@ import yaml
 
 from circuitbook.notebook.environment import SVG
 from circuitbook.notebook.paths import BOOK, published_chapters
-from circuitbook.publish.scorecard import notebook_outputs
+from circuitbook.notebook.sources import Notebook, outputs, read_notebook
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Figure:
     caption: str
     packed_data: str
     main: bool
+    embedded: bool
+    """Whether its page holds its files, and does not link to them."""
 
     @property
     def stem(self) -> str:
@@ -38,11 +40,22 @@ class Figure:
     def address(self) -> str:
         return f"{self.chapter}.html#figure-{self.name}"
 
+    @property
+    def csv(self) -> bytes:
+        return gzip.decompress(base64.b64decode(self.packed_data))
+
+    def url(self, suffix: str, book: str = "../") -> str:
+        """One of its files, from a page that reaches the book's folder by `book`."""
+        if not self.embedded:
+            return f"{book}{self.stem}.{suffix}"
+        kind, content = {"svg": (SVG, self.svg.encode()), "csv": ("text/csv", self.csv)}[suffix]
+        return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
     def save(self, book: Path) -> None:
         (book / self.stem).parent.mkdir(parents=True, exist_ok=True)
         (book / f"{self.stem}.svg").write_text(self.svg, "utf-8")
         (book / f"{self.stem}.dark.svg").write_text(darkened(self.svg), "utf-8")
-        (book / f"{self.stem}.csv").write_bytes(gzip.decompress(base64.b64decode(self.packed_data)))
+        (book / f"{self.stem}.csv").write_bytes(self.csv)
 
 
 def is_figure(output: dict[str, Any]) -> bool:
@@ -50,20 +63,34 @@ def is_figure(output: dict[str, Any]) -> bool:
     return "csv.gz" in output.get("metadata", ())
 
 
-def chapter_number(chapter: str) -> int:
-    return [*published_chapters(), chapter].index(chapter) + 1
+def chapter_number(chapter: str) -> int | None:
+    chapters = published_chapters()
+    return chapters.index(chapter) + 1 if chapter in chapters else None
 
 
-def figures(book: Path, chapter: str) -> dict[str, Figure]:
-    """A chapter's figures by name. The main one comes first, as on its page."""
-    pairs = [p for p in pairwise(notebook_outputs(book / f"{chapter}.ipynb")) if is_figure(p[0])]
+def figures(notebook: Notebook, chapter: str, embedded: bool = False) -> dict[str, Figure]:
+    """A notebook's figures by name. The main one, or else the first, leads, as on its page."""
+    pairs = [pair for pair in pairwise(outputs(notebook)) if is_figure(pair[0])]
     pairs.sort(key=lambda pair: not pair[0]["metadata"]["main"])
-    found = {}
-    for count, (image, caption) in enumerate(pairs, 1):
-        name, alt, data, main = (image["metadata"][k] for k in ("name", "alt", "csv.gz", "main"))
-        number, text = f"{chapter_number(chapter)}.{count}", caption["data"]["text/markdown"]
-        found[name] = Figure(chapter, name, number, image["data"][SVG], alt, text, data, main)
-    return found
+    prefix = f"{number}." if (number := chapter_number(chapter)) else ""
+    return {
+        image["metadata"]["name"]: Figure(
+            chapter=chapter,
+            name=image["metadata"]["name"],
+            number=f"{prefix}{count}",
+            svg=image["data"][SVG],
+            alt=image["metadata"]["alt"],
+            caption=caption["data"]["text/markdown"],
+            packed_data=image["metadata"]["csv.gz"],
+            main=count == 1,
+            embedded=embedded,
+        )
+        for count, (image, caption) in enumerate(pairs, 1)
+    }
+
+
+def chapter_figures(book: Path, chapter: str) -> dict[str, Figure]:
+    return figures(read_notebook(book / f"{chapter}.ipynb"), chapter)
 
 
 @cache

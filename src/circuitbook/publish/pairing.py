@@ -1,18 +1,28 @@
-"""For ``make lab``: put each chapter's executed notebook beside its source, as jupytext's pair."""
+"""For ``make lab``: JupyterLab, with each chapter's executed notebook paired with its source."""
 
 import os
 import shutil
 
 from circuitbook.notebook.paths import BOOK, NOTEBOOKS, published_chapters
+from circuitbook.notebook.sources import spare_comments
 
 
 def pair_chapters() -> None:
     for chapter in published_chapters():
         source, pair = NOTEBOOKS / f"{chapter}.py", NOTEBOOKS / f"{chapter}.ipynb"
-        if not pair.exists():  # an existing one holds the reader's own outputs
-            shutil.copyfile(BOOK / f"{chapter}.ipynb", pair)
+        stored = BOOK / f"{chapter}.ipynb"
+        if stored.exists() and not pair.exists():  # an existing one holds the reader's own outputs
+            shutil.copyfile(stored, pair)
             os.utime(pair, (0, source.stat().st_mtime))  # jupytext refuses a pair that is newer
 
 
-if __name__ == "__main__":
+def main() -> None:
+    from jupyterlab.labapp import main as serve
+
     pair_chapters()
+    spare_comments()  # the server reads the sources, so it must be this process
+    serve()
+
+
+if __name__ == "__main__":
+    main()

@@ -4,12 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from circuitbook.claims.result import NOT_RUN
 from circuitbook.files import write_atomically
-from circuitbook.notebook import paper_size
-from circuitbook.notebook.paper_size import Column, Columns
-from circuitbook.notebook.verdicts import NOT_RUN
-from circuitbook.publish.scorecard import column
+from circuitbook.notebook.sorting.populations import SMALL
+from circuitbook.publish import paper_size, scorecard
+from circuitbook.publish.paper_size import Column, Columns, column
 from circuitbook.publish.site import execute_all
+
+LARGER = "sorting/paper-size-unsteered"
+POOLED = ("sorting/mlp1_only", "sorting/clean_up")
+"""These pool several sizes, so their verdicts at the paper's size alone are measured apart."""
+CHAPTERS = (
+    "sorting/two_algorithms", "sorting/gaps", "sorting/hijacks", "sorting/hints",
+    "sorting/smoothness", "sorting/split_hints", "sorting/value_and_gap", *POOLED,
+)  # fmt: skip
 
 
 def _on(group: str, chapters: Sequence[str]) -> Column:
@@ -19,8 +27,7 @@ def _on(group: str, chapters: Sequence[str]) -> Column:
 
 
 def measure() -> Columns:
-    small = _on(paper_size.SMALL, paper_size.CHAPTERS)
-    return Columns(small=small, larger=_on(paper_size.LARGER, paper_size.POOLED))
+    return Columns(small=_on(SMALL, CHAPTERS), larger=_on(LARGER, POOLED))
 
 
 def refresh(folder: Path | None = None) -> None:
@@ -31,6 +38,8 @@ def refresh(folder: Path | None = None) -> None:
         run, columns = column(folder), paper_size.stored().model_copy(deep=True)
         if {result.scale for result in run.results.values()} != {"paper"}:
             raise ValueError(f"{folder} must hold verdicts at paper scale, and no others")
+        if edited := [result.id for result in scorecard.results(folder) if result.is_readers]:
+            raise ValueError(f"{edited[0]} in {folder} is not by the book's code and criteria")
         columns.larger.recipes |= run.recipes
         columns.larger.results |= {id: r for id, r in run.results.items() if r.verdict != NOT_RUN}
     write_atomically(paper_size.FILE, (columns.model_dump_json(indent=1) + "\n").encode())

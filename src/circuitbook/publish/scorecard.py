@@ -1,46 +1,113 @@
-"""The verdicts that executed chapters hold."""
+"""Reading verdicts back from executed notebooks, and deciding whether a run is the book's own."""
 
+import ast
+import json
 import re
-from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from circuitbook.notebook import paper_size
-from circuitbook.notebook.claims import all_claims
+from circuitbook.claims.result import MIME_TYPE, READERS, Result
+from circuitbook.notebook.claims import all_claims, claim
 from circuitbook.notebook.paths import BOOK
-from circuitbook.notebook.sources import is_edited, read_notebook
-from circuitbook.notebook.verdicts import (
-    EDITED,
-    MIME_TYPE,
-    NOT_REPRODUCED,
-    READERS,
-    Result,
-)
+from circuitbook.notebook.sources import COLAB_CELL, INJECTED, PARAMETERS, Notebook, outputs, tags
+
+EDITED_CODE, EDITED_CRITERIA = "from an edited chapter", "by edited criteria"
 
 
-def notebook_outputs(path: Path) -> Iterator[dict[str, Any]]:
-    return (output for cell in read_notebook(path).cells for output in cell.get("outputs", ()))
+def read_executed(path: Path) -> Notebook:
+    """As plain JSON, in which text may be a list of lines. nbformat would take a second more."""
+    try:
+        notebook = json.loads(path.read_bytes())
+        outputs(notebook)
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"Cannot read the notebook {path}: {error}") from None
+    return notebook
 
 
-def named_output(path: Path, name: str) -> dict[str, Any]:
-    """The forms of a figure or a sentence that a chapter gave a name."""
-    (found,) = (o for o in notebook_outputs(path) if o.get("metadata", {}).get("name") == name)
-    return dict(found["data"])
+def restore(data: dict[str, Any]) -> Result:
+    """A result that was stored without its claim is of the book's claim with its id."""
+    stated = data.get("claim") or data.get("stated") or claim(data["id"])
+    return Result.model_validate(data | {"claim": stated})
+
+
+def scored(notebook: Notebook) -> list[Result]:
+    """Its results as its kernel gave them, which speak of that run alone."""
+    forms = (output.get("data", {}) for output in outputs(notebook))
+    return [restore(data[MIME_TYPE]) for data in forms if MIME_TYPE in data]
+
+
+def attributed(notebook: Notebook) -> list[Result]:
+    """Its results, each compared with that of the stored notebook, which is the book's own run.
+
+    The sources cannot serve for that, since a reader may edit them where they stand.
+    """
+    found = scored(notebook)
+    for chapter in {result.claim.chapter for result in found}:
+        path = BOOK / f"{chapter}.ipynb"
+        stored = read_executed(path) if path.is_file() else {"cells": []}
+        originals = {result.id: result for result in scored(stored)}
+        same_code = code(notebook) == code(stored)
+        for result in (each for each in found if each.claim.chapter == chapter):
+            changes = _changes(result, originals.get(result.id), same_code)
+            result.changes = result.changes or ", ".join(changes)
+            result.is_books = not result.changes and result.scale == "laptop"
+    return found
+
+
+def _changes(result: Result, original: Result | None, same_code: bool) -> list[str]:
+    if original is None or not (same_code or result.chapter):  # a study of the reader's own
+        return [READERS, *(f"{name} = {value}" for name, value in result.parameters.items())]
+    edits = [] if same_code else [EDITED_CODE]
+    if result.claim.terms != original.claim.terms:
+        edits.append(EDITED_CRITERIA)
+    parameters = [
+        f"{name} = {result.parameters.get(name)}"
+        for name in result.parameters | original.parameters
+        if result.parameters.get(name) != original.parameters.get(name)
+    ]
+    return [READERS, *edits, *parameters] if edits else parameters
+
+
+def code(notebook: Notebook) -> list[str]:
+    """All that a notebook does besides setting parameters, which its results record."""
+    found = []
+    for cell in (cell for cell in notebook["cells"] if cell["cell_type"] == "code"):
+        text = "".join(cell["source"]).strip()
+        if {PARAMETERS, INJECTED}.intersection(tags(cell)):
+            found += _other_than_values(text)
+        elif text and not re.fullmatch(re.escape(COLAB_CELL) + '"[^"]*"', text):
+            found.append(text)
+    return found
+
+
+def _other_than_values(text: str) -> list[str]:
+    try:
+        return [ast.unparse(node) for node in ast.parse(text).body if not _sets_a_value(node)]
+    except SyntaxError:  # such as a magic
+        return [text]
+
+
+def _sets_a_value(node: ast.stmt) -> bool:
+    """Such as ``seeds = "0-7"`` or ``seeds = range(8)``, but not ``digits.OUTPUTS = (9,)``."""
+    match node:
+        case ast.Assign([ast.Name()], value) | ast.AnnAssign(ast.Name(), _, ast.expr() as value):
+            names = {part.id for part in ast.walk(value) if isinstance(part, ast.Name)}
+            return names <= {"range", "list", "tuple"}
+    return False
+
+
+def differences(result: Result) -> str:
+    """How its run differs from the book's own, with the scale."""
+    scale = "" if result.scale == "laptop" else f"{result.scale} scale"
+    return ", ".join(filter(None, [scale, result.changes]))
 
 
 def notebook_results(path: Path) -> list[Result]:
-    notebook, found = read_notebook(path), []
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-        if (data := output.get("data", {}).get(MIME_TYPE)) is None:
-            continue
-        result = Result(**{**data, "chapter": f"{path.parent.name}/{path.stem}"})
+    found = []
+    for result in attributed(read_executed(path)):
         if result.scale == "smoke":  # its numbers are not results
-            result = Result(
-                **result.model_dump(include={"id", "scale", "chapter", "finding", "stated"})
-            )
-        elif READERS not in result.changes and is_edited(notebook):
-            result.changes = ", ".join(filter(None, [READERS, EDITED, result.changes]))
+            result = Result(id=result.id, claim=result.claim, scale="smoke", finding=result.finding)
+        result.chapter = f"{path.parent.name}/{path.stem}"
         found.append(result)
     return found
 
@@ -52,72 +119,6 @@ def results(book: Path) -> list[Result]:
         raise ValueError(f"{book} holds no executed chapters, such as sorting/setup.ipynb")
     found = [result for path in notebooks for result in notebook_results(path)]
     measured = {result.id for result in found}
-    found += [Result(id=id) for id in all_claims() if id not in measured]
+    found += [Result(id=id, claim=own) for id, own in all_claims().items() if id not in measured]
     order = {id: place for place, id in enumerate(all_claims())}
     return sorted(found, key=lambda result: order.get(result.id, len(order)))
-
-
-def column(folder: Path) -> paper_size.Column:
-    """The verdicts in a folder of executed chapters, and the models that each chapter studied."""
-    found = {result.id: result for result in results(folder) if result.chapter}
-
-    def recipe(chapter: str | None) -> str:
-        outputs = notebook_outputs(folder / f"{chapter}.ipynb")
-        notes = (output for output in outputs if output.get("metadata") == {"name": "models"})
-        return " ".join(note["data"]["text/plain"] for note in notes)
-
-    chapters = dict.fromkeys(result.chapter for result in found.values())
-    return paper_size.Column(recipes={name: recipe(name) for name in chapters}, results=found)
-
-
-@cache
-def at_paper_size() -> paper_size.Column:
-    """The book's own verdicts where its models have the paper's size, and the stored ones."""
-    book, stored = column(BOOK), paper_size.stored()
-    own = {id: book.results[id] for id in stored.small.results if id in book.results}
-    return paper_size.Column(
-        recipes=book.recipes | stored.larger.recipes, results=own | stored.larger.results
-    )
-
-
-def quote(found: list[Result], wanted: str) -> str:
-    """One figure as text: ``D17 .1%``, ``S03.half points``, ``S01.models``, or ``S03@small``.
-
-    That is a claim, then optionally a measurement's name, the small models' column, and a format.
-    """
-    match = re.fullmatch(r"(\w+)(?:\.(\w+))?(@small)?(?: (\S+))?", wanted)
-    if not match:
-        raise ValueError(f"Cannot read {wanted!r} as a figure of the scorecard")
-    id, name, small, spec = match.groups()
-    result = (paper_size.stored().small.results if small else {each.id: each for each in found})[id]
-    value: float | None = result.n_models if name == "models" else result.measured
-    if name not in (None, "models") and value is not None:
-        value = next(v.measured for v in result.values if v.label == result.claim.rows[name][0])
-    return "–" if value is None else format(value, spec or "g")
-
-
-def reason(result: Result) -> str:
-    """Why a published claim was missed, or nothing."""
-    if result.verdict != NOT_REPRODUCED or not result.claim.published:
-        return ""
-    miss = result.claim.miss
-    return miss.reason if miss and result.on_shipped_models else "we give no reason"
-
-
-def as_row(result: Result) -> dict[str, Any]:
-    """What ``circuitbook claims --json`` prints of a result."""
-    about, shipped = result.claim, result.on_shipped_models
-    miss = about.miss if shipped and result.verdict == NOT_REPRODUCED else None
-    names = ("id", "source", "section", "statement", "measure", "criterion")
-    row = {name: getattr(about, name) for name in names}
-    row["paper"] = about.papers_value()
-    row |= result.model_dump(mode="json", exclude={"stated", "" if result.amended else "amended"})
-    row |= {"close": result.close, "caveat": about.caveat * shipped}
-    row |= {"reason": miss and miss.reason, "evidence": miss and miss.evidence}
-    for value in (*row["conditions"], *row["context"]):
-        value["paper"] = about.papers_value(value["label"])
-    for name, own in (("paper_size", at_paper_size()), ("small", paper_size.stored().small)):
-        other = own.results.get(result.id, Result(id=result.id))
-        row[name] = other.model_dump(include={"verdict", "measured", "n_models"})
-        row[name]["recipe"] = own.recipes.get(other.chapter)
-    return row

@@ -6,23 +6,20 @@ from collections.abc import Callable, Sequence
 
 from tabulate import tabulate
 
-from circuitbook.notebook import paper_size
+from circuitbook.claims.result import READERS, Result
 from circuitbook.notebook.paths import BOOK
-from circuitbook.notebook.verdicts import INCONCLUSIVE, NOT_RUN, READERS, Result
-from circuitbook.publish.scorecard import results
+from circuitbook.publish import paper_size
+from circuitbook.publish.scorecard import differences, results
 
 
 def _table(found: Sequence[Result], more: Callable[[Result], dict[str, str]]) -> str:
     """A row for each result, and under them how the run differed, and what it could not settle."""
     rows, notes = [], dict[str, list[str]]()
     for own in found:
-        verdict = own.in_words + f", {READERS}" * (READERS in own.changes)
-        rows.append({"id": own.id, "verdict": verdict, "measured": own.ours} | more(own))
+        verdict = f"{own.in_words}, {READERS}" if own.is_readers else own.in_words
+        rows.append({"id": own.id, "verdict": verdict, "measured": own.headline} | more(own))
         rows[-1]["models"] = str(own.n_models or "")
-        changes = ", ".join(
-            filter(None, [f"{own.scale} scale" * (own.scale != "laptop"), own.changes])
-        )
-        for note in (changes, own.finding * (own.verdict in (NOT_RUN, INCONCLUSIVE))):
+        for note in (differences(own), "" if own.settled else own.finding):
             notes.setdefault(note, []).append(own.id)
     columns = shutil.get_terminal_size((120, 24)).columns
     widths = [max(len(name) + 2, *(len(row[name]) for row in rows)) for name in rows[0]]
@@ -43,5 +40,5 @@ def scorecard(found: Sequence[Result]) -> str:
 
 
 def beside_the_book(found: Sequence[Result]) -> str:
-    books = {result.id: f"{result.in_words}, {result.ours}" for result in results(BOOK)}
+    books = {result.id: f"{result.in_words}, {result.headline}" for result in results(BOOK)}
     return _table(found, lambda own: {"the book": books.get(own.id, "")})

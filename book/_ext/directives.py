@@ -9,24 +9,26 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective, SphinxRole
 
-from circuitbook.notebook import cards, paper_size
+from circuitbook.claims.report import explanations
+from circuitbook.claims.result import VERDICTS, Result
 from circuitbook.notebook.paths import published_chapters
+from circuitbook.notebook.settings import recipe_settings
 from circuitbook.notebook.sources import default_parameters, heading
-from circuitbook.notebook.verdicts import Result
-from circuitbook.publish import scorecard
-from circuitbook.publish.figures import counterparts, figures
+from circuitbook.publish import paper_size, scorecard, summaries
+from circuitbook.publish.figures import chapter_figures, counterparts
 from circuitbook.publish.site import TIMES
+from circuitbook.templates import render
 
 _results = cache(scorecard.results)
 
 
 def _raw(template: str, macro: str, *arguments: Any) -> list[nodes.Node]:
-    return [nodes.raw("", cards.render(template, macro, *arguments), format="html")]
+    return [nodes.raw("", str(render(template, macro, *arguments)), format="html")]
 
 
 def _facets(result: Result) -> dict[str, str]:
-    caveat = result and result.on_shipped_models and result.claim.caveat
-    why = "with a caveat" if caveat else scorecard.reason(result)
+    caveat = result and result.is_books and result.claim.caveat
+    why = "with a caveat" if caveat else summaries.reason(result)
     return {"paper": result.claim.source, "verdict": result.word(), "reason": why}
 
 
@@ -45,12 +47,12 @@ class Verdicts(_FromChapters):
     def run(self) -> list[nodes.Node]:
         results = [r for r in _results(self.book) if self.arguments in ([], [r.claim.source])]
         reasons, small = dict[str, list[Result]](), paper_size.stored().small.results
-        for result in filter(scorecard.reason, results):
-            reasons.setdefault(scorecard.reason(result), []).append(result)
-        pairs = [(r, small[r.id]) for r in results if r.id in small and r.on_shipped_models]
+        for result in filter(summaries.reason, results):
+            reasons.setdefault(summaries.reason(result), []).append(result)
+        pairs = [(r, small[r.id]) for r in results if r.id in small and r.is_books]
         arguments = {
-            "scorecard": (results, list(map(_facets, results))),
-            "tally": (results,),
+            "scorecard": (results, list(map(_facets, results)), paper_size.beside, explanations),
+            "tally": (results, VERDICTS),
             "misses": (reasons, [r for r in results if r and (r.close or _facets(r)["reason"])]),
             "changed": ([(r, other) for r, other in pairs if r.verdict != other.verdict],),
         }[self.name]
@@ -62,14 +64,14 @@ class ChapterFigure(_FromChapters):
 
     def run(self) -> list[nodes.Node]:
         chapter, name = self.arguments[0].split("#")
-        return _raw("article", "linked", figures(self.book, chapter)[name])
+        return _raw("article", "linked", chapter_figures(self.book, chapter)[name])
 
 
 class Gallery(_FromChapters):
     """Each figure of the paper that the argument names, over ours."""
 
     def run(self) -> list[nodes.Node]:
-        read, paper = cache(lambda chapter: figures(self.book, chapter)), self.arguments[0]
+        read, paper = cache(lambda chapter: chapter_figures(self.book, chapter)), self.arguments[0]
         entries = [
             (number, shows, [read(chapter)[name] for chapter, name in ours])
             for number, shows, ours in counterparts()[paper]
@@ -78,21 +80,19 @@ class Gallery(_FromChapters):
 
 
 class Ours(SphinxRole):
-    """A figure of the scorecard, in a sentence. See `scorecard.quote`."""
+    """A figure of the scorecard, in a sentence. See `summaries.quote`."""
 
     def run(self) -> tuple[list[nodes.Node], list[nodes.system_message]]:
         self.env.note_reread()
         found = _results(Path(self.env.srcdir) / "book")
-        return [nodes.Text(scorecard.quote(found, self.text))], []
+        return [nodes.Text(summaries.quote(found, self.text))], []
 
 
 class ChapterList(_FromChapters):
     """Each chapter's section of its paper, its parameters, and its time in the last whole run."""
 
     def run(self) -> list[nodes.Node]:
-        from circuitbook.notebook.settings import RECIPE_SETTINGS  # imports torch
-
-        everywhere = {"scale", "device", "seeds", *RECIPE_SETTINGS}
+        everywhere = {"scale", "device", "seeds", *recipe_settings()}
         times = json.loads((self.book / TIMES).read_bytes())
         rows = ["| Chapter | In the paper | Parameters | Seconds |", "|---|---|---|--:|"]
         for name in published_chapters():

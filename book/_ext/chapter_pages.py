@@ -10,21 +10,15 @@ import nbformat
 from sphinx.application import Sphinx
 from sphinx.errors import ConfigError
 
-from circuitbook.notebook.cards import render
 from circuitbook.notebook.paths import DOWNLOADS
-from circuitbook.notebook.sources import INSTALL_TAG
+from circuitbook.notebook.sources import COLAB_CELL, Notebook
 from circuitbook.publish import scorecard
-from circuitbook.publish.dressing import dress
+from circuitbook.publish.article import dress
 from circuitbook.publish.figures import figures
+from circuitbook.templates import render
 
 PAGES_BRANCH = "gh-pages"
 """The workflow puts the site there, so Colab can open the copies that install the package."""
-_INSTALL = """\
-import sys
-
-if "google.colab" in sys.modules:  # anywhere else, this cell does nothing
-    %pip install --quiet "circuitbook{extras} @ git+https://github.com/{repository}"\
-"""
 
 
 def repository(app: Sphinx) -> str:
@@ -43,9 +37,9 @@ def _tidy_repository(app: Sphinx, config: Any) -> None:
     config.html_theme_options["repository_url"] = name and f"https://github.com/{name}"
 
 
-def _links(app: Sphinx, chapter: str, notebook: Path) -> str:
+def _links(app: Sphinx, chapter: str, notebook: Notebook) -> str:
     more = {}
-    if found := scorecard.notebook_results(notebook):
+    if found := scorecard.scored(notebook):
         paper = quote_plus(found[0].claim.source)
         more["Scorecard"] = f"../scorecard.html?paper={paper}#{found[0].id}"
     if name := repository(app):
@@ -56,21 +50,20 @@ def _links(app: Sphinx, chapter: str, notebook: Path) -> str:
 
 
 def _dress(app: Sphinx, page: str, source: list[str]) -> None:
-    if (path := Path(app.env.doc2path(page))).suffix == ".ipynb":
+    if Path(app.env.doc2path(page)).suffix == ".ipynb":
         chapter, notebook = page.removeprefix("book/"), nbformat.reads(source[0], as_version=4)
-        drawn = figures(Path(app.srcdir, "book"), chapter)
-        for figure in drawn.values():
+        for figure in figures(notebook, chapter).values():
             figure.save(Path(app.outdir, "book"))
-        dress(notebook, chapter, drawn, _links(app, chapter, path))
+        dress(notebook, chapter, _links(app, chapter, notebook))
         source[0] = json.dumps(notebook)
         app.env.metadata[page]["html_theme.sidebar_secondary.remove"] = True  # room for figures
 
 
 def _add_install_cell(path: Path, name: str) -> None:
     notebook = nbformat.read(path, as_version=4)
-    extras = "[gpt2]" * (f"{path.parent.name}/{path.stem}" in DOWNLOADS)
-    code = _INSTALL.format(extras=extras, repository=name)
-    cell = nbformat.v4.new_code_cell(code, id="install", metadata={"tags": [INSTALL_TAG]})
+    extras = "[gpt2]" if f"{path.parent.name}/{path.stem}" in DOWNLOADS else ""
+    code = f'{COLAB_CELL}"circuitbook{extras} @ git+https://github.com/{name}"'
+    cell = nbformat.v4.new_code_cell(code, id="install", metadata={"tags": ["install"]})
     notebook.cells = [each for each in notebook.cells if each.id != cell.id]
     notebook.cells.insert(1, cell)
     nbformat.write(notebook, path)
