@@ -69,9 +69,25 @@ def test_models_lists_what_is_shipped(capsys):
     ]
 
 
-def test_help_imports_nothing_slow():
-    check = "import sys, circuitbook.cli as cli; cli._parser(); sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+def test_help_and_claims_import_nothing_slow_and_no_command_imports_the_sites_builder():
+    check = """
+import sys
+from circuitbook.cli import main
+
+assert main(["claims"]) == main(["claims", "--json"]) == 0
+assert not {"torch", "numpy", "nbformat", "IPython"} & sys.modules.keys()
+import circuitbook.publish.export, circuitbook.publish.site
+assert not {"torch", "sphinx", "docutils"} & sys.modules.keys()
+"""
+    done = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_build_says_what_to_install_before_it_executes_anything(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "jupyter_book", None)
+    assert main(["build", "--out", str(tmp_path / "site")]) == 1
+    assert 'pip install ".[site]"' in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(
@@ -83,7 +99,7 @@ def test_a_chapter_can_be_named_by_its_file(typed):
 
 def test_chapter_parameters_as_papermill_passes_them():
     typed = {"lengths": "[3,4]", "show_seeds": "false", "seeds": "None", "learning_rate": "1e-3"}
-    settings, recipe = read_parameters(typed, ["lengths", "show_seeds", "seeds"])
+    settings, recipe = read_parameters(typed)
     assert (settings.lengths, settings.show_seeds, settings.seeds) == ((3, 4), False, None)
     assert recipe == {"learning_rate": "1e-3"}
 

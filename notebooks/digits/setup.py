@@ -139,7 +139,7 @@ nb.source(digits.responses)
 # %%
 drawn = answers.sample(frac=1, random_state=0).groupby(["seed", "exact"]).head(2)
 columns = ["exact", "seed", "N", "B", "D", "expected", "written"]
-nb.table(drawn[columns].sort_values(columns))
+nb.table(drawn[columns].sort_values(columns, ignore_index=True))
 
 # %% tags=["hide-input"]
 figure, axes = style.panels(1, 2, sharey=True, width_ratios=[3, 2])

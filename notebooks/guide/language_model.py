@@ -123,7 +123,7 @@ nb.figure(
 
 # %%
 parts = weights.logit_attribution(model, examples, rivals=donors.targets)
-top = parts.dropna().nlargest(3, "logit")
+top = parts.dropna().nlargest(3, "logit").reset_index()
 nb.table(top[["component", "logit"]], digits=1)
 
 layer, head = map(int, top[["layer", "head"]].iloc[0])

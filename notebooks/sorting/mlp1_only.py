@@ -118,7 +118,7 @@ nb.figure(
 shapes = two_stage.groupby(["vocab", "length"])
 nb.table(pd.concat([shapes.size().rename("models"), shapes[["close", "unharmed"]].sum()], axis=1))
 
-outliers = two_stage.sort_values("distance", ascending=False).head(5)
+outliers = two_stage.sort_values("distance", ascending=False, ignore_index=True).head(5)
 nb.table(outliers[["vocab", "length", "seed", "distance", "accuracy_lost"]])
 
 # %% [markdown]

@@ -54,6 +54,7 @@ class Environment:
         self.run("circuitbook", "run", "sorting/setup", "-p", "seeds", "0-1", "--out", name)
         assert "2 models" in (self.folder / name / "sorting" / "setup.ipynb").read_text("utf-8")
 
+    def check_site(self, name):
         self.run("circuitbook", "build", "--no-execute", "--out", name)
         assert (self.folder / name / "html" / "_static" / "lab" / "digits-data.js").exists()
 
@@ -89,8 +90,10 @@ def environment(tmp_path_factory, wheel):
 
 def test_the_wheel_works_without_the_extras(environment):
     installed = environment.run("python", "-m", "pip", "list").lower()
-    assert not any(extra in installed for extra in ("transformer", "submitit"))
+    assert not any(extra in installed for extra in ("transformer", "submitit", "sphinx", "myst"))
     environment.check_commands("from wheel")
+    with pytest.raises(AssertionError, match=r'pip install "\.\[site\]"'):
+        environment.check_site("from wheel")
 
 
 def test_a_readers_study_from_the_manual_is_right_and_loses_nothing(environment):
@@ -153,10 +156,17 @@ def without_attention(files):
     return sum(scores) / 8
 
 
+def test_the_extra_builds_the_site(environment, wheel):
+    environment.install(f"{wheel}[site]")
+    environment.check_site("from wheel")
+
+
 def test_a_git_url_works(environment, repository):
-    environment.install("--no-deps", "--force-reinstall", f"git+{repository.as_uri()}")
+    environment.run("python", "-m", "pip", "uninstall", "--yes", "circuitbook")
+    environment.install(f"circuitbook[site] @ git+{repository.as_uri()}")
     assert "git+file" in environment.run("python", "-m", "pip", "freeze")
     environment.check_commands("from git")
+    environment.check_site("from git")
 
 
 def test_transformer_lens_agrees_with_our_forward_pass(environment, wheel):

@@ -7,12 +7,13 @@ import torch
 import circuitbook
 from circuitbook import notebook as nb
 from circuitbook.analysis.statistics import Estimate
+from circuitbook.claims.result import INCONCLUSIVE, NOT_REPRODUCED, NOT_RUN, REPRODUCED
 from circuitbook.interventions import ForceAttention, RemoveAttention
-from circuitbook.notebook import cell_outputs, plots, style
+from circuitbook.notebook import cell_outputs, loading, plots, style
+from circuitbook.notebook.comparison import run_quietly
 from circuitbook.notebook.environment import EXPORT_VARIABLE
+from circuitbook.notebook.run import current_run
 from circuitbook.notebook.sources import default_parameters
-from circuitbook.notebook.state import running
-from circuitbook.notebook.verdicts import INCONCLUSIVE, NOT_REPRODUCED, NOT_RUN, READERS, REPRODUCED
 
 CLEAR = Estimate(0.2, 0.1, 0.3)
 
@@ -24,7 +25,7 @@ def start(chapter, **changes):
 
 
 def result(id):
-    return running().results[id]
+    return current_run().results[id]
 
 
 def test_a_setting_that_the_parameters_cell_does_not_list_takes_effect():
@@ -69,16 +70,85 @@ def test_another_scale_keeps_the_seeds_and_the_group():
     assert nb.plan("sorting/main").conditions[0].seeds == (1,)
 
 
-def test_a_parameter_that_changes_too_late_is_refused_and_not_ignored():
-    start("sorting/setup")["d_model"] = 48
-    with pytest.raises(ValueError, match="d_model changed after the set-up cell"):
-        nb.recipe(group=nb.nearest("sorting/mechanism"))
+def test_parameters_are_read_once_and_other_variables_are_the_readers_own():
+    namespace = start("sorting/setup", seed=3, rate=0.5, gaps=pd, dropout=print)
+    namespace["d_model"] = 48
+    assert nb.recipe(group=nb.nearest("sorting/mechanism")).model.d_model == 64
+
+
+def test_running_the_set_up_again_takes_a_new_parameter_but_no_later_variable():
+    namespace = {"seeds": "0-1"}
+    nb.start(namespace)
+    namespace |= {"length": 4, "value": "mine", "steps": 9}
+    namespace["In"] = ["", "length = 4", "seeds = '0-1'\nsteps = 9", "nb.start(globals())"]
+    assert nb.start(namespace).seeds == (0, 1)
+    assert nb.recipe_changes() == {"steps": 9}
+
+
+@pytest.mark.parametrize(
+    ("chapter", "given", "needed"),
+    [
+        *((f"sorting/{name}", 64, 2 * 96) for name in ("setup", "two_algorithms", "steering")),
+        *((f"sorting/{name}", 64, 2 * 96) for name in ("initial_scale", "depth", "heads")),
+        ("sorting/training_length", 64, 2 * 96),
+        ("beyond/transplant", 64, 2 * 96),
+        ("sorting/minimum", 64, 32 * 16 + 1),
+        ("sorting/coins", 64, 72 + 1 + 8),
+    ],
+)
+def test_too_few_positions_for_longer_lists_are_refused_before_training(
+    chapter, given, needed, monkeypatch
+):
+    monkeypatch.setattr(loading, "obtain", lambda *_: pytest.fail("It went on to the models"))
+    parameters = {"vocab": 96, "n_positions": given}
+    if "training_length" not in chapter:
+        parameters["length"] = 16
+    with pytest.raises(ValueError, match=f"n_positions must be at least {needed}, not {given}"):
+        run_quietly(chapter, parameters)
+    with pytest.raises(pytest.fail.Exception):
+        run_quietly(chapter, parameters | {"n_positions": needed})
+
+
+def test_compare_shows_a_second_groups_verdicts_and_leaves_the_run_alone(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv(EXPORT_VARIABLE, str(tmp_path))
+    start("sorting/smoothness", seeds="0-7", compare="sorting/width-24", n_sequences=100)
+    run = current_run()
+    measured = dict.fromkeys(nb.claim("S17").rows, 0.25)
+    nb.score("S17", nb.population("sorting/main"), **measured)
+    capsys.readouterr()
+    nb.answer(True, "Yes.", "No.")
+    answer, heading, row = capsys.readouterr().out.strip().splitlines()
+    assert (answer, heading) == ("**Yes.**", "claim,measure,sorting/width-24,this run")
+    assert row.startswith("S17,") and row.count("0.250") == 1
+    assert current_run() is run and not list(tmp_path.glob("*.svg"))
+
+
+@pytest.mark.parametrize(
+    ("index", "rows"),
+    [
+        (["intact", "ablated"], ["index,x", "intact,1", "ablated,2"]),
+        ([8, 16], ["index,x", "8,1", "16,2"]),
+        ([["a", "a"], [0, 1]], ["level_0,level_1,x", "a,0,1", "a,1,2"]),
+        (pd.RangeIndex(2, name="layer"), ["layer,x", "0,1", "1,2"]),
+        (None, ["x", "1", "2"]),
+    ],
+)
+def test_row_labels_are_kept_in_a_table_and_in_a_figures_data(
+    index, rows, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv(EXPORT_VARIABLE, str(tmp_path))
+    frame = pd.DataFrame({"x": [1, 2]}, index)
+    nb.table(frame)
+    assert capsys.readouterr().out.split("\n")[1:3] == rows[1:]
+    nb.figure("own", style.panels()[0], frame, "A caption.")
+    assert (tmp_path / "own.csv").read_text().split() == rows
 
 
 @pytest.mark.parametrize(
     ("chapter", "changes", "cause"),
     [
-        ("sorting/setup", {"seed": 3}, "Did you mean 'seeds'"),
         ("sorting/mlp1_only", {"vocabs": "96", "vocab": 30}, "vocabs and vocab"),
         ("sorting/capacity", {"widths": "24, 32", "d_model": 8}, "widths and d_model"),
         ("sorting/initial_scale", {"scales": "0.1, 1", "init_scale": 1}, "scales and init_scale"),
@@ -96,7 +166,11 @@ def test_other_seeds_are_a_replication_and_are_labelled():
     start("sorting/two_algorithms", seeds="0-23", n_sequences=100)
     nb.score("S03", nb.population(nb.nearest("sorting/mechanism")), lead=CLEAR, half=CLEAR)
     assert (result("S03").verdict, result("S03").n_models) == (REPRODUCED, 24)
-    assert result("S03").changes == "seeds = 0-23, group = sorting/main, n_sequences = 100"
+    assert result("S03").parameters == {
+        "seeds": "0-23",
+        "group": "sorting/main",
+        "n_sequences": "100",
+    }
 
 
 def test_few_models_of_a_type_are_inconclusive_unless_their_share_is_the_measure(capsys):
@@ -129,7 +203,6 @@ def test_a_verdict_rests_on_the_models_that_it_is_handed():
     failed, good = nb.models("digits/main"), circuitbook.load("digits/companion")
     nb.score("D11", good, accuracy=0.3)
     assert (result("D11").verdict, result("D11").n_models) == (REPRODUCED, 1)
-    assert READERS in result("D11").changes
     nb.score("D11", [good, *failed], accuracy=0.3)
     nb.score("D07", failed, quotient=0.5, power=0.25, answer=0.33)
     assert (result("D11").verdict, result("D07").verdict) == (NOT_RUN, REPRODUCED)
@@ -215,7 +288,7 @@ def test_a_figure_is_saved_with_the_data_of_each_panel(tmp_path, monkeypatch):
 def test_a_verdict_is_labelled_only_with_settings_that_its_models_have():
     nb.start({"steps": 1, "d_model": 32})
     nb.score("S02", circuitbook.load_all("sorting/main", "0-7"), highest=0.0)
-    assert result("S02").changes == f"{READERS}, d_model = 32"
+    assert result("S02").parameters == {"d_model": "32"}
 
 
 def test_a_caption_and_a_figures_data_stay_text(tmp_path, monkeypatch):
@@ -236,6 +309,12 @@ def test_strips_draw_models_of_any_type():
 
 
 def test_papermills_cell_is_checked_and_a_readers_own_heading_is_not():
-    nb.start({"In": ["", "import torch\nx = 1", "# Parameters\nfactor = 2"]})
+    def after(*cells, chapter=None):
+        nb.start({"In": ["", *cells, "nb.start(globals())"]}, chapter)
+
+    after("import torch\nx = 1", "# Parameters\nfactor = 2")
+    after("factor = 1", "# Parameters\nfactor = 2\nn_layers = 3")
     with pytest.raises(ValueError, match="Did you mean 'factor'"):
-        nb.start({"In": ["", "factor = 1", "# Parameters\nfacter = 2"]})
+        after("factor = 1", "# Parameters\nfacter = 2")
+    with pytest.raises(ValueError, match="'Steps'. Did you mean 'steps'"):
+        after("import os\nseeds = None", "# Parameters\nSteps = 2", chapter="sorting/setup")

@@ -9,8 +9,9 @@ import nbformat
 import pytest
 import yaml
 
+from circuitbook.claims import result as verdicts
 from circuitbook.cli import main
-from circuitbook.notebook import claims, paper_size, verdicts
+from circuitbook.notebook import claims
 from circuitbook.notebook.paths import (
     BOOK,
     DOWNLOADS,
@@ -19,15 +20,30 @@ from circuitbook.notebook.paths import (
     chapter_names,
     published_chapters,
 )
-from circuitbook.notebook.settings import RECIPE_SETTINGS, Settings
-from circuitbook.notebook.sources import declared_parameters, heading, read_source
+from circuitbook.notebook.settings import Settings, recipe_settings
+from circuitbook.notebook.sources import (
+    declared_parameters,
+    heading,
+    outputs,
+    read_notebook,
+    read_source,
+)
 from circuitbook.parsing import parse_seeds
-from circuitbook.publish import scorecard, site
-from circuitbook.publish.figures import counterparts, figures
+from circuitbook.publish import paper_size, scorecard, site, summaries
+from circuitbook.publish.figures import chapter_figures, counterparts
 
 
 def cells(notebook):
     return [(c.cell_type, c.source, c.metadata.get("tags", [])) for c in notebook.cells]
+
+
+def stored_outputs(chapter):
+    return outputs(read_notebook(BOOK / f"{chapter}.ipynb"))
+
+
+def answer_of(chapter):
+    (answer,) = (o for o in stored_outputs(chapter) if o.get("metadata") == {"name": "answer"})
+    return answer["data"]["text/markdown"]
 
 
 def test_the_contents_list_every_stored_notebook():
@@ -46,7 +62,7 @@ def test_a_stored_notebook_matches_its_source(chapter):
 def test_a_source_keeps_the_books_conventions(chapter):
     notebook, source = read_source(chapter), (NOTEBOOKS / f"{chapter}.py").read_text("utf-8")
     declared = declared_parameters(notebook)
-    assert set(declared) <= {*Settings.model_fields, *RECIPE_SETTINGS}
+    assert set(declared) <= {*Settings.model_fields, *recipe_settings()}
     assert chapter in DOWNLOADS or {"scale", "device", "seeds"} <= set(declared)
     assert ("models" in declared) == ("group" in declared)
     assert not re.search("nbval[-_]|raises-exception", source, re.IGNORECASE)  # no cell opts out
@@ -64,17 +80,14 @@ def test_a_chapter_shows_half_as_much_code_as_it_folds_and_answers_without_codes
         if cell.cell_type == "code" and (tags := cell.metadata.get("tags")) != ["parameters"]:
             lines[bool(tags)] += sum(map(bool, cell.source.splitlines()))
     assert lines[False] >= 0.4 * lines[True]
-    outputs = scorecard.notebook_outputs(BOOK / f"{chapter}.ipynb")
-    (answer,) = (
-        o["data"]["text/markdown"] for o in outputs if o.get("metadata") == {"name": "answer"}
-    )
+    answer = answer_of(chapter)
     assert re.match(r"\*\*(Yes|No|Only in part|Inconclusive)\b", answer)
     assert not re.search(r"\b[DSMCX]\d\d\b", answer)
 
 
 @pytest.fixture(scope="module")
 def rows():
-    return {result.id: scorecard.as_row(result) for result in scorecard.results(BOOK)}
+    return {result.id: summaries.as_row(result) for result in scorecard.results(BOOK)}
 
 
 def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
@@ -91,6 +104,11 @@ def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
         by_criteria = row["registered"] or row["verdict"]
         assert by_criteria == (verdicts.REPRODUCED if met else verdicts.NOT_REPRODUCED)
         assert row["paper_size"].keys() == {"verdict", "measured", "n_models", "recipe"}
+
+
+def test_each_stored_verdict_is_by_the_claim_as_it_stands():
+    for result in scorecard.results(BOOK):
+        assert result.claim == claims.claim(result.id), f"run: circuitbook refresh {result.chapter}"
 
 
 def test_each_miss_of_a_papers_claim_has_a_reason_that_fits_its_figures(rows):
@@ -123,7 +141,8 @@ def test_every_figure_of_both_papers_has_one_of_ours_whose_caption_names_it():
         assert [number for number, *_ in counterparts()[paper]] == [*range(1, count + 1)]
         for number, _, ((chapter, name), *_) in counterparts()[paper]:
             cited = re.search(
-                r"paper's Figures? ((?:\d+(?: and | to )?)+)", figures(BOOK, chapter)[name].caption
+                r"paper's Figures? ((?:\d+(?: and | to )?)+)",
+                chapter_figures(BOOK, chapter)[name].caption,
             )
             assert number in parse_seeds(cited[1].replace(" to ", "-").replace(" and ", ",")), (
                 number
@@ -132,7 +151,7 @@ def test_every_figure_of_both_papers_has_one_of_ours_whose_caption_names_it():
 
 @pytest.mark.parametrize("chapter", published_chapters())
 def test_a_chapter_has_one_main_figure_and_answers_each_question_of_a_heading(chapter):
-    assert sum(figure.main for figure in figures(BOOK, chapter).values()) == 1
+    assert sum(o.get("metadata", {}).get("main", False) for o in stored_outputs(chapter)) == 1
     waiting = None
     for cell in nbformat.read(BOOK / f"{chapter}.ipynb", as_version=4).cells:
         for title in re.findall(r"^## (.*)", cell.source * (cell.cell_type == "markdown"), re.M):
@@ -159,7 +178,7 @@ def test_the_book_stays_under_10_mib():
 def test_each_sorting_claim_rests_on_the_models_nearest_to_the_papers(rows):
     own = {"paper-size-unsteered": (*range(1, 9), 12, 16, 41), "all-shapes": range(19, 23)}
     own["mechanism"] = (9, 10, 11, 13, 14, 15, 17, 18, 23, 40)
-    recipes = scorecard.column(BOOK).recipes
+    recipes = paper_size.column(BOOK).recipes
     for group, numbers in own.items():
         for row in (rows[f"S{number:02}"] for number in numbers):
             assert f"sorting/{group} at" in recipes[row["chapter"]]
@@ -169,7 +188,7 @@ def test_each_sorting_claim_rests_on_the_models_nearest_to_the_papers(rows):
 
 def test_the_guide_lists_every_parameter():
     guide = (BOOK / "guide" / "rerunning.md").read_text("utf-8")
-    assert [n for n in (*Settings.model_fields, *RECIPE_SETTINGS) if f"`{n}`" not in guide] == []
+    assert [n for n in (*Settings.model_fields, *recipe_settings()) if f"`{n}`" not in guide] == []
 
 
 def test_the_readmes_results_are_the_scorecards(rows):
@@ -193,14 +212,12 @@ def test_the_readmes_two_findings_are_the_chapters(rows):
         ("beyond/transplant", re.search(r"from \S+ to \S+", text)[0]),
         ("digits/probes", "N·[D=0] gives " + re.search(r"of (\d\.\d+)", text)[1]),
     ):
-        assert quoted in "".join(
-            scorecard.named_output(BOOK / f"{chapter}.ipynb", "answer").values()
-        )
+        assert quoted in answer_of(chapter)
     assert rows["X09"]["amended"]["met"] and rows["X09"]["verdict"] == verdicts.NOT_REPRODUCED
 
 
 def test_the_probes_controls_agree_with_an_independent_calculation():
-    quote = partial(scorecard.quote, scorecard.results(BOOK))
+    quote = partial(summaries.quote, scorecard.results(BOOK))
     expected = {"D04.shortcut": 0.98, "D04.higher": -1.19, "D04.refitted": 0.87}
     expected |= {"D03.three_layers": 0.97, "D03.logarithm": 0.99, "D05.tens_last": 0.40}
     expected |= {"D05.units_last": 0.85, "D05.given_tens": 0.97, "D09.fed_untrained": 0.86}
@@ -208,7 +225,7 @@ def test_the_probes_controls_agree_with_an_independent_calculation():
 
 
 def test_a_page_quotes_the_scorecards_figures(rows):
-    quote, lead = partial(scorecard.quote, scorecard.results(BOOK)), rows["S03"]
+    quote, lead = partial(summaries.quote, scorecard.results(BOOK)), rows["S03"]
     assert quote("S03 .1%") == f"{100 * lead['measured']:.1f}%"
     assert quote("S03.half .4f") == f"{lead['conditions'][1]['measured']:.4f}"
     assert quote("S03.models@small") == str(lead["small"]["n_models"])
@@ -225,8 +242,8 @@ def test_the_front_pages_words_rest_on_claims_that_hold(rows):
 
 def test_counts_are_whole_and_notation_is_explained_on_each_chapters_first_use():
     for chapter in published_chapters():
-        outputs = list(scorecard.notebook_outputs(BOOK / f"{chapter}.ipynb"))
-        pages = [o["data"]["text/html"] for o in outputs if verdicts.MIME_TYPE in o.get("data", ())]
+        shown = stored_outputs(chapter)
+        pages = [o["data"]["text/html"] for o in shown if verdicts.MIME_TYPE in o.get("data", ())]
         assert not re.search(r"\(count\)</td><td[^>]*>\d+\.000", "".join(pages))
         for sign, meaning in (
             ("†", "† marks"),

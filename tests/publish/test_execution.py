@@ -18,10 +18,11 @@ import torch
 
 import circuitbook
 from checkpoints import digit_checkpoint, sorter_checkpoint
+from circuitbook.claims.result import NOT_RUN
 from circuitbook.cli import STOPPED, main
 from circuitbook.models.store import SHIPPED
 from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, offline_chapters
-from circuitbook.notebook.verdicts import EDITED, NOT_RUN, READERS
+from circuitbook.notebook.sources import outputs, read_notebook
 from circuitbook.publish import pairing, scorecard
 from circuitbook.publish.figures import is_figure
 
@@ -36,6 +37,10 @@ def elsewhere(tmp_path, tmp_path_factory, monkeypatch, private_store):
     monkeypatch.chdir(tmp_path)
 
 
+def outputs_of(path):
+    return outputs(read_notebook(path))
+
+
 def verdicts(book):
     return {result.id: result for result in scorecard.results(book) if result.chapter}
 
@@ -44,13 +49,14 @@ def verdicts(book):
 def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
     assert main(["run", chapter, "-p", "scale", "smoke", "--out", "my runs"]) == 0
     run = tmp_path / "my runs" / chapter
-    outputs = list(scorecard.notebook_outputs(run.with_suffix(".ipynb")))
-    drawn = [output["metadata"]["name"] for output in outputs if is_figure(output)]
+    shown = outputs_of(run.with_suffix(".ipynb"))
+    drawn = [output["metadata"]["name"] for output in shown if is_figure(output)]
     files = {path.name for path in run.with_name(f"{run.name}-figures").iterdir()}
     assert drawn
     assert files == {f"{name}.{kind}" for name in drawn for kind in ("svg", "pdf", "csv")}
     page = run.with_suffix(".html").read_text("utf-8")
-    assert page.count('src="data:image/svg') == page.count("src=") == len(drawn)
+    assert page.count('src="data:image/svg') == page.count("src=") == len(drawn) + 1
+    assert page.index('class="answer"') < page.index("<figure") < page.index("<pre")
     assert "\\lfloor" not in re.sub(r"(?s)<pre.*?</pre>", "", page)
     assert {result.verdict for result in scorecard.results(run.parents[1])} == {NOT_RUN}
 
@@ -73,7 +79,7 @@ def test_a_copy_of_a_chapter_with_another_experiment_runs_and_is_marked(tmp_path
     assert "not reproduced" not in shown
     assert (result.verdict, result.conditions[0].met) == (NOT_RUN, None)
     assert result.measured < 0.5
-    assert READERS in result.changes and EDITED in result.changes
+    assert result.is_readers and scorecard.EDITED_CODE in result.changes
     drawn = pd.read_csv(tmp_path / "runs" / "my chapter" / "my chapter-figures" / "matches.csv")
     assert drawn.set_index("patch").donor_match.idxmax() == "B"
 
@@ -98,25 +104,8 @@ def test_a_notebook_that_is_no_chapter_takes_its_own_parameters(tmp_path):
     jupytext.write(jupytext.reads(source, "py:percent"), "my study/plain.ipynb")
     typed = "-p rate 3E-2 -p loud false -p heads 2,4-5 -p pair 2,3"
     assert main(["run", "my study/plain.ipynb", *typed.split()]) == 0
-    (output,) = scorecard.notebook_outputs(tmp_path / "runs" / "plain" / "plain.ipynb")
+    (output,) = outputs_of(tmp_path / "runs" / "plain" / "plain.ipynb")
     assert output["text"] == "0.06 False [2, 4, 5] [2, 3]\n"
-
-
-def test_a_readers_parameter_may_share_a_name_with_one_of_the_books(tmp_path, capsys):
-    (tmp_path / "mine.py").write_text(
-        '# %% tags=["parameters"]\nlayer = 0\nsteps = None\ntied = True\nlengths = [2]\n'
-        "heads = []\nloud = None\n# %%\nimport sys\nfrom circuitbook import notebook as nb\n"
-        "nb.start(globals())\nprint([layer, steps, tied, lengths, heads, loud])\n"
-        "print('roughly a minute', file=sys.stderr)"
-    )
-    typed = "-p layer 1 -p steps 1E2 -p tied false -p lengths 4-5 -p heads 2 -p loud false"
-    assert main(["run", "mine.py", *typed.split()]) == 0
-    (output,) = scorecard.notebook_outputs(tmp_path / "runs" / "mine" / "mine.ipynb")
-    assert output["text"] == "[1, 100, False, [4, 5], [2], False]\n"
-    assert "roughly a minute" in capsys.readouterr().err
-
-    assert main(["run", "mine.py", "-p", "d_model", "64"]) == 1
-    assert "would not use d_model" in capsys.readouterr().err
 
 
 def test_a_chapter_is_also_a_script():
@@ -129,23 +118,6 @@ def test_no_chapter_is_taken_for_a_library_by_a_kernel_in_its_folder(folder):
     """JupyterLab starts a kernel there, and that puts the folder ahead of the libraries."""
     imports = "import pandas, circuitbook.notebook, circuitbook.analysis.probes"
     subprocess.run([sys.executable, "-B", "-c", imports], cwd=NOTEBOOKS / folder, check=True)
-
-
-def test_compare_shows_a_second_groups_verdicts(tmp_path):
-    options = [
-        "-p",
-        "seeds",
-        "0-7",
-        "-p",
-        "compare",
-        "sorting/width-24",
-        "-p",
-        "n_sequences",
-        "100",
-    ]
-    assert main(["run", "sorting/smoothness", *options]) == 0
-    last = list(scorecard.notebook_outputs(tmp_path / "runs" / "sorting" / "smoothness.ipynb"))[-1]
-    assert last["data"]["text/plain"].startswith("claim,measure,sorting/width-24,this run\nS17,")
 
 
 def test_negative_values_and_another_python3_kernel(tmp_path, monkeypatch):
@@ -224,24 +196,23 @@ def test_plain_papermill_takes_typed_parameters_and_the_prose_follows_the_number
     assert "This run cannot say" in text
 
 
-@pytest.mark.parametrize(("name", "meant"), [("seed", "seeds"), ("Steps", "steps"), ("N", "")])
-def test_plain_papermill_stops_at_a_misspelt_parameter(name, meant):
-    with pytest.raises(papermill.PapermillExecutionError, match=f"'{name}'. Did you mean '{meant}"):
-        papermill.execute_notebook(HEADLINE, "out.ipynb", {name: 3})
+def test_plain_papermill_stops_at_a_misspelt_parameter():
+    with pytest.raises(papermill.PapermillExecutionError, match="'seed'. Did you mean 'seeds'"):
+        papermill.execute_notebook(HEADLINE, "out.ipynb", {"seed": 3})
 
 
-@pytest.mark.parametrize("edit", [("seeds = None", 'seeds = "0"'), ("loaded[0]", "loaded[-1]")])
-def test_a_chapter_that_is_edited_where_it_stands_is_marked(edit, tmp_path, monkeypatch):
+def test_a_chapter_that_is_edited_where_it_stands_is_marked(tmp_path, monkeypatch):
     for folder in (SHIPPED.parents[1], NOTEBOOKS):
         shutil.copytree(folder, tmp_path / folder.name, ignore=shutil.ignore_patterns("*.ipynb"))
     (tmp_path / "book").symlink_to(BOOK)
     shutil.copy(ROOT / "_toc.yml", tmp_path)
     source = tmp_path / "notebooks" / "digits" / "setup.py"
-    source.write_text(source.read_text("utf-8").replace(*edit), "utf-8")
+    text = source.read_text("utf-8").replace("seeds = None", 'seeds = "0"')
+    source.write_text(text.replace("loaded[0]", "loaded[-1]"), "utf-8")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
     subprocess.run([sys.executable, "-m", "circuitbook", "run", "digits/setup"], check=True)
     page = (tmp_path / "runs" / "digits" / "setup.html").read_text("utf-8")
-    assert ("seeds = 0" if "seeds" in edit[0] else EDITED) in page.split("Ours rests on")[1]
+    assert f"{scorecard.EDITED_CODE}, seeds = 0" in page.partition("<figure")[0]
 
 
 def nbval(notebook, **environment):

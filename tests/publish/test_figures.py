@@ -1,4 +1,4 @@
-"""A figure's stored forms, and mathematics."""
+"""A figure's stored forms."""
 
 import base64
 import gzip
@@ -14,7 +14,6 @@ from circuitbook import notebook as nb
 from circuitbook.notebook import cell_outputs, style
 from circuitbook.notebook.environment import SVG
 from circuitbook.publish.figures import darkened
-from circuitbook.publish.mathematics import typeset
 
 
 def test_a_stored_figure_keeps_its_text_and_data_and_draws_a_dense_layer_as_pixels(monkeypatch):
@@ -43,10 +42,3 @@ def luminance(colour):
 def test_each_colour_stands_out_from_the_dark_background(colour):
     page, mark = re.findall(r": (#\w+)", darkened(f"fill: #ffffff; stroke: {colour.lower()}"))
     assert (luminance(mark) + 0.05) / (luminance(page) + 0.05) >= 3  # WCAG's ratio for graphics
-
-
-def test_only_the_mathematics_of_prose_is_typeset():
-    page = typeset("<p>$B^D$ and $a &gt; 1$, $5 or $6, <code>$x$</code></p>")
-    assert page.count("<math") == 2 and "<msup>" in page
-    assert page.endswith("$5 or $6, <code>$x$</code></p>")
-    assert "<script" not in typeset(r"<p>$\text{&lt;script&gt;}$</p>")

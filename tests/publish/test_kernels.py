@@ -9,7 +9,7 @@ import psutil
 import pytest
 from nbclient.exceptions import DeadKernelError
 
-from circuitbook.publish.execute import ChapterError, execute_file
+from circuitbook.publish.execute import ChapterError, execute_notebook, prepare
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its kernels")
 
@@ -18,6 +18,10 @@ def notebook(folder, *cells):
     path = folder / "a notebook.py"
     path.write_text("".join(f"# %%\n{cell}\n\n" for cell in cells))
     return path
+
+
+def execute_file(path, forked, **environment):
+    return execute_notebook(prepare(path, {})[0], path, environment, forked)
 
 
 def printed(executed):
@@ -32,7 +36,7 @@ def test_it_writes_the_same_notebook(tmp_path):
         "import matplotlib.pyplot as plt\nplt.plot([1, 2]);",
         "import multiprocessing\nmultiprocessing.get_start_method()",
     )
-    fresh, forked = (execute_file(path, {}, forked=each, GREETING="hi") for each in (False, True))
+    fresh, forked = (execute_file(path, forked=each, GREETING="hi") for each in (False, True))
     assert "image/png" in forked.cells[2].outputs[0].data
     assert forked == fresh
 
@@ -40,12 +44,12 @@ def test_it_writes_the_same_notebook(tmp_path):
 def test_it_has_torch_already_and_nothing_from_the_notebook_before(tmp_path):
     code = "import sys\ntorch = sys.modules['torch']\nprint(torch.get_default_dtype())"
     path = notebook(tmp_path, code, "torch.set_default_dtype(torch.float64)")
-    assert [printed(execute_file(path, {}, forked=True)) for _ in range(2)] == ["torch.float32"] * 2
+    assert [printed(execute_file(path, forked=True)) for _ in range(2)] == ["torch.float32"] * 2
 
 
 def test_it_removes_its_temporary_folders(tmp_path):
     code = "import tempfile\nscratch = tempfile.TemporaryDirectory()\nprint(scratch.name)"
-    folder = printed(execute_file(notebook(tmp_path, code), {}, forked=True))
+    folder = printed(execute_file(notebook(tmp_path, code), forked=True))
     assert Path(folder).parent.is_dir()
     assert not Path(folder).exists()
 
@@ -55,12 +59,15 @@ def test_it_removes_its_temporary_folders(tmp_path):
 )
 def test_its_failure_is_reported(tmp_path, code, error):
     with pytest.raises(error):
-        execute_file(notebook(tmp_path, code), {}, forked=True)
+        execute_file(notebook(tmp_path, code), forked=True)
 
 
 def in_a_process(path):
-    start = "import sys, pathlib; from circuitbook.publish.execute import execute_file as run"
-    return [sys.executable, "-c", f"{start}; run(pathlib.Path(sys.argv[1]), {{}}, True)", path]
+    code = (
+        "import sys, pathlib; from circuitbook.publish.execute import execute_notebook, prepare\n"
+        "path = pathlib.Path(sys.argv[1]); execute_notebook(prepare(path, {})[0], path, {}, True)"
+    )
+    return [sys.executable, "-c", code, path]
 
 
 def test_a_long_temporary_path_does_not_stop_it(tmp_path):

@@ -20,10 +20,10 @@ from playwright.sync_api import expect
 from sphinx.errors import ConfigError
 
 import circuitbook
+from chapter_pages import repository
 from circuitbook.notebook.paths import BOOK, ROOT, published_chapters
-from circuitbook.notebook.sources import is_edited, read_notebook
-from circuitbook.publish import scorecard
-from circuitbook.publish.chapter_pages import repository
+from circuitbook.notebook.sources import read_notebook
+from circuitbook.publish import scorecard, summaries
 
 pytestmark = pytest.mark.slow
 
@@ -139,7 +139,7 @@ def test_a_dark_page_shows_the_dark_figures(visit):
 
 
 def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
-    page, rows = visit("book/scorecard"), [*map(scorecard.as_row, scorecard.results(BOOK))]
+    page, rows = visit("book/scorecard"), [*map(summaries.as_row, scorecard.results(BOOK))]
 
     def shown():
         return page.locator("#claim-table > tbody:visible .claim button").all_inner_texts()
@@ -271,6 +271,7 @@ def test_with_a_url_a_chapter_links_to_a_copy_that_installs_itself_on_colab(tmp_
     for page in ("digits/patch_route.ipynb", "guide/glossary.md"):
         (tmp_path / "book" / page).parent.mkdir(parents=True)
         shutil.copy(BOOK / page, tmp_path / "book" / page)
+    shutil.copytree(BOOK / "_ext", tmp_path / "book" / "_ext")
     config = yaml.safe_load((ROOT / "_config.yml").read_bytes())
     config["repository"]["url"] = "git@github.com:owner/name.git"
     (tmp_path / "_config.yml").write_text(yaml.safe_dump(config))
@@ -284,7 +285,7 @@ def test_with_a_url_a_chapter_links_to_a_copy_that_installs_itself_on_colab(tmp_
     assert "https://github.com/owner/name/blob/HEAD/notebooks/digits/patch_route.py" in text
     copy = re.search(r"colab\.[\w.]+/github/owner/name/blob/gh-pages/([\w/.]+)", text)[1]
     notebook = read_notebook(built / copy)
-    assert not is_edited(notebook)
+    assert all(result.is_books for result in scorecard.attributed(notebook))
     first = next(cell.source for cell in notebook.cells if cell.cell_type == "code")
     code, calls = TransformerManager().transform_cell(first), []
     shell = SimpleNamespace(run_line_magic=lambda *words: calls.append(" ".join(words)))

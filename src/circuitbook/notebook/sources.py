@@ -3,7 +3,7 @@
 import ast
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ def spare_comments() -> None:
 
     usual = magics.is_magic
 
+    @wraps(usual)
     def is_magic(line: str, *arguments: Any, **options: Any) -> bool:
         return bool(re.match(r"[\s#]*[%!]", line) and usual(line, *arguments, **options))
 

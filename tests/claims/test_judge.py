@@ -7,22 +7,19 @@ from pathlib import Path
 import pytest
 from bs4 import BeautifulSoup
 
+import circuitbook
 from circuitbook.analysis.statistics import Estimate
-from circuitbook.notebook import paper_size
-from circuitbook.notebook.cards import card
-from circuitbook.notebook.claims import Claim, all_claims, claim
-from circuitbook.notebook.verdicts import (
-    INCONCLUSIVE,
-    NOT_REPRODUCED,
-    NOT_RUN,
-    REPRODUCED,
-    Value,
-    judge,
-)
+from circuitbook.claims.claim import Claim
+from circuitbook.claims.judge import by_criteria, check, judge
+from circuitbook.claims.report import card
+from circuitbook.claims.result import INCONCLUSIVE, NOT_REPRODUCED, NOT_RUN, REPRODUCED
+from circuitbook.notebook.claims import all_claims, claim
+from circuitbook.publish import paper_size
+from helpers import random_model
 
 
 def meets(found, needs):
-    return Value.judge(found, "", needs).met
+    return check(found, "", needs).met
 
 
 @pytest.mark.parametrize(
@@ -51,7 +48,7 @@ def test_a_condition_on_both_sides_of_its_bound(needs, passes, fails):
 def test_no_claim_is_reproduced_by_what_was_not_measured(id):
     about = claim(id)
     names = [*about.values, *(about.amended.values if about.amended else ())]
-    result = judge(about, dict.fromkeys(names, nan))
+    result = by_criteria(about, dict.fromkeys(names, nan))
     assert result.verdict == NOT_RUN
     assert {condition.met for condition in result.conditions} == {False}
 
@@ -61,13 +58,14 @@ def test_no_claim_is_reproduced_by_what_was_not_measured(id):
     [(Estimate(0.2, 0.1, 0.3), NOT_RUN), (Estimate(0, -0.1, 0.1), NOT_REPRODUCED)],
 )
 def test_a_missing_interval_is_no_miss_unless_another_condition_fails(half, verdict):
-    assert judge(claim("S03"), {"lead": Estimate(0.3), "half": half}).verdict == verdict
+    assert by_criteria(claim("S03"), {"lead": Estimate(0.3), "half": half}).verdict == verdict
 
 
 def test_a_card_names_the_condition_that_a_good_headline_figure_hides():
     measured = {"inside": 0.991, "slope": 0.249, "spaced_slope": 0.548, "spaced_inside": 0.99}
     measured |= {"whole_inside": 0.99, "whole_slope": 0.5}
-    result = judge(claim("S14"), measured, n_models=26)
+    result = by_criteria(claim("S14"), measured)
+    result.n_models = 26
     assert (result.verdict, result.measured) == (NOT_REPRODUCED, 0.991)
     assert [(each.needs, each.met) for each in result.conditions] == [
         ("≥ 0.7", True),
@@ -75,7 +73,7 @@ def test_a_card_names_the_condition_that_a_good_headline_figure_hides():
     ]
     assert result.amended.met  # and yet the verdict stays
     assert all(text in card(result) for text in ("0.249", "not met", "26 models", "chosen after"))
-    assert judge(claim("S14"), measured | {"slope": 0.25}).verdict == REPRODUCED
+    assert by_criteria(claim("S14"), measured | {"slope": 0.25}).verdict == REPRODUCED
 
 
 @pytest.mark.parametrize(
@@ -89,7 +87,7 @@ def test_a_card_names_the_condition_that_a_good_headline_figure_hides():
     ],
 )
 def test_a_pass_or_a_miss_is_close_if_its_interval_reaches_across(clustered, smaller, close):
-    result = judge(claim("S01"), {"clustered": clustered, "smaller": smaller})
+    result = by_criteria(claim("S01"), {"clustered": clustered, "smaller": smaller})
     assert result.close == ("reaches across" in card(result)) == close
 
 
@@ -99,7 +97,7 @@ def test_a_pass_or_a_miss_is_close_if_its_interval_reaches_across(clustered, sma
 )
 def test_a_failed_control_makes_a_verdict_inconclusive(harder, verdict):
     measured = {"correlation": Estimate(0.4, 0.2, 0.6), "harder": harder, "below_baseline": 0.9}
-    result = judge(claim("C02"), measured)
+    result = by_criteria(claim("C02"), measured)
     assert (result.verdict, result.registered or result.verdict) == (verdict, REPRODUCED)
 
 
@@ -117,17 +115,18 @@ def test_a_claim_that_cannot_be_judged_is_refused(values, cause):
 
 
 def test_no_claim_is_named_in_the_scoring_code():
-    for file in Path(paper_size.__file__).parents[1].rglob("*.py"):
+    for file in Path(circuitbook.__file__).parent.rglob("*.py"):
         nodes = ast.walk(ast.parse(file.read_bytes()))
         assert not {n.value for n in nodes if isinstance(n, ast.Constant)} & {*all_claims()}
 
 
 def test_each_measure_of_a_card_has_its_own_paper_value_and_that_of_the_small_models():
     measured = dict.fromkeys(claim("S16").rows, 0.5) | {"highest": 1.35}
-    page = BeautifulSoup(card(judge(claim("S16"), measured, n_models=20)), "html.parser")
     small = paper_size.stored().small.results["S16"]
+    shown = card(by_criteria(claim("S16"), measured), beside={"small models": small})
+    page = BeautifulSoup(shown, "html.parser")
     assert [[cell.text for cell in row("td")[1:]] for row in page.table.tbody("tr")] == [
-        ["0.500", "", "", "0.42 (1.5 / 3.6)", small.ours],
+        ["0.500", "", "", "0.42 (1.5 / 3.6)", small.headline],
         ["1.350", "< 1", "not met", "below 1", small.conditions[0].text],
     ]
     assert page.text.count("reproduced") == 2
@@ -139,14 +138,25 @@ def test_an_appendix_is_cited_as_one():
 
 def test_a_misnamed_or_missing_measurement_is_refused():
     with pytest.raises(ValueError, match="Did you mean 'half'"):
-        judge(claim("S03"), {"lead": 1, "halve": 1})
+        by_criteria(claim("S03"), {"lead": 1, "halve": 1})
     with pytest.raises(ValueError, match="S03 also needs: half"):
-        judge(claim("S03"), {"lead": 1})
+        by_criteria(claim("S03"), {"lead": 1})
 
 
 def test_what_a_user_typed_stays_text_on_a_card():
-    result = judge(claim("D11"), {"accuracy": 0.3}, changes="group = <script>", n_models=1)
+    result = by_criteria(claim("D11"), {"accuracy": 0.3})
+    result.n_models, result.parameters = 1, {"models": "<script>/$HOME/$USER"}
     own = Claim(
         id="R1", statement="<script>", source="<script>", values={"x": ["<script>{", "> 0"]}
     )
-    assert "<script>" not in card(result) + card(judge(own, {"x": 1}))
+    assert "<script>" not in card(result) + card(by_criteria(own, {"x": 1}))
+    assert "$HOME/$" not in card(result)  # which JupyterLab would typeset
+
+
+def test_judging_needs_no_run_and_changes_nothing():
+    own = Claim(id="R1", statement="So.", source="me", values={"x": ["x", "> 0"]}, min_models=2)
+    before, models = own.model_dump(), [random_model(seed=seed) for seed in range(2)]
+    one, both = judge(own, {"x": 1}, models[:1]), judge(own, {"x": 1}, models)
+    assert (one.verdict, one.conditions[0].met) == (NOT_RUN, None)
+    assert (both.verdict, both.n_models) == (REPRODUCED, 2)
+    assert judge(own, {"x": 1}, models) == both and own.model_dump() == before
