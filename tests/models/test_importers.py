@@ -6,7 +6,6 @@ import os
 import pytest
 import safetensors.torch
 import torch
-from circuitbook.notebook.state import running
 
 import circuitbook
 from checkpoints import (
@@ -20,6 +19,7 @@ from checkpoints import (
 from circuitbook import notebook as nb
 from circuitbook.notebook.own_models import find_files, one_a_run
 from circuitbook.notebook.sources import default_parameters
+from circuitbook.notebook.state import running
 from circuitbook.papers import digits
 from helpers import tiny_model
 

@@ -80,7 +80,7 @@ def test_running_the_set_up_again_takes_a_new_parameter_but_no_later_variable():
     namespace = {"seeds": "0-1"}
     nb.start(namespace)
     namespace |= {"length": 4, "value": "mine", "steps": 9}
-    namespace["In"] = ["", "length = 4", "seeds = '0-1'\nsteps = 9", "nb.start(globals())"]
+    namespace["In"] = ["", "length = 4", "seeds = '0-1'\nsteps = 9", "import os", "nb.start(…)"]
     assert nb.start(namespace).seeds == (0, 1)
     assert nb.recipe_changes() == {"steps": 9}
 
@@ -316,5 +316,5 @@ def test_papermills_cell_is_checked_and_a_readers_own_heading_is_not():
     after("factor = 1", "# Parameters\nfactor = 2\nn_layers = 3")
     with pytest.raises(ValueError, match="Did you mean 'factor'"):
         after("factor = 1", "# Parameters\nfacter = 2")
-    with pytest.raises(ValueError, match="'Steps'. Did you mean 'steps'"):
+    with pytest.raises(ValueError, match=r"'Steps'\. Did you mean 'steps'"):
         after("import os\nseeds = None", "# Parameters\nSteps = 2", chapter="sorting/setup")

@@ -197,7 +197,7 @@ def test_plain_papermill_takes_typed_parameters_and_the_prose_follows_the_number
 
 
 def test_plain_papermill_stops_at_a_misspelt_parameter():
-    with pytest.raises(papermill.PapermillExecutionError, match="'seed'. Did you mean 'seeds'"):
+    with pytest.raises(papermill.PapermillExecutionError, match=r"'seed'\. Did you mean 'seeds'"):
         papermill.execute_notebook(HEADLINE, "out.ipynb", {"seed": 3})
 
 

@@ -99,6 +99,12 @@ def test_the_cell_for_colab_is_no_edit_until_it_is_edited(more, changes):
     assert read(notebook).changes == changes
 
 
+def test_a_stored_claim_keeps_its_headline_figure():
+    source = SOURCE.replace("D11", "D10").replace("accuracy=", "cost=1, first_cost=0, early=")
+    notebook = json.loads(as_bytes(executed(source)))
+    assert list(read(notebook).claim.values) == ["early", "cost", "first_cost"]
+
+
 def test_a_result_that_was_stored_with_only_its_id_still_reads():
     notebook = json.loads(as_bytes(executed(SOURCE)))
     (data,) = (o["data"][MIME_TYPE] for o in outputs(notebook) if MIME_TYPE in o["data"])

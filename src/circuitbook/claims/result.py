@@ -1,6 +1,8 @@
 """The record of a judgement, as a notebook stores it. Reading one needs no PyTorch."""
 
-from pydantic import BaseModel
+from typing import Any
+
+from pydantic import BaseModel, field_serializer, field_validator
 
 from circuitbook.claims.claim import Claim, Criterion
 
@@ -72,6 +74,16 @@ class Result(BaseModel):
     changes: str = ""
     """How the run differs from the book's own."""
     is_books: bool = False
+
+    @field_serializer("claim")
+    def _write_claim(self, claim: Claim) -> str:
+        """As text, since a notebook's file sorts every key, and the order of values matters."""
+        return claim.model_dump_json(exclude_defaults=True)
+
+    @field_validator("claim", mode="before")
+    @classmethod
+    def _read_claim(cls, claim: Any) -> Any:
+        return Claim.model_validate_json(claim) if isinstance(claim, str) else claim
 
     def __bool__(self) -> bool:
         return self.verdict == REPRODUCED

@@ -110,6 +110,13 @@ def _check_papermills_cell(cells: Sequence[str], is_chapter: bool) -> None:
         raise unknown("parameter", min(strangers), allowed)
 
 
+def _declared_since(names: Sequence[str], cells: Sequence[str]) -> set[str]:
+    """These parameters, and any that were added to their cell, or to the one before the set-up."""
+    latest_first = [assigned(cell).keys() for cell in reversed(cells)]
+    their_cell = max(latest_first, key=lambda variables: len(variables & set(names)))
+    return {*names, *their_cell, *latest_first[0]}
+
+
 def start(namespace: Mapping[str, Any], chapter: str | None = None) -> Settings:
     """Begin a run, in the cell after its parameters: ``settings = start(globals())``.
 
@@ -121,10 +128,10 @@ def start(namespace: Mapping[str, Any], chapter: str | None = None) -> Settings:
     cells = namespace.get("In", [])[:-1]  # those that IPython has executed before this one
     _check_papermills_cell(cells, bool(chapter))
     names = [name for name in (*Settings.model_fields, *recipe_settings()) if name in namespace]
-    if _current and namespace is _namespace:
+    if _current and namespace is _namespace and cells:
         # The cell is being run again, so the later cells' variables are there too.
-        parameters_cell = "".join(cells[-1:])
-        names = [name for name in names if name in {*_current.names, *assigned(parameters_cell)}]
+        declared = _declared_since(_current.names, cells)
+        names = [name for name in names if name in declared]
     given = {name: namespace[name] for name in names if not _is_code(namespace[name])}
     settings, changes = read_parameters(given)
     choose_device(settings.device)
