@@ -82,6 +82,7 @@ def test_a_readers_parameter_may_share_a_name_with_one_of_the_kits(name, default
         ("n_events", "200", "1.000", "ambiguous"),
         ("scales", "None", "0,5", "ambiguous"),
         ("rates", "[0.1]", "0,5", "ambiguous"),
+        ("count", "1", "1,000", "count = '1,000': ambiguous"),
         ("rate", "0.1", "fast", "rate = 'fast'"),
         ("factors", "{0: 1}", "1: 0", "write a dictionary as Python does"),
     ],

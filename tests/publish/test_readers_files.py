@@ -71,6 +71,7 @@ def test_a_run_deletes_nothing_and_one_that_fails_changes_nothing(capsys):
     assert first.keys() == {"mine/mine.ipynb", "mine/mine.html"}
     assert Path("results.csv").exists()
     assert main(["run", "mine.py", "-p", "stop", "true"]) == 1
+    assert "exited in cell" in capsys.readouterr().err
     assert contents("runs") == first
 
 
@@ -84,6 +85,13 @@ def test_a_readers_file_in_the_way_stops_a_run_before_it_starts(name, cause, cap
     assert main(["run", "mine.py"]) == 1
     assert cause in capsys.readouterr().err
     assert list(contents("runs")) == [name]
+
+
+def test_a_runs_own_files_are_not_in_the_way_even_if_emptied():
+    path, _ = save("first")
+    assert export._is_replaceable(path) and export._is_replaceable(path.with_suffix(".html"))
+    path.write_bytes(b"")
+    assert export._is_replaceable(path)
 
 
 def test_an_earlier_run_that_differs_moves_with_all_that_is_among_its_figures():

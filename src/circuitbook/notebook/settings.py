@@ -53,7 +53,7 @@ def recipe_settings() -> dict[str, FieldInfo]:
     parts = (Recipe, Coins, Digits, ModelConfig, Training)
     fields = {name: field for part in parts for name, field in part.model_fields.items()}
     names = (name for task in (Coins(), Digits()) for name in Recipe(task=task).settings)
-    return {name: fields[name] for name in names}
+    return {name: fields.get(name, FieldInfo(annotation=object)) for name in names}
 
 
 def is_unset(typed: Any) -> bool:

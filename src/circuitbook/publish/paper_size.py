@@ -22,7 +22,7 @@ class Column(BaseModel):
 
     @field_serializer("results")
     def _without_claims(self, results: dict[str, Result]) -> dict[str, Any]:
-        left_out = {"claim", "changes", "is_books"}
+        left_out = {"claim", "is_books"}
         return {id: own.model_dump(mode="json", exclude=left_out) for id, own in results.items()}
 
     @field_validator("results", mode="before")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 import nbformat
-from pydantic import create_model
+from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from circuitbook.notebook.settings import Settings, is_unset, read_parameters, recipe_settings
@@ -21,7 +21,7 @@ from circuitbook.notebook.sources import (
     declared_parameters,
     tags,
 )
-from circuitbook.parsing import AMBIGUOUS, Bool, Checked, Float, Int, Listed, Ranges, unknown
+from circuitbook.parsing import AMBIGUOUS, Bool, Float, Int, Listed, Ranges, unknown
 
 _SCALARS: dict[type, Any] = {bool: Bool, int: Int | Float, float: Float}
 _LISTS: dict[type, Any] = {
@@ -33,11 +33,11 @@ _WORDS = {"true": True, "false": False}
 
 
 def _checked(kind: Any, name: str, text: str) -> Any:
-    field: Any = {"value": (kind, None)}  # a notebook's own name for it could be one of pydantic's
     try:
-        return dict(create_model("Typed", __base__=Checked, **field)().replace(value=text))["value"]
-    except ValueError as error:
-        raise ValueError(name + str(error).splitlines()[0].removeprefix("value")) from None
+        return TypeAdapter(kind).validate_python(text)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ValueError(f"{name} = {text!r}: {cause}") from None
 
 
 def _literal(text: str) -> Any:
