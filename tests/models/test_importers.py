@@ -18,8 +18,8 @@ from checkpoints import (
 )
 from circuitbook import notebook as nb
 from circuitbook.notebook.own_models import find_files, one_a_run
+from circuitbook.notebook.run import current_run
 from circuitbook.notebook.sources import default_parameters
-from circuitbook.notebook.state import running
 from circuitbook.papers import digits
 from helpers import tiny_model
 
@@ -122,7 +122,7 @@ def test_a_chapter_takes_a_folder_a_glob_or_a_file_and_marks_its_verdicts(tmp_pa
     assert nb.recipe().task.vocab == 20
     assert list(nb.population().table.seed) == seeds
     nb.score("S02", nb.population(), highest=0.0)
-    assert f"models = {folder}" in running().results["S02"].changes.replace("  ", " ")
+    assert current_run().results["S02"].parameters["models"].strip() == str(folder / path)
 
 
 def test_files_that_share_a_seed_stay_apart_and_mixed_shapes_are_refused(tmp_path):

@@ -7,12 +7,11 @@ import pytest
 
 from circuitbook.cli import main
 from circuitbook.models.store import Store
-from circuitbook.notebook import paper_size
 from circuitbook.notebook.claims import all_claims
 from circuitbook.notebook.paths import BOOK
-from circuitbook.notebook.settings import read_parameters
-from circuitbook.notebook.sources import default_parameters
-from circuitbook.publish import paper_column, reproduce, scorecard
+from circuitbook.notebook.sources import read_source
+from circuitbook.publish import paper_column, paper_size, reproduce, scorecard
+from circuitbook.publish.parameters import set_parameters
 
 
 def test_the_stages_reach_every_claim_of_the_papers_with_parameters_that_their_chapters_take():
@@ -20,7 +19,7 @@ def test_the_stages_reach_every_claim_of_the_papers_with_parameters_that_their_c
     assert [len(stage.jobs("paper")) for stage in stages[:3]] == [16, 16, 3]
     for stage in stages:
         for chapter in stage.chapters:
-            read_parameters(stage.settings | stage.parameters, default_parameters(chapter))
+            set_parameters(read_source(chapter), stage.settings | stage.parameters, is_chapter=True)
     wanted = {claim.chapter for claim in all_claims().values() if claim.published}
     assert {chapter for stage in stages for chapter in stage.chapters} == wanted
 
