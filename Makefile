@@ -3,8 +3,15 @@ BIN := .venv/bin
 READY := .venv/.installed
 DEV := .venv/.installed-dev
 INSTALL := $(BIN)/pip install --no-compile --constraint requirements.txt --editable
+# Python compiles each library when it is first imported, and must be free to keep the result.
+unexport PYTHONDONTWRITEBYTECODE
+# Two workers with one thread each are quicker than one worker with two. Each takes whole files,
+# in the order given, so the long ones go first and the notebooks fill the gaps.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder -rs --nbval
+QUICK := $(patsubst %,book/%.ipynb,digits/setup digits/ablation digits/patch_layer \
+	digits/patch_route digits/companion sorting/setup sorting/smoothness sorting/split_hints)
 
-.PHONY: book html lab paper-size check-paper-size test test-installed lint refresh install dev
+.PHONY: book html lab paper-size check-paper-size test check test-installed lint refresh install dev
 
 book: $(READY)  ## Re-execute every chapter from the shipped models, and build the site
 	$(BIN)/circuitbook build
@@ -22,11 +29,14 @@ paper-size: $(READY)  ## Rewrite the scorecard's verdicts on models of other siz
 check-paper-size: $(READY)  ## Fail if those have drifted
 	$(BIN)/circuitbook paper-size --check
 
-# Two workers with one thread each are quicker than one worker with two.
-test: $(DEV)  ## Test the package, run every chapter at smoke scale, and check each with nbval
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope -m 'not installed' -rs --nbval tests book
+test: $(DEV)  ## The package, every chapter at smoke scale, and nbval on the quick chapters
+	$(PYTEST) tests $(QUICK)
 
-test-installed: $(DEV)  ## Install from a wheel and from git, and check against TransformerLens
+check: $(DEV)  ## The rest: nbval on all, the small models, kernels, browsers, Slurm, installing
+	$(PYTEST) -m 'slow or installed or nbval' tests book
+	$(BIN)/circuitbook paper-size --check
+
+test-installed: $(DEV)  ## Of `check`, only installing from a wheel and from git, and TransformerLens
 	$(BIN)/pytest -m installed
 
 lint: $(DEV)

@@ -2,11 +2,8 @@
 
 Every tensor stays on the CPU, but a mark on its storage makes it report ``cuda:0``. An operation
 raises where CUDA would. Kernels, streams and memory are not modelled.
-
-``python pretend_gpu.py CHAPTER`` runs a chapter at smoke scale in this way.
 """
 
-import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 from weakref import WeakSet
@@ -108,6 +105,7 @@ def install():
     """A T4, for the rest of this process. Worker processes train on the CPU."""
     vars(torch.cuda).update(
         device_count=lambda: 1,
+        max_memory_reserved=lambda _=None: 0,
         get_device_capability=lambda _=None: (7, 5),
         get_arch_list=lambda: ["sm_75"],
         get_device_name=lambda _=None: "pretend GPU",
@@ -130,16 +128,3 @@ def install():
         jobs, store, HOST, **options
     )
     Marks().__enter__()
-
-
-if __name__ == "__main__":
-    from circuitbook.notebook.sources import read_source
-
-    install()
-    variables = {"__name__": "__main__"}
-    for cell in read_source(sys.argv[1]).cells:
-        if cell.cell_type == "code":
-            exec(cell.source, variables)
-        if "parameters" in cell.metadata.get("tags", ()):
-            variables["scale"] = "smoke"
-    assert marked_operations[0], "The chapter never used the pretend GPU"

@@ -1,4 +1,4 @@
-"""Training under `pretend_gpu`, and that check itself. `test_execution.py` has the chapters."""
+"""Training under `pretend_gpu`, and that check itself. `test_smoke.py` has the chapters."""
 
 import subprocess
 import sys

@@ -47,9 +47,9 @@ class Environment:
         }
         assert verdicts["S01"]["measured"] > 0
 
-        self.run("circuitbook", "train", "sorting/main", "--seeds", "0", "-p", "steps", "20")
+        self.run("circuitbook", "train", "sorting/main", "--seeds", "0", "-p", "stop_at", "20")
         listing = self.run("circuitbook", "models")
-        assert all(text in listing for text in ("digits/main", "sorting/main steps=20"))
+        assert all(text in listing for text in ("digits/main", "sorting/main stop_at=20"))
 
         self.run("circuitbook", "run", "sorting/setup", "-p", "seeds", "0-1", "--out", name)
         assert "2 models" in (self.folder / name / "sorting" / "setup.ipynb").read_text("utf-8")

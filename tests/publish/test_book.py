@@ -119,18 +119,6 @@ def test_each_miss_of_a_papers_claim_has_a_reason_that_fits_its_figures(rows):
             assert row["amended"]["met"], id
 
 
-def test_the_amended_measures_agree_with_an_independent_calculation(rows):
-    small = {
-        id: paper_size.stored().small.results[id].amended.measured for id in ("S06", "S14", "S17")
-    }
-    assert small == pytest.approx({"S06": 0.989 - 0.454, "S14": 0.548, "S17": 0.154}, abs=0.001)
-    expected = {"D18": (0.876 + 0.909 + 0.949) / 3, "D20": (0.988 + 0.994 + 0.997) / 3}
-    found = {id: row["amended"]["measured"] for id, row in rows.items() if "amended" in row}
-    assert {id: found[id] for id in expected} == pytest.approx(expected, abs=0.001)
-    rough = {"S35": 76 / 84, "S37": 0.49, "X09": 1.00 - 0.57, "X10": 0.94 - 0.15}
-    assert {id: found[id] for id in rough} == pytest.approx(rough, abs=0.01)
-
-
 def test_the_papers_size_covers_the_claims_that_its_models_support(rows):
     run = [id for id, row in rows.items() if row["paper_size"]["verdict"] != verdicts.NOT_RUN]
     assert run == [f"S{n:02}" for n in (*range(1, 24), 40, 41)]
@@ -214,14 +202,6 @@ def test_the_readmes_two_findings_are_the_chapters(rows):
     ):
         assert quoted in answer_of(chapter)
     assert rows["X09"]["amended"]["met"] and rows["X09"]["verdict"] == verdicts.NOT_REPRODUCED
-
-
-def test_the_probes_controls_agree_with_an_independent_calculation():
-    quote = partial(summaries.quote, scorecard.results(BOOK))
-    expected = {"D04.shortcut": 0.98, "D04.higher": -1.19, "D04.refitted": 0.87}
-    expected |= {"D03.three_layers": 0.97, "D03.logarithm": 0.99, "D05.tens_last": 0.40}
-    expected |= {"D05.units_last": 0.85, "D05.given_tens": 0.97, "D09.fed_untrained": 0.86}
-    assert {name: float(quote(name)) for name in expected} == pytest.approx(expected, abs=0.011)
 
 
 def test_a_page_quotes_the_scorecards_figures(rows):

@@ -21,10 +21,9 @@ from checkpoints import digit_checkpoint, sorter_checkpoint
 from circuitbook.claims.result import NOT_RUN
 from circuitbook.cli import STOPPED, main
 from circuitbook.models.store import SHIPPED
-from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, offline_chapters
+from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT
 from circuitbook.notebook.sources import outputs, read_notebook
 from circuitbook.publish import pairing, scorecard
-from circuitbook.publish.figures import is_figure
 
 pytestmark = pytest.mark.slow
 HEADLINE = BOOK / "sorting" / "two_algorithms.ipynb"
@@ -43,29 +42,6 @@ def outputs_of(path):
 
 def verdicts(book):
     return {result.id: result for result in scorecard.results(book) if result.chapter}
-
-
-@pytest.mark.parametrize("chapter", offline_chapters())
-def test_a_chapter_runs_at_smoke_scale_and_claims_nothing(chapter, tmp_path):
-    assert main(["run", chapter, "-p", "scale", "smoke", "--out", "my runs"]) == 0
-    run = tmp_path / "my runs" / chapter
-    shown = outputs_of(run.with_suffix(".ipynb"))
-    drawn = [output["metadata"]["name"] for output in shown if is_figure(output)]
-    files = {path.name for path in run.with_name(f"{run.name}-figures").iterdir()}
-    assert drawn
-    assert files == {f"{name}.{kind}" for name in drawn for kind in ("svg", "pdf", "csv")}
-    page = run.with_suffix(".html").read_text("utf-8")
-    assert page.count('src="data:image/svg') == page.count("src=") == len(drawn) + 1
-    assert page.index('class="answer"') < page.index("<figure") < page.index("<pre")
-    assert "\\lfloor" not in re.sub(r"(?s)<pre.*?</pre>", "", page)
-    assert {result.verdict for result in scorecard.results(run.parents[1])} == {NOT_RUN}
-
-
-@pytest.mark.parametrize("chapter", offline_chapters())
-def test_a_chapter_does_not_mix_devices(chapter):
-    command = [sys.executable, ROOT / "tests" / "pretend_gpu.py", chapter]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
 
 
 def test_a_copy_of_a_chapter_with_another_experiment_runs_and_is_marked(tmp_path, capsys):
@@ -167,7 +143,7 @@ def test_plain_papermill_takes_typed_parameters_and_the_prose_follows_the_number
     typed = {
         "seeds": "[0, 1]",
         "show_seeds": "false",
-        "steps": "2E1",
+        "stop_at": "2E1",
         "lengths": "2, 4",
         "n_sequences": "50",
     }

@@ -46,7 +46,7 @@ def test_the_commands_run(page, tmp_path):
             assert find_chapter(words[1])
         elif program not in ("source", "pip"):  # tests/installed installs
             if program == "papermill" or words[0] in ("run", "train"):
-                words += ["-p", "steps", "20"]
+                words += ["-p", "stop_at", "20"]
             if {"--slurm", "--bfloat16", "--until-two-stage", "reproduce"} & set(words):
                 words.append("--dry-run")
             command = [Path(sys.executable).with_name(program), *words]

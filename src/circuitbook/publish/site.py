@@ -35,13 +35,13 @@ def execute_all(
     """Run chapters side by side, one to a core. Reports, and returns, the seconds of each."""
     import torch  # only here, so that rendering alone starts quickly
 
-    from circuitbook.devices import choose_device
+    from circuitbook.devices import cards_are_exclusive, choose_device
     from circuitbook.publish.execute import execute
     from circuitbook.training.processes import count_workers, worker_pool
 
     workers = count_workers(None, len(chapters), torch.device("cpu"))
     if choose_device(parameters.get("device", "auto")).type != "cpu":
-        workers = min(workers, GPU_WORKERS)
+        workers = 1 if cards_are_exclusive() else min(workers, GPU_WORKERS)
     # At paper scale each chapter trains, and already fills the machine.
     pool = worker_pool(1 if parameters.get("scale") == "paper" else workers)
     seconds: dict[str, int] = {}
