@@ -10,10 +10,18 @@ from torch import Tensor, nn
 
 from circuitbook import hooks
 from circuitbook.config import ModelConfig
-from circuitbook.hooks import Activation, Heads, Hook, Intervention, Residual, Tokens, Trace
+from circuitbook.hooks import (
+    Activation,
+    Heads,
+    Hook,
+    Intervention,
+    Logits,
+    Residual,
+    Tokens,
+    Trace,
+    refusals,
+)
 from circuitbook.parsing import listed
-
-Logits = Float[Tensor, "batch position token"]
 
 
 class Attention(nn.Module):
@@ -33,10 +41,12 @@ class Attention(nn.Module):
     def forward(self, x: Residual, hook: Hook | None = None) -> Residual:
         hook = hook or Hook()
         q, k, v = self.project(x)
-        q, k, v = hook("q", q), hook("k", k), hook("v", v)
+        k, v = hook.window.with_past(k, v)
+        q, k, v = hook("q", hook.window.asked(q)), hook("k", k), hook("v", v)
         scores = hook("scores", (q * self.scale) @ k.mT)
         # The mask comes second, so that no edit of the scores can look ahead by accident.
-        allowed = hook.mask(self.config.allowed(torch.arange(x.shape[1]))).to(x.device)
+        allowed = self.config.allowed(torch.arange(k.shape[2]))
+        allowed = hook.mask(hook.window.asked(allowed)).to(x.device)
         scores = hook.trace.keep("scores", hook.layer, scores.where(allowed, -torch.inf))
         z = hook("z", self.dropout(hook("pattern", scores.softmax(-1))) @ v)
         out: Residual = self.dropout(self.out(z.transpose(1, 2).flatten(2)))
@@ -67,9 +77,18 @@ class Block(nn.Module):
         hook = hook or Hook()
         x = hook("resid_pre", x)
         attn_out = self.attn(self.ln1(hook.read(hooks.attn(hook.layer), x)), hook)
-        x = hook("resid_mid", x + hook("attn_out", attn_out))
+        x = hook("resid_mid", hook.window.asked(x) + hook("attn_out", attn_out))
         mlp_out = self.mlp(self.ln2(hook.read(hooks.mlp(hook.layer), x)), hook)
-        return hook("resid_post", x + hook("mlp_out", mlp_out))
+        return x + hook("mlp_out", mlp_out)
+
+
+def _require_batch(tokens: Tokens) -> None:
+    if not isinstance(tokens, Tensor):
+        raise ValueError("tokens must be a tensor: use torch.tensor(tokens)")
+    if tokens.ndim != 2 or not tokens.numel():
+        advice = ". For one sequence, write tokens[None]" if tokens.ndim == 1 else ""
+        shape = tuple(tokens.shape)
+        raise ValueError(f"tokens must have shape (batch, position), not {shape}{advice}")
 
 
 class Transformer(nn.Module):
@@ -103,28 +122,24 @@ class Transformer(nn.Module):
     ) -> Trace:
         """Run the model under `interventions`, and keep the activations named in `record`."""
         trace = Trace(record)
-        trace.logits = self(tokens, interventions, **{"trace": trace} if trace.wanted else {})
+        trace.logits = self(tokens, interventions, trace=trace)
         return trace
 
     def forward(
         self, tokens: Tokens, interventions: Iterable[Intervention] = (), trace: Trace | None = None
     ) -> Logits:
         x = self.dropout(self.embedded(tokens))
-        context = hooks.Context(
-            self.config, tokens, listed(interventions), self.run, self.written_by
-        )
+        edits = listed(interventions)
+        context = hooks.Context(self.config, tokens, len(tokens), edits, self.run, self.written_by)
         hook = Hook(hooks.bind_all(context), trace or Trace(), context.latest)
         for layer, block in enumerate(self.blocks):
-            x = block(x, replace(hook, layer=layer))
-            hook.trace.keep("resid_post", layer, x)  # again: a PyTorch hook may have replaced it
+            hook = replace(hook, layer=layer)
+            x = hook("resid_post", block(x, hook))
         return self.unembedded(hook.read(hooks.READOUT, x))
 
     def embedded(self, tokens: Tokens) -> Residual:
         """The stream before the first block."""
-        if not isinstance(tokens, Tensor):
-            raise ValueError("tokens must be a tensor: use torch.tensor(tokens)")
-        if tokens.ndim != 2 or not tokens.numel():
-            raise ValueError(f"tokens must have shape (batch, position), not {tuple(tokens.shape)}")
+        _require_batch(tokens)
         length, n_positions = tokens.shape[1], self.config.n_positions
         if 0 < n_positions < length:
             raise ValueError(f"{length} tokens do not fit in {n_positions} positions")
@@ -152,21 +167,34 @@ class Transformer(nn.Module):
     def generate(
         self, prompt: Tokens, n_new: int, interventions: Iterable[Intervention] = ()
     ) -> Tokens:
-        """Decode `n_new` tokens greedily, and return only those."""
+        """Decode `n_new` tokens greedily, and return only those. One sequence may be a vector."""
+        if isinstance(prompt, Tensor) and prompt.ndim == 1:
+            return self.generate(prompt[None], n_new, interventions)[0]
+        _require_batch(prompt)
         if n_new < 1:
             raise ValueError(f"n_new must be at least 1, not {n_new}")
-        edits, length = listed(interventions), prompt.shape[-1]
+        edits, length = listed(interventions), prompt.shape[1]
+        refusals.require_reach(edits, length - 1, self.config)
         # Padding is invisible to earlier rows, and lets interventions name rows still to come.
         tokens = nn.functional.pad(prompt.to(self.device), (0, n_new))
+        decided = None
         for position in range(length, length + n_new):
-            logits = self.run(tokens[..., :-1], edits).logits
-            tokens[:, position] = logits[:, position - 1].argmax(-1)
-            hooks.require_reach(edits, length - 1, self.config)
+            logits = self.run(tokens[:, :-1], edits).logits[:, length - 1 : position]
+            refusals.require_numbers(logits, edits)
+            if decided is not None and not torch.allclose(decided, logits[:, :-1]):
+                earlier = range(length - 1, position - 1)  # which writing a token has changed
+                refusals.require_no_look_ahead(self, tokens[:, :-1], edits, earlier)
+            tokens[:, position] = logits[:, -1].argmax(-1)
+            decided = logits
         return tokens[:, length:]
 
     @property
     def device(self) -> torch.device:
         return self.embed.weight.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.embed.weight.dtype
 
     @property
     def unembedding(self) -> Float[Tensor, "token d_model"]:

@@ -13,8 +13,5 @@ from circuitbook.tasks import Examples
 def accuracy(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> pd.DataFrame:
-    """One row: teacher-forced token accuracy, and sample accuracy.
-
-    The second is the greedy exact match, unless an edit of yours lets a row see later ones.
-    """
+    """One row: teacher-forced token accuracy, and sample accuracy, the greedy exact match."""
     return pd.DataFrame([examples.accuracy(predict(model, examples, interventions, to_score=True))])

@@ -2,19 +2,19 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized, ValuesView
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from circuitbook.analysis.kernels import Weights
-from circuitbook.analysis.replay import Edits, Replay, is_ours
-from circuitbook.hooks import Activation, Intervention, Trace, require_reach
-from circuitbook.interventions.checks import BuiltIn
+from circuitbook.analysis import one_call
+from circuitbook.analysis.batch import Batch, for_examples
+from circuitbook.analysis.cache import Cache
+from circuitbook.analysis.shortcuts import runner_for
+from circuitbook.hooks import Activation, Edits, Intervention, Trace, refusals
+from circuitbook.hooks.intervention import footprint_of
 from circuitbook.model import Transformer
 from circuitbook.parsing import listed
 from circuitbook.tasks import IGNORE, Examples
@@ -53,81 +53,44 @@ def check_examples(model: Transformer, examples: Examples) -> None:
             )
 
 
-def _has_an_entry_each(value: object, total: int) -> bool:
-    """Whether this counts the examples, or holds something that does."""
-    if (
-        isinstance(value, str | type)
-        or not isinstance(value, Sized)
-        or not getattr(value, "ndim", 1)
-    ):
-        return False
-    items = value.values() if isinstance(value, Mapping) else value
-    inner = items if isinstance(items, list | tuple | ValuesView) else ()
-    return len(value) == total or any(_has_an_entry_each(item, total) for item in inner)
+def answer_rows(examples: Examples) -> range:
+    length = examples.inputs.shape[1]
+    return range(length - examples.n_answers, length)
 
 
-def _refuse_ambiguous(
-    edit: Intervention, model: Transformer, examples: Examples, split: bool
-) -> None:
-    """`take` cuts a tensor with a row for each example, but that many rows could be chance."""
-    config, total = model.config, len(examples)
-    sizes = {config.d_model, config.d_head, config.d_mlp, config.n_layers, model.n_tokens}
-    sizes |= {config.n_heads, examples.inputs.shape[1], examples.n_answers}
-    cuts_itself = type(edit).take.__module__ not in (Intervention.__module__, BuiltIn.__module__)
-    if total == 1 or cuts_itself:
-        return
-    declared = getattr(edit, "__dataclass_fields__", {})
-    for name in {*declared, *vars(edit)}:
-        value, marks = getattr(edit, name, None), getattr(declared.get(name), "metadata", {})
-        if isinstance(value, Tensor | np.ndarray):
-            could_be_shared = sizes if value.ndim < 3 else {config.n_heads, config.n_layers}
-            unclear = value.shape[:1] == (total,) and total in could_be_shared
-        else:
-            unclear = split and _has_an_entry_each(value, total)
-        if unclear and not marks and not (name == "value" and isinstance(edit, BuiltIn)):
-            raise ValueError(
-                f"{type(edit).__name__}.{name} has {total} entries, for {total} examples. Is that "
-                "one for each, or do they all share it? Say so in a dataclass: make it a tensor "
-                "with field(metadata=PER_EXAMPLE), or give it field(metadata=SHARED). Both marks "
-                "are in circuitbook.interventions."
-            )
-
-
-def batch_rows(
-    model: Transformer, examples: Examples, edits: Edits = (), rows: range | None = None
-) -> list[slice]:
-    config, length = model.config, examples.inputs.shape[1]
-    widest = max(config.d_mlp, 3 * config.d_model, config.n_heads * length)
-    logits = model.n_tokens * (
-        len(rows or range(examples.n_answers)) if is_ours(model, edits) else length
-    )
-    size = max(1, ELEMENTS.get(model.device.type, ELEMENTS["cpu"]) // max(length * widest, logits))
-    return [slice(start, start + size) for start in range(0, len(examples), size)]
-
-
-def replays(
+def batches(
     model: Transformer,
     examples: Examples,
     interventions: Iterable[Intervention] = (),
     rows: range | None = None,
     exact: bool = False,
-) -> Iterator[tuple[slice, Replay, Edits]]:
-    """Each batch's place among the examples, its `Replay`, and its part of the interventions.
+    size: int | None = None,
+) -> Iterator[tuple[slice, Batch, Edits]]:
+    """Each batch's place among the examples, the batch, and its part of the interventions.
 
-    With `exact`, logits and activations are in the model's own precision.
+    Results cover the answers' positions, or other `rows`. With `exact`, they are in the model's
+    own precision. There is only one batch if anything is undeclared.
     """
     check_examples(model, examples)
-    edits, weights = listed(interventions), Weights(model, exact)
-    parts = batch_rows(model, examples, edits, rows)
-    for edit in edits:
-        if not isinstance(edit, Intervention):
-            raise ValueError(f"{edit} must be an Intervention")
-        _refuse_ambiguous(edit, model, examples, len(parts) > 1)
-    for part in with_progress(parts, "batch"):
-        replay = Replay(weights, examples[part], rows)
-        yield part, replay, [edit.take(part, len(examples)) for edit in edits]
-        if not rows:  # after the pass, whose own errors say more
-            require_reach(edits, replay.rows.start, model.config)
+    edits, config, total = listed(interventions), model.config, len(examples)
+    if rows is None:
+        rows = answer_rows(examples)
+        refusals.require_reach(edits, rows.start, config)
+
+    undeclared = [edit for edit in edits if footprint_of(edit, config) is None]
+    runner = None if undeclared else runner_for(model, examples.inputs, exact)
+    if runner is None:
+        one_call.require_room(model, examples.inputs, undeclared)
+        yield slice(0, total), Batch(model, examples, rows, None), edits
+        return
+
+    each = one_call.elements_an_example(model, examples.inputs.shape[1], len(rows))
+    size = size or max(1, ELEMENTS.get(model.device.type, ELEMENTS["cpu"]) // each)
+    for start in with_progress(range(0, total, size), "batch"):
+        part = slice(start, start + size)
+        own = examples[part]
+        batch = Batch(model, own, rows, Cache(runner, model.dtype, own.inputs, rows, total))
+        yield part, batch, [for_examples(edit, part, total, config) for edit in edits]
 
 
 @torch.no_grad()
@@ -140,8 +103,8 @@ def traces(
 ) -> Iterator[tuple[Examples, Trace]]:
     """Each batch with its teacher-forced trace, over the answers' positions or other `rows`."""
     names = listed(record)
-    for _, replay, edits in replays(model, examples, interventions, rows, exact=True):
-        yield replay.examples, replay.run(edits, names)
+    for _, batch, edits in batches(model, examples, interventions, rows, exact=True):
+        yield batch.examples, batch.run(edits, names)
 
 
 def stream_keys(model: Transformer) -> list[tuple[Activation, int]]:
@@ -159,10 +122,6 @@ def activations(
 
 
 @torch.no_grad()
-def _joined(batches: Iterable[tuple[slice, Replay, Edits]], how: Callable[..., Tensor]) -> Tensor:
-    return torch.cat([how(replay, edits) for _, replay, edits in batches])
-
-
 def predict(
     model: Transformer,
     examples: Examples,
@@ -171,16 +130,17 @@ def predict(
     to_score: bool = False,
 ) -> Tensor:
     """The likeliest token in each answer's row, or other `rows`, given the right ones before."""
-    return _joined(
-        replays(model, examples, interventions, rows), partial(Replay.predict, to_score=to_score)
-    )
+    parts = batches(model, examples, interventions, rows)
+    return torch.cat([batch.predict(edits, to_score=to_score) for _, batch, edits in parts])
 
 
+@torch.no_grad()
 def decode(
     model: Transformer, examples: Examples, interventions: Iterable[Intervention] = ()
 ) -> Tensor:
     """The greedy answers, each token given the model's own tokens before it."""
-    return _joined(replays(model, examples, interventions), Replay.decode)
+    parts = batches(model, examples, interventions)
+    return torch.cat([batch.decode(edits) for _, batch, edits in parts])
 
 
 @torch.no_grad()
@@ -196,13 +156,13 @@ def predict_each(
     Neighbouring variants that agree on the lower layers share them. With `idle`, a variant that
     can reach no answer is run like the others, as a sweep's control.
     """
-    batches = []
-    length, together = examples.inputs.shape[1], [edit for own in variants for edit in own]
-    rows = range(length - examples.n_answers, length) if idle else None
-    for _, replay, edits in replays(model, examples, together, rows):
-        taken, clean = iter(edits), replay.predict(to_score=to_score)
-        each = ([next(taken) for _ in own] for own in variants)
-        batches.append(
-            [clean, *(replay.predict(own, to_score=to_score) if own else clean for own in each)]
-        )
-    return [torch.cat(parts) for parts in zip(*batches, strict=True)]
+    together = [edit for own in variants for edit in own]
+    rows = answer_rows(examples) if idle else None
+    found: list[list[Tensor]] = [[] for _ in range(1 + len(variants))]
+    for _, batch, edits in batches(model, examples, together, rows):
+        remaining, clean = iter(edits), batch.predict(to_score=to_score)
+        found[0].append(clean)
+        for answers, variant in zip(found[1:], variants, strict=True):
+            own = [next(remaining) for _ in variant]
+            answers.append(batch.predict(own, to_score=to_score) if own else clean)
+    return [torch.cat(answers) for answers in found]

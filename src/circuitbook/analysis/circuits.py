@@ -9,7 +9,7 @@ from math import nan
 import pandas as pd
 import torch
 
-from circuitbook.analysis.batches import replays, with_progress
+from circuitbook.analysis.batches import batches, with_progress
 from circuitbook.analysis.patching import answered_correctly
 from circuitbook.interventions import BlockEdge
 from circuitbook.model import Transformer
@@ -27,27 +27,24 @@ def edge_drops(model: Transformer, examples: Examples) -> Drops:
     """Measure drops on demand, each once.
 
     An answer is exactly right under greedy decoding if and only if it is under teacher forcing,
-    so one pass does the work of one for each token. A `Replay` spares each pass whatever it shares
-    with the one before.
+    so one pass does the work of one for each token. The cache spares each pass whatever it shares
+    with the one before, which is most when each layer has an edit of its own.
     """
-    batches, progress = (
-        [replay for _, replay, _ in replays(model, examples)],
-        with_progress(count(), "passes"),
-    )
+    parts = [batch for _, batch, _ in batches(model, examples)]
+    progress = with_progress(count(), "passes")
 
     @torch.no_grad()
-    def n_right(*cut: BlockEdge) -> int:
+    def n_right(*cuts: BlockEdge) -> int:
         progress.update()
-        return sum(
-            int(batch.examples.exact(batch.predict(cut, to_score=True)).sum()) for batch in batches
-        )
+        right = (batch.examples.exact(batch.predict(cuts, to_score=True)) for batch in parts)
+        return sum(int(each.sum()) for each in right)
 
     clean = n_right()
 
     @cache
     def drop(source: int, destination: int, through: int) -> float:
-        cut = BlockEdge(source, [destination], range(through + 1))
-        return clean / len(examples) - n_right(cut) / len(examples)
+        cuts = [BlockEdge(source, [destination], [layer]) for layer in range(through + 1)]
+        return clean / len(examples) - n_right(*cuts) / len(examples)
 
     return drop
 

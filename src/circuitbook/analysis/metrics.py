@@ -1,13 +1,16 @@
 """Graded measures of an intervention, for when accuracy is too coarse to move."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from math import nan
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from circuitbook.analysis.batches import replays, stream_keys, traces
-from circuitbook.hooks import Intervention
+from circuitbook.analysis.batch import likeliest
+from circuitbook.analysis.batches import batches, stream_keys
+from circuitbook.hooks import Activation, Intervention
 from circuitbook.model import Transformer
 from circuitbook.tasks import IGNORE, Examples
 
@@ -32,6 +35,23 @@ def scored_rows(
     }
 
 
+class _Means:
+    """The mean of each column, from running sums, so that no batch has to be kept."""
+
+    def __init__(self) -> None:
+        self.sums, self.count = defaultdict[str, float](float), 0
+
+    def add(self, columns: dict[str, Tensor]) -> None:
+        for name, column in columns.items():
+            self.sums[name] += column.double().sum().item()
+        self.count += len(columns["kl"])
+
+    def result(self) -> dict[str, float]:
+        return {
+            name: total / self.count if self.count else nan for name, total in self.sums.items()
+        }
+
+
 @torch.no_grad()
 def metrics(
     model: Transformer,
@@ -46,28 +66,30 @@ def metrics(
     """
     if rivals is not None and rivals.shape != examples.targets.shape:
         raise ValueError(f"rivals needs the shape of the targets, {tuple(examples.targets.shape)}")
-    parts, answers = [], []
-    for part, replay, edits in replays(model, examples, interventions, exact=True):
-        clean = replay.run().logits
-        logits = replay.run(edits).logits if edits else clean
+    means, answers = _Means(), []
+    for part, batch, edits in batches(model, examples, interventions, exact=True):
+        clean = batch.run().logits
+        logits = batch.run(edits).logits if edits else clean
         own = None if rivals is None else torch.as_tensor(rivals).cpu()[part]
-        parts.append(scored_rows(logits, clean, replay.examples.targets, own))
-        answers.append(logits.argmax(-1))
-    means = {name: torch.cat([part[name] for part in parts]).mean().item() for name in parts[0]}
-    return pd.DataFrame([examples.accuracy(torch.cat(answers)) | means])
+        means.add(scored_rows(logits, clean, batch.examples.targets, own))
+        answers.append(likeliest(logits))
+    return pd.DataFrame([examples.accuracy(torch.cat(answers)) | means.result()])
 
 
+@torch.no_grad()
 def layer_logits(
     model: Transformer, examples: Examples
 ) -> Iterator[tuple[Examples, Tensor, Tensor]]:
     """Each batch, its answers' logits, and those read from the embeddings and after each layer."""
-    n, rows = examples.n_answers, range(examples.inputs.shape[1])
-    for batch, trace in traces(model, examples, (), ["resid_pre", "resid_post"], rows):
-        lens = [
-            model.unembedded(trace[key])[:, -n:].detach().cpu().clone()
-            for key in stream_keys(model)
-        ]
-        yield batch, trace.logits[:, -n:], torch.stack(lens)
+    record: list[Activation] = ["resid_pre", "resid_post"]
+    for _, batch, _ in batches(model, examples, exact=True):
+        # The cache has shown that the readout treats rows apart. Without it, it gets them all.
+        rows = batch.rows if batch.cache else range(examples.inputs.shape[1])
+        trace = batch.alike(batch.examples, rows).run(record=record)
+        streams = (trace[key].to(model.dtype) for key in stream_keys(model))
+        lens = torch.stack([model.unembedded(x)[:, -examples.n_answers :] for x in streams])
+        final = trace.logits[:, -examples.n_answers :]
+        yield batch.examples, final, lens.to("cpu", final.dtype)
 
 
 def logit_lens(model: Transformer, examples: Examples) -> pd.DataFrame:
@@ -75,14 +97,13 @@ def logit_lens(model: Transformer, examples: Examples) -> pd.DataFrame:
 
     Layer -1 is the embeddings. An early layer may hold the answer in a form that this misses.
     """
-    parts = []
+    by_layer = defaultdict[int, _Means](_Means)
     for batch, final, lens in layer_logits(model, examples):
         scored = batch.targets != IGNORE
+        targets = batch.targets[scored]
         for layer, logits in enumerate(lens, -1):
             columns = scored_rows(logits, final, batch.targets)
-            columns["token_accuracy"] = (logits.argmax(-1) == batch.targets)[scored]
-            columns["probability"] = (
-                logits[scored].softmax(-1).gather(1, batch.targets[scored][:, None])[:, 0]
-            )
-            parts.append(pd.DataFrame(columns).assign(layer=layer))
-    return pd.concat(parts).groupby("layer", as_index=False).mean()
+            columns["token_accuracy"] = likeliest(logits)[scored] == targets
+            columns["probability"] = logits[scored].softmax(-1).gather(1, targets[:, None])
+            by_layer[layer].add(columns)
+    return pd.DataFrame({"layer": layer} | means.result() for layer, means in by_layer.items())

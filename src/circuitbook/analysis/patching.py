@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from circuitbook.analysis.batches import predict, predict_each, replays
+from circuitbook.analysis.batches import batches, predict, predict_each
 from circuitbook.analysis.statistics import SEED
 from circuitbook.hooks import Intervention
 from circuitbook.interventions import BlockEdge, PatchKeyValue
@@ -84,9 +84,9 @@ def patch_route(
     own, donors = (examples[pairs[role].to_numpy(int)] for role in ("source", "donor"))
     patch = PatchKeyValue(source, targets, layers, donors.inputs)
     matches = np.zeros((2, len(pairs)), bool)
-    for part, replay, edits in replays(model, own, [patch]) if len(pairs) else ():
-        predicted = replay.predict(edits)
+    for part, batch, edits in batches(model, own, [patch]) if len(pairs) else ():
+        predicted = batch.predict(edits)
         matches[:, part] = [
-            replay.writes(each.targets[part], edits, predicted) for each in (own, donors)
+            batch.writes(each.targets[part], edits, predicted) for each in (own, donors)
         ]
     return pairs.assign(source_match=matches[0], donor_match=matches[1])

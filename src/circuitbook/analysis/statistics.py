@@ -13,6 +13,8 @@ from scipy import stats
 RESAMPLES = 100_000
 SEED = 20260517
 """The digits paper's bootstrap settings, used throughout."""
+MOST_DRAWN, MOST_HELD = 10_000_000, 1_000_000
+"""The numbers of indices that are drawn at once, and of values that a statistic is given."""
 
 Values = NDArray[np.float64]
 
@@ -44,6 +46,12 @@ def _present(values: ArrayLike) -> Values:
     return np.compress(~np.isnan(array), array)
 
 
+def _in_parts(total: int, most: int) -> list[int]:
+    """Sizes that sum to `total`, so that memory stays bounded however many values there are."""
+    most = max(1, most)
+    return [min(most, total - start) for start in range(0, total, most)]
+
+
 def _bootstrap(statistic: Callable[..., Any], *samples: Values, together: bool = False) -> Estimate:
     # SciPy's bootstrap agrees exactly on separate samples. On pairs it draws other resamples,
     # which moves the third digit, and one undefined correlation makes its interval NaN.
@@ -51,10 +59,14 @@ def _bootstrap(statistic: Callable[..., Any], *samples: Values, together: bool =
     if smallest < 2:
         return Estimate(float(statistic(*samples, axis=-1)) if smallest else nan)
     rng, draws = np.random.default_rng(SEED), []
-    for _ in range(10):  # in parts, to bound memory with many seeds
-        picks = [rng.integers(len(s), size=(RESAMPLES // 10, len(s))) for s in samples]
-        resampled = (s[picks[0] if together else p] for s, p in zip(samples, picks, strict=True))
-        draws.append(statistic(*resampled, axis=-1))
+    longest = max(map(len, samples))
+    for count in _in_parts(RESAMPLES, min(RESAMPLES // 10, MOST_DRAWN // longest)):
+        picks = [rng.integers(len(s), size=(count, len(s)), dtype=np.int32) for s in samples]
+        picks = [picks[0]] * len(samples) if together else picks
+        step = max(1, MOST_HELD // longest)
+        for start in range(0, count, step):
+            resampled = (s[p[start : start + step]] for s, p in zip(samples, picks, strict=True))
+            draws.append(statistic(*resampled, axis=-1))
     defined = _present(np.concatenate(draws))
     interval = np.percentile(defined, [2.5, 97.5]) if len(defined) else (nan, nan)
     return Estimate(float(statistic(*samples, axis=-1)), *map(float, interval))
@@ -145,9 +157,11 @@ def turning_depth(groups: Iterable[ArrayLike], permutations: int = 10_000) -> tu
         return np.asarray((both - np.maximum(left, right)).max(axis=(0, -1)))
 
     pooled = np.concatenate(samples)
-    shuffled = np.random.default_rng(SEED).permuted(np.tile(pooled, (permutations, 1)), axis=1)
-    observed = float(depth(pooled))
-    return observed, (1 + int((depth(shuffled) >= observed - 1e-12).sum())) / (1 + permutations)
+    observed, rng, as_deep = float(depth(pooled)), np.random.default_rng(SEED), 0
+    for count in _in_parts(permutations, MOST_HELD // len(pooled)):
+        shuffled = rng.permuted(np.tile(pooled, (count, 1)), axis=1)
+        as_deep += int((depth(shuffled) >= observed - 1e-12).sum())
+    return observed, (1 + as_deep) / (1 + permutations)
 
 
 def slopes(frame: pd.DataFrame, x: str, y: str) -> pd.Series:

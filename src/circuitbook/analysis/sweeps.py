@@ -6,9 +6,9 @@ from itertools import product
 import pandas as pd
 import torch
 
-from circuitbook.analysis.batches import check_examples, replays, stream_keys
+from circuitbook.analysis.batch import Batch
+from circuitbook.analysis.batches import batches, check_examples, stream_keys
 from circuitbook.analysis.metrics import scored_rows
-from circuitbook.analysis.replay import Replay
 from circuitbook.hooks import Intervention
 from circuitbook.interventions import SetHead, SetStream
 from circuitbook.model import Transformer
@@ -24,23 +24,20 @@ def _sweep(
     examples: Examples,
     donors: Examples,
     site: str,
-    patches: Callable[[Replay], Patches],
+    patches: Callable[[Batch], Patches],
 ) -> pd.DataFrame:
     if donors.inputs.shape != examples.inputs.shape or donors.n_answers != examples.n_answers:
         raise ValueError("A sweep needs one donor for each example, of the same length")
     rows = []
     check_examples(model, donors)
-    for part, replay, _ in replays(model, examples):
-        own, theirs, clean = examples[part], donors[part], replay.run().logits
-        for layer, index, edit in patches(
-            Replay(replay.weights, theirs, range(theirs.inputs.shape[1]))
-        ):
-            logits = replay.run([edit]).logits
-            scores, predicted = (
-                scored_rows(logits, clean, theirs.targets, own.targets),
-                replay.predict([edit], logits),
-            )
-            matches = own.exact(predicted), replay.writes(theirs.targets, [edit], predicted)
+    every_position = range(donors.inputs.shape[1])
+    for part, batch, _ in batches(model, examples):
+        own, theirs, clean = examples[part], donors[part], batch.run().logits
+        for layer, index, edit in patches(batch.alike(theirs, every_position)):
+            logits = batch.run([edit]).logits
+            scores = scored_rows(logits, clean, theirs.targets, own.targets)
+            predicted = batch.predict([edit], logits)
+            matches = own.exact(predicted), batch.writes(theirs.targets, [edit], predicted)
             sums = (float(each.sum()) for each in (*scores.values(), *matches))
             rows.append((layer, index, len(scores["kl"]), *sums))
     names = ["layer", site, "tokens", "logit_difference", "kl", "source_match", "donor_match"]
@@ -49,13 +46,13 @@ def _sweep(
     return means.reset_index()
 
 
-def _each_position(donor: Replay) -> Patches:
+def _each_position(donor: Batch) -> Patches:
     trace = donor.run(record=["resid_pre", "resid_post"])
     for (layer, key), position in product(enumerate(stream_keys(donor.model), -1), donor.rows):
         yield layer, position, SetStream(layer, position, trace[key][:, position, None])
 
 
-def _each_head(donor: Replay) -> Patches:
+def _each_head(donor: Batch) -> Patches:
     trace, config = donor.run(record=["z"]), donor.model.config
     for layer, head in product(range(config.n_layers), range(config.n_heads)):
         yield layer, head, SetHead(layer, head, trace["z", layer][:, head])

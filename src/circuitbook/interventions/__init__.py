@@ -4,7 +4,7 @@ Each intervention is a small frozen value. They compose in any order, and one th
 effect is an error. Layers, heads and positions count from 0.
 """
 
-from circuitbook.hooks import EMBED, PER_EXAMPLE, READOUT, SHARED, Intervention, attn, mlp
+from circuitbook.hooks import EMBED, READOUT, Footprint, Intervention, attn, mlp
 from circuitbook.interventions.attention import (
     BlockEdge,
     ForceAttention,
@@ -13,10 +13,11 @@ from circuitbook.interventions.attention import (
     RemoveHead,
     SetHead,
 )
-from circuitbook.interventions.residual import Drop, Freeze, PatchStream, Replace, SetStream
+from circuitbook.interventions.paths import Drop, Freeze, Replace
+from circuitbook.interventions.residual import PatchStream, SetStream
 
 __all__ = [
-    "EMBED", "PER_EXAMPLE", "READOUT", "SHARED", "BlockEdge", "Drop", "ForceAttention", "Freeze",
+    "EMBED", "READOUT", "BlockEdge", "Drop", "Footprint", "ForceAttention", "Freeze",
     "Intervention", "PatchKeyValue", "PatchStream", "RemoveAttention", "RemoveHead", "Replace",
     "SetHead", "SetStream", "attn", "mlp",
 ]  # fmt: skip

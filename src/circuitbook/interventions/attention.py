@@ -1,14 +1,30 @@
 """Interventions inside an attention layer."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Literal
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from circuitbook.hooks import PER_EXAMPLE, Context, Intervention, Mask, Scores, Tokens, attn
+from circuitbook.config import ModelConfig
+from circuitbook.hooks import (
+    Activation,
+    Context,
+    Footprint,
+    Heads,
+    Intervention,
+    Mask,
+    Part,
+    Residual,
+    Scores,
+    Site,
+    Tokens,
+    Trace,
+    attn,
+)
 from circuitbook.interventions import checks
 from circuitbook.interventions.checks import BuiltIn, Indices, Valued
 
@@ -23,12 +39,11 @@ class RemoveAttention(BuiltIn):
 
     layer: int = field(metadata=checks.LAYER)
 
-    def needs(self, context: Context) -> set[Hashable]:
-        return {attn(self.layer)}
+    def footprint(self, config: ModelConfig) -> Footprint:
+        own = [attn(self.layer)]
+        return Footprint(layers=[self.layer], rowwise=True, reads=own, overrides=own)
 
-    overrides = needs
-
-    def on_attn_out(self, layer: int, attn_out: Tensor) -> Tensor:
+    def on_attn_out(self, layer: int, attn_out: Residual) -> Residual:
         return torch.zeros_like(attn_out) if layer == self.layer else attn_out
 
 
@@ -39,13 +54,13 @@ class RemoveHead(BuiltIn):
     layer: int = field(metadata=checks.LAYER)
     head: int = field(metadata=checks.HEAD)
 
-    def needs(self, context: Context) -> set[Hashable]:
-        return {attn(self.layer)} | self.overrides(context)
+    def footprint(self, config: ModelConfig) -> Footprint:
+        head = Site("head", self.layer, self.head)
+        return Footprint(
+            layers=[self.layer], rowwise=True, reads=[attn(self.layer), head], overrides=[head]
+        )
 
-    def overrides(self, context: Context) -> set[Hashable]:
-        return {("head", self.layer, self.head)}
-
-    def on_z(self, layer: int, z: Tensor) -> Tensor:
+    def on_z(self, layer: int, z: Heads) -> Heads:
         if layer == self.layer:
             z[:, self.head] = 0
         return z
@@ -55,13 +70,16 @@ class RemoveHead(BuiltIn):
 class SetHead(RemoveHead, Valued):
     """Give one head the output `value`, before the output projection, at every position."""
 
-    value: Float[Tensor, "#batch #position d_head"] = field(repr=False)
+    value: Float[Tensor, "#batch #position d_head"]
+
+    def footprint(self, config: ModelConfig) -> Footprint:
+        return replace(super().footprint(config), per_example=self._per_example())
 
     def bind(self, context: Context) -> Intervention:
-        self._broadcast(*context.tokens.shape, context.config.d_head)
+        self._require_value(context, context.tokens.shape[1], context.config.d_head)
         return super().bind(context)
 
-    def on_z(self, layer: int, z: Tensor) -> Tensor:
+    def on_z(self, layer: int, z: Heads) -> Heads:
         if layer == self.layer:
             z[:, self.head] = self.value.to(z)
         return z
@@ -73,8 +91,16 @@ class _InHeads(BuiltIn):
 
     heads: Indices = field(default=None, kw_only=True, metadata=checks.HEADS)
 
-    def _parts(self, context: Context, kind: Hashable, *where: Indices) -> set[Hashable]:
-        return set(product([kind], *where, self.heads or range(context.config.n_heads)))
+    def _sites(
+        self,
+        config: ModelConfig,
+        kind: Literal["row", "edge", "key"],
+        layers: Indices,
+        queries: Indices,
+        source: int | None = None,
+    ) -> set[Part]:
+        places = product(layers, self.heads or range(config.n_heads), queries)
+        return {Site(kind, layer, head, query, source) for layer, head, query in places}
 
     def _cells(self, n_heads: int, queries: Indices) -> tuple[Tensor, Tensor]:
         """An index into the two axes (head, query)."""
@@ -88,7 +114,7 @@ class _Edge(_InHeads):
     source: int = field(metadata=checks.POSITION)
     targets: Indices = field(metadata=checks.POSITIONS)
     layers: Indices = field(metadata=checks.LAYERS)
-    _context: Context = field(init=False, repr=False, compare=False, default=None)  # type: ignore[assignment]
+    binds_to_another = True
 
     def bind(self, context: Context) -> Intervention:
         super().bind(context)
@@ -96,14 +122,18 @@ class _Edge(_InHeads):
             raise ValueError(f"{self}: position {min(self.targets)} cannot read from the future")
         if self.source < context.config.bottleneck < max(self.targets):
             raise ValueError(f"{self}: the model's bottleneck has already cut this edge")
-        return self._with(_context=context)
+        return self
 
-    def reaches(self, position: int, last_layer: int) -> bool:
-        return bool(min(self.layers) < last_layer or max(self.targets) >= position)
-
-    def needs(self, context: Context) -> set[Hashable]:
-        edge = self._parts(context, ("edge", self.source), self.layers, self.targets)
-        return edge | set(map(attn, self.layers)) | self.overrides(context)
+    def _footprint(self, reads: set[Part], overrides: set[Part], *per_example: str) -> Footprint:
+        return Footprint(
+            layers=self.layers,
+            first_position=min(self.targets),
+            last_position=max(self.targets),
+            rowwise=True,
+            per_example=per_example,
+            reads={*map(attn, self.layers), *reads, *overrides},
+            overrides=overrides,
+        )
 
 
 @dataclass(frozen=True)
@@ -114,19 +144,28 @@ class BlockEdge(_Edge):
     the source's information may still arrive through a third position.
     """
 
-    def needs(self, context: Context) -> set[Hashable]:
-        return super().needs(context) | self._parts(context, "row", self.layers, self.targets)
+    def footprint(self, config: ModelConfig) -> Footprint:
+        rows = self._sites(config, "row", self.layers, self.targets)
+        edges = self._sites(config, "edge", self.layers, self.targets, self.source)
+        return self._footprint(reads=rows, overrides=edges)
 
-    def overrides(self, context: Context) -> set[Hashable]:
-        return self._parts(context, ("edge", self.source), self.layers, self.targets)
+    def bind(self, context: Context) -> Intervention:
+        super().bind(context)
+        return _Blocked(self, context.config.n_heads)
+
+
+@dataclass(frozen=True)
+class _Blocked(Intervention):
+    edge: BlockEdge
+    n_heads: int
 
     def on_mask(self, layer: int, allowed: Mask) -> Mask:
-        if layer in self.layers and self.heads is None:
-            allowed[..., self.targets, self.source] = False
-        elif layer in self.layers:
-            n_heads = self._context.config.n_heads
-            allowed = allowed & torch.ones(n_heads, 1, 1, dtype=torch.bool)
-            allowed[..., *self._cells(n_heads, self.targets), self.source] = False
+        edge = self.edge
+        if layer in edge.layers and edge.heads is None:
+            allowed[..., edge.targets, edge.source] = False
+        elif layer in edge.layers:
+            allowed = allowed & torch.ones(self.n_heads, 1, 1, dtype=torch.bool)
+            allowed[..., *edge._cells(self.n_heads, edge.targets), edge.source] = False
         return allowed
 
 
@@ -139,32 +178,40 @@ class PatchKeyValue(_Edge):
     difference between example and donor; another edge may.
     """
 
-    donor: Tokens = field(repr=False, metadata=PER_EXAMPLE)
-    acts_first = True  # so that other edits of the scores and of z act on the patched ones
+    donor: Tokens
+
+    def footprint(self, config: ModelConfig) -> Footprint:
+        edges = self._sites(config, "edge", self.layers, self.targets, self.source)
+        keys = self._sites(config, "key", self.layers, self.targets, self.source)
+        return self._footprint(edges, keys, "donor")
 
     def bind(self, context: Context) -> Intervention:
-        bound = super().bind(context)
-        return bound._with(_theirs=self._run(self.donor, self.source, context, "k", "v"))
+        super().bind(context)
+        theirs = self._run(self.donor, self.source, context, "k", "v")
+        return _Patched(self, theirs, context.latest)
 
-    def overrides(self, context: Context) -> set[Hashable]:
-        return self._parts(context, ("patch", self.source), self.layers, self.targets)
 
-    def _donors(self, name: str, layer: int, heads: Tensor) -> Tensor:
-        theirs: Tensor = vars(self)["_theirs"][name, layer]
-        return theirs[:, heads, self.source]
+@dataclass(frozen=True)
+class _Patched(Intervention):
+    edge: PatchKeyValue
+    theirs: Trace
+    ours: Mapping[Activation, Tensor]
+    acts_first = True  # so that other edits of the scores and of z act on the patched ones
 
     def on_scores(self, layer: int, scores: Scores) -> Scores:
-        if layer in self.layers:
-            heads, rows = self._cells(scores.shape[1], self.targets)
-            q, k = self._context.latest["q"][:, heads, rows], self._donors("k", layer, heads)
-            scores[:, heads, rows, self.source] = (q * k).sum(-1) * q.shape[-1] ** -0.5
+        if layer in self.edge.layers:
+            heads, rows = self.edge._cells(scores.shape[1], self.edge.targets)
+            source = self.edge.source
+            q, k = self.ours["q"][:, heads, rows], self.theirs["k", layer][:, heads, source]
+            scores[:, heads, rows, source] = (q * k).sum(-1) * q.shape[-1] ** -0.5
         return scores
 
-    def on_z(self, layer: int, z: Tensor) -> Tensor:
-        if layer in self.layers:
-            (heads, rows), own = self._cells(z.shape[1], self.targets), self._context.latest
-            change = self._donors("v", layer, heads) - own["v"][:, heads, self.source]
-            z[:, heads, rows] += own["pattern"][:, heads, rows, self.source][..., None] * change
+    def on_z(self, layer: int, z: Heads) -> Heads:
+        if layer in self.edge.layers:
+            heads, rows = self.edge._cells(z.shape[1], self.edge.targets)
+            source = self.edge.source
+            change = self.theirs["v", layer][:, heads, source] - self.ours["v"][:, heads, source]
+            z[:, heads, rows] += self.ours["pattern"][:, heads, rows, source][..., None] * change
         return z
 
 
@@ -179,12 +226,24 @@ class ForceAttention(_InHeads):
 
     layer: int = field(metadata=checks.LAYER)
     queries: Indices = field(metadata=checks.POSITIONS)
-    keys: Int[Tensor, "batch query *n"] = field(repr=False, metadata=PER_EXAMPLE)
-    _idle: bool = field(init=False, repr=False, default=False)
+    keys: Int[Tensor, "batch query *n"]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "_idle", bool((self.keys < 0).all()))  # of all, not of one batch
+        if (self.keys < -1).any() or (self.keys == -1).all():
+            raise ValueError(f"{self}: keys must be positions or -1, and not all -1")
+
+    def footprint(self, config: ModelConfig) -> Footprint:
+        rows = self._sites(config, "row", [self.layer], self.queries)
+        return Footprint(
+            layers=[self.layer],
+            first_position=min(self.queries),
+            last_position=max(self.queries),
+            rowwise=True,
+            per_example=["keys"],
+            reads={attn(self.layer), *rows},
+            overrides=rows,
+        )
 
     def bind(self, context: Context) -> Intervention:
         super().bind(context)
@@ -196,25 +255,15 @@ class ForceAttention(_InHeads):
             raise ValueError(f"{self}: a query cannot read from the future")
         if ((keys >= 0) & (keys < narrow) & (queries > narrow)).any():
             raise ValueError(f"{self}: a query cannot read past the model's bottleneck")
-        if keys.min() < -1 or self._idle:
-            raise ValueError(f"{self}: keys must be positions or -1, and not all -1")
         if max(self.queries) == 0:
             raise ValueError(f"{self} has no effect: position 0 can attend only to itself")
         return self
 
-    def reaches(self, position: int, last_layer: int) -> bool:
-        return self.layer < last_layer or max(self.queries) >= position
-
-    def needs(self, context: Context) -> set[Hashable]:
-        return self.overrides(context) | {attn(self.layer)}
-
-    def overrides(self, context: Context) -> set[Hashable]:
-        return self._parts(context, "row", [self.layer], self.queries)
-
     def on_pattern(self, layer: int, pattern: Scores) -> Scores:
         if layer == self.layer:
+            heads, rows = self._cells(pattern.shape[1], self.queries)
             hits = torch.atleast_3d(self.keys).cpu()[..., None] == torch.arange(pattern.shape[-1])
             hits = hits.sum(2)[:, None].to(pattern)
-            count, (heads, rows) = hits.sum(-1, True), self._cells(pattern.shape[1], self.queries)
+            count = hits.sum(-1, keepdim=True)
             pattern[:, heads, rows] = (hits / count).where(count > 0, pattern[:, heads, rows])
         return pattern

@@ -71,6 +71,19 @@ def _mend_hooks(block: Any, d_head: int) -> None:
     block.attn.k.register_forward_hook(lambda _, __, out: seen.update(k=out))
 
 
+@torch.no_grad()
+def _require_same_logits(model: Transformer, bridge: Any, length: int) -> None:
+    """Only the weights and the config are converted, so a module of the reader's would be lost."""
+    tokens = torch.arange(length, device=model.device)[None] % model.n_tokens
+    ours = model(tokens).float()
+    tolerance = max(1e-3, torch.finfo(model.dtype).eps ** 0.5) * ours.abs().max()
+    if not (bridge(tokens) - ours).abs().max() <= tolerance:
+        raise ValueError(
+            "TransformerLens would give other logits, because this model has hooks, dropout or "
+            "modules that its config does not describe"
+        )
+
+
 def to_transformer_lens(model: Transformer, n_ctx: int | None = None) -> Any:
     """A float32 copy of a model, as a TransformerLens ``TransformerBridge``.
 
@@ -109,4 +122,5 @@ def to_transformer_lens(model: Transformer, n_ctx: int | None = None) -> Any:
     ).eval()
     for block in bridge.blocks:
         _mend_hooks(block, config.d_head)
+    _require_same_logits(model, bridge, min(n_ctx, 8))
     return bridge

@@ -7,8 +7,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from circuitbook.analysis.kernels import Weights
-from circuitbook.analysis.replay import Replay
+from circuitbook.analysis.batches import batches
 from circuitbook.interventions import SetStream
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.digits.swaps import Variable, answer_tokens, swaps
@@ -57,13 +56,13 @@ class Aligner:
         self.queries = stream(TRAINING, pool).permutation(queries_in(model.card.split, "train"))[
             :pool
         ]
-        self.replay = Replay(Weights(model), encode(self.queries))
+        ((_, self.pool, _),) = batches(model, encode(self.queries), size=pool)
         with torch.no_grad():
-            self.streams = self.replay.run(record=["resid_post"])  # at the outputs
+            self.streams = self.pool.run(record=["resid_post"])  # at the outputs
 
     @torch.enable_grad()
     def learn(self, search: Search) -> Basis:
-        model, rng = self.replay.model, stream(TRAINING, search.seed, 0)
+        model, rng = self.pool.model, stream(TRAINING, search.seed, 0)
         basis = search.start(model.config.d_model).float().to(model.device).requires_grad_()
         optimizer = torch.optim.Adam([basis], search.learning_rate)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, search.steps)
@@ -77,8 +76,8 @@ class Aligner:
             sources, donors = (torch.tensor(batch[role].to_list()) for role in ("source", "donor"))
             wanted, value = answer_tokens(batch), self.streams["resid_post", search.layer][donors]
             swap = SetStream(search.layer, OUTPUTS, value, projection=projection(basis))
-            forced = self.replay.examples[sources].with_answers(wanted)
-            logits = self.replay.varied(sources, forced).run([swap]).logits
+            forced = self.pool.examples[sources].with_answers(wanted)
+            logits = self.pool.varied(sources, forced).run([swap]).logits
             optimizer.zero_grad()
             F.cross_entropy(logits.mT, wanted.to(model.device)).backward(inputs=[basis])
             optimizer.step()

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from circuitbook.analysis.batches import replays
+from circuitbook.analysis.batches import batches
 from circuitbook.analysis.probes import RANK_TOLERANCE
 from circuitbook.analysis.statistics import SEED
 from circuitbook.hooks import Tokens
@@ -97,14 +97,14 @@ class Streams:
     def __init__(self, model: Transformer, tokens: Tokens, position: int) -> None:
         self.model, self.position = model, position
         examples, row = Examples(tokens, tokens[:, -1:]), range(position, position + 1)
-        self.batches = [replay for _, replay, _ in replays(model, examples, (), row, exact=True)]
+        self.batches = [batch for _, batch, _ in batches(model, examples, (), row, exact=True)]
         self.clean = self._under(Eraser(position))
 
     @torch.no_grad()
     def _under(self, eraser: Eraser) -> Tensor:
         """In float64, whose rounding is below the probes' rank tolerance."""
         traces = [
-            batch.run(eraser.edits(len(batch.tokens)), ["resid_post"]) for batch in self.batches
+            batch.run(eraser.edits(len(batch.examples)), ["resid_post"]) for batch in self.batches
         ]
         layers = range(self.model.config.n_layers)
         states = (torch.cat([trace["resid_post", i][:, 0] for trace in traces]) for i in layers)

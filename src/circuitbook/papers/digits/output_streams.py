@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from circuitbook.analysis import patching
+from circuitbook.analysis.batch import likeliest
 from circuitbook.analysis.batches import activations, predict_each, stream_keys, with_progress
 from circuitbook.analysis.metrics import layer_logits
 from circuitbook.analysis.probes import probe_features
@@ -57,7 +58,7 @@ class HeldOut:
     def early_exit(self) -> pd.DataFrame:
         """Exact accuracy when the readout is applied after each layer."""
         read = torch.cat(
-            [lens.argmax(-1) for *_, lens in layer_logits(self.model, self.examples)], 1
+            [likeliest(lens) for *_, lens in layer_logits(self.model, self.examples)], 1
         )
         exact = [self.examples.accuracy(own)["sample_accuracy"] for own in read[1:]]
         return pd.DataFrame({"layer": range(len(exact)), "accuracy": exact})

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import safetensors
 import safetensors.torch
+import torch
 from filelock import FileLock
+from torch.nn import functional as F
 
 from circuitbook.analysis.batches import with_progress
-from circuitbook.analysis.replay import is_ours
+from circuitbook.analysis.weights import follows_its_weights
 from circuitbook.files import write_atomically
 from circuitbook.models.file import METADATA_KEY, TrainedModel, name_in_errors
 from circuitbook.models.store import SHIPPED, Store
@@ -28,6 +30,19 @@ def _weights_digest(model: TrainedModel) -> str:
     for name in sorted(weights):
         digest.update(weights[name].numpy().tobytes())
     return digest.hexdigest()[:16]
+
+
+@torch.no_grad()
+def _is_as_stored(model: TrainedModel) -> bool:
+    """Whether the model still computes what its card and its weights say."""
+    if not follows_its_weights(model):
+        return False
+    tokens, rebuilt = model.task.draw(4).inputs, TrainedModel(model.card, model.state_dict())
+    trace = model.run(tokens, record=["resid_mid", "mlp_hidden"])
+    first, form = model.blocks[0], "tanh" if model.config.activation == "gelu_tanh" else "none"
+    hidden = F.gelu(first.mlp.up(first.ln2(trace["resid_mid", 0])), approximate=form)
+    logits = rebuilt.to(model.device, model.dtype)(tokens)
+    return torch.allclose(hidden, trace["mlp_hidden", 0]) and torch.allclose(logits, trace.logits)
 
 
 def _read(path: Path, card: dict[str, object]) -> Basis:
@@ -50,7 +65,7 @@ def subspaces(
             raise ValueError(
                 f"There is no layer {search.layer} to search, only 0 to {n_layers - 1}"
             )
-    if not is_ours(model):  # the store knows a model by its weights alone
+    if not _is_as_stored(model):  # the store knows a model by its weights alone
         return {search: aligner(search.pool).learn(search).double() for search in searches}
     for search in with_progress(searches, "subspace"):
         card = {"format": FORMAT, "weights": weights, "search": search.model_dump()}

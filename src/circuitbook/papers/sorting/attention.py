@@ -6,6 +6,7 @@ import pandas as pd
 import torch
 from torch.nn import functional as F
 
+from circuitbook.analysis.batch import likeliest
 from circuitbook.analysis.batches import traces
 from circuitbook.model import Transformer
 from circuitbook.models.file import TrainedModel
@@ -24,7 +25,7 @@ def attention_rows(model: Transformer, examples: Examples) -> pd.DataFrame:
     for batch, trace in traces(model, examples, record=["pattern"]):
         scored = batch.targets != IGNORE
         scored[:, 0] = False
-        predicted = trace.logits.argmax(-1).cpu()
+        predicted = likeliest(trace.logits)
         for layer in range(model.config.n_layers):
             pattern = trace["pattern", layer].mean(1).cpu()
             on_input = pattern[..., :length]

@@ -5,7 +5,23 @@ import torch
 
 from circuitbook.tasks.base import IGNORE, TEST, Array, Examples, stream
 from circuitbook.tasks.lists import distinct
+from circuitbook.tasks.minimum import Minimum
 from circuitbook.tasks.sorting import Sorting
+
+
+def require_papers_answers(task: Sorting | Minimum, kind: type[Sorting | Minimum]) -> None:
+    """Gaps, successors and rivals mean nothing for a subclass that answers in another way."""
+    if type(task) is kind:
+        return
+    papers = kind(vocab=task.vocab, length=task.length).draw(64)
+    encoded, drawn = task.encode(papers.inputs[:, : task.length].numpy()), task.draw(64)
+    rising = drawn.inputs[:, : task.length].sort().values[:, : papers.n_answers]
+    encodes_alike = encoded.inputs.equal(papers.inputs) and encoded.targets.equal(papers.targets)
+    if not encodes_alike or not drawn.targets.equal(rising):
+        raise ValueError(
+            f"This measurement needs the answers of {kind.__name__}, which start from the "
+            f"smallest value. {type(task).__name__} has other answers."
+        )
 
 
 def _around(
@@ -15,6 +31,7 @@ def _around(
 
     Only the steps from one value of that range to the next are scored.
     """
+    require_papers_answers(task, Sorting)
     reserved = sorted({*range(cleared), *chosen})
     others = distinct(len(start), task.length - len(chosen), task.vocab - len(reserved), rng)
     for step in reserved:
@@ -77,6 +94,7 @@ def moved_successor(task: Sorting, n: int) -> tuple[Examples, Examples]:
 
     The value moves between its two neighbours, so the step has the same history in both lists.
     """
+    require_papers_answers(task, Sorting)
     if task.length < 3 or task.vocab <= task.length:
         raise ValueError("Moving a successor needs K of at least 3, and N above K")
     rng, rows = stream(TEST, 0, 0, 0, 1), np.arange(n)

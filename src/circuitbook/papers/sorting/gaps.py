@@ -24,6 +24,7 @@ N_OFFSETS = 4
 def sorting_task(task: Task) -> Sorting:
     if not isinstance(task, Sorting):
         raise ValueError(f"This needs sorters, not models of the {task.key} task")
+    cases.require_papers_answers(task, Sorting)
     return task
 
 

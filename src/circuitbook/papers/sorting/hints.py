@@ -46,7 +46,7 @@ class Scores:
         first, second = self.model.blocks[0], self.model.blocks[1]
         stream = self.embeddings[token] + self.written[hints].mean(-2)
         read = first.mlp(first.ln2(stream)) + (stream if self.whole else 0)
-        q, k, _ = second.attn.qkv(second.ln1(read)).cpu().chunk(3, -1)
+        q, k, _ = second.attn.qkv(second.ln1(read)).cpu().double().chunk(3, -1)
         return q, k
 
     def over_x(self, n: int = 1, spacing: int = 1) -> pd.DataFrame:

@@ -6,9 +6,11 @@ import pandas as pd
 import torch
 
 from circuitbook.analysis.accuracy import accuracy
+from circuitbook.analysis.batch import likeliest
 from circuitbook.analysis.batches import traces
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting import minimum_cases
+from circuitbook.papers.sorting.cases import require_papers_answers
 from circuitbook.parsing import listed
 from circuitbook.tasks import Minimum
 
@@ -22,6 +24,7 @@ RIVALS = {
 def _task(model: TrainedModel) -> Minimum:
     if not isinstance(model.task, Minimum):
         raise ValueError(f"This needs minimum-finders, not models of the {model.task.key} task")
+    require_papers_answers(model.task, Minimum)
     return model.task
 
 
@@ -54,7 +57,7 @@ def margins(model: TrainedModel, counts: Iterable[int], n: int = 1000) -> pd.Dat
         examples = minimum_cases.closely_duplicated(task, n, count)
         for batch, trace in traces(model, examples, record=["scores"]):
             order = batch.inputs[:, : task.length].argsort(1)[:, : count + 1]
-            correct = (trace.logits.argmax(-1).cpu() == batch.targets)[:, 0].numpy()
+            correct = (likeliest(trace.logits) == batch.targets)[:, 0].numpy()
             for layer in range(model.config.n_layers):
                 scores = trace["scores", layer][:, :, -1].mean(1).cpu().gather(1, order)
                 copy = scores[:, 1:].logsumexp(1) - torch.tensor(count).to(scores).log()

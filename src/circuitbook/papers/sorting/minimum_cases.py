@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from circuitbook.papers.sorting.cases import require_papers_answers
 from circuitbook.tasks.base import TEST, Array, Examples, stream
 from circuitbook.tasks.minimum import Minimum
 
 
 def _with_rivals(task: Minimum, distances: Array, rng: np.random.Generator) -> Examples:
     """Lists with values at `distances` (example, rival) above the minimum, and the rest beyond."""
+    require_papers_answers(task, Minimum)
     n, count = distances.shape
     if not 1 <= count < task.length:
         raise ValueError(f"A list of K = {task.length} has room for 1 to K - 1 rivals, not {count}")

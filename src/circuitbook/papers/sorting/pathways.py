@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 import torch
 
-from circuitbook.analysis.batches import predict_each, replays
+from circuitbook.analysis.batch import likeliest
+from circuitbook.analysis.batches import batches, predict_each
 from circuitbook.interventions import EMBED, READOUT, Drop, Intervention, attn, mlp
 from circuitbook.models.file import TrainedModel
 from circuitbook.parsing import listed
@@ -29,11 +30,11 @@ def mlp1_only(
     `distance` is the mean ℓ1 distance between its two patterns, from 0 to 2.
     """
     examples, distances, answers = model.held_out(n), [], []
-    for _, replay, edits in replays(model, examples, hidden, exact=True):
-        clean, restricted = replay.run((), ["pattern"]), replay.run(edits, ["pattern"])
+    for _, batch, edits in batches(model, examples, hidden, exact=True):
+        clean, restricted = batch.run((), ["pattern"]), batch.run(edits, ["pattern"])
         change = clean["pattern", 1] - restricted["pattern", 1]
         distances.append(change.abs().sum(-1))
-        answers.append(torch.stack([clean.logits.argmax(-1), restricted.logits.argmax(-1)]))
+        answers.append(torch.stack([likeliest(clean.logits), likeliest(restricted.logits)]))
     before, after = (examples.accuracy(a)["sample_accuracy"] for a in torch.cat(answers, 1))
     distance = torch.cat(distances).mean().item()
     return pd.DataFrame(

@@ -1,0 +1,222 @@
+"""Passes over one batch that call the model's own blocks, on only the rows that matter.
+
+- **Last rows.** No row after the wanted ones is computed, and the last block is asked only for
+  the wanted ones.
+- **Reused keys.** After a clean pass, a pass starts at the first row that its edits change, and
+  its blocks are given the clean keys and values of the rows before.
+- **Resumed layers.** A pass starts at the first block whose output its edits make differ from
+  that of the clean pass, or of the pass before.
+
+Every edit must have a footprint, and the model must have passed `shortcuts.runner_for`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from circuitbook import hooks
+from circuitbook.hooks import Activation, Bound, Edits, Heads, Hook, Residual, Tokens, Trace, Window
+from circuitbook.model import Transformer
+
+KEYS_AND_VALUES: frozenset[Activation] = frozenset({"k", "v"})
+BY_KEY = frozenset({"scores", "pattern", "mask"})
+"""These have a column for each position, as well as a row."""
+LARGEST_VALUE = 1e4
+"""Beside larger values, float32 would lose the digits that decide a prediction."""
+
+
+@dataclass(frozen=True)
+class LastRows(Window):
+    """A block is given some rows that end at `stop`, and is asked for the last `n_asked`."""
+
+    past: tuple[Heads, Heads] | None
+    n_asked: int
+    stop: int
+    length: int
+    precision: torch.dtype
+    """The model's own, in which interventions are written."""
+
+    def with_past(self, k: Heads, v: Heads) -> tuple[Heads, Heads]:
+        if self.past is None:
+            return k.contiguous(), v.contiguous()
+        return torch.cat([self.past[0], k], 2), torch.cat([self.past[1], v], 2)
+
+    def asked(self, x: Tensor) -> Tensor:
+        return x[..., -self.n_asked :, :]
+
+    def widened(self, name: str, x: Tensor) -> Tensor:
+        """Zeros stand for the rows that were not computed, which footprints promise not to read."""
+        *others, n_rows, n_columns = x.shape
+        shape = (*others, self.length, self.length if name in BY_KEY else n_columns)
+        whole = x.new_zeros(shape, dtype=self.precision if x.is_floating_point() else x.dtype)
+        whole[..., self.stop - n_rows : self.stop, :n_columns] = x
+        return whole
+
+    def narrowed(self, whole: Tensor, like: Tensor) -> Tensor:
+        """A value too large for this pass becomes NaN, so that the pass is repeated in full."""
+        n_rows, n_columns = like.shape[-2:]
+        x = whole[..., self.stop - n_rows : self.stop, :n_columns].to(like.dtype)
+        if x.dtype != whole.dtype and x.abs().max() > LARGEST_VALUE:
+            return x.where(x.isinf() | (x.abs() <= LARGEST_VALUE), torch.nan)
+        return x
+
+
+@dataclass(frozen=True)
+class Clean:
+    """What the pass with no edits leaves for the others."""
+
+    n_rows: int
+    """How many rows, from the start of each sequence, this holds good for."""
+    keys_and_values: list[tuple[Heads, Heads]]
+    logits: Tensor
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A pass from which a later one may resume."""
+
+    edits: list[Bound]
+    start: int
+    outputs: list[Residual]
+    """Of every block but the last, from the row `start` on, before any edit of `resid_post`."""
+
+
+class Cache:
+    """One batch of `tokens`, under one set of edits after another. Results cover the `rows`.
+
+    `model` may be a float32 copy of one whose own `precision` is higher. `n_examples` counts
+    those of every batch.
+    """
+
+    def __init__(
+        self,
+        model: Transformer,
+        precision: torch.dtype,
+        tokens: Tokens,
+        rows: range,
+        n_examples: int,
+    ) -> None:
+        self.model, self.precision = model, precision
+        self.tokens, self.rows, self.n_examples = tokens, rows, n_examples
+        self.clean: Clean | None = None
+        self.earlier: list[Earlier] = []  # the first pass, which is usually clean, and the latest
+
+    def run(self, edits: Edits = (), record: Iterable[Activation] = ()) -> Trace:
+        """`model.run`, cut to the `rows`. Keys and values cover every position."""
+        model, rows, length = self.model, self.rows, self.tokens.shape[1]
+        wanted = Trace(record).wanted
+        is_first_clean = self.clean is None and not edits
+        trace = Trace(wanted | KEYS_AND_VALUES if is_first_clean else wanted)
+        context = hooks.Context(
+            model.config, self.tokens, self.n_examples, edits, self._run_clean, model.written_by
+        )
+        bound = hooks.bind_all(context)
+
+        start = self._first_row(bound, recording=bool(wanted))
+        stop = length if wanted & (KEYS_AND_VALUES | BY_KEY) else rows.stop
+        outputs = [] if trace.wanted else self._known_outputs(bound, start)
+        x = outputs[0] if outputs else model.embedded(self.tokens)[:, start:stop]
+        hook = Hook(bound, trace, context.latest)
+        for layer, block in enumerate(model.blocks):
+            hook = replace(hook, layer=layer, window=self._window(layer, bound, start, stop))
+            if layer == len(outputs):
+                outputs.append(block(x, hook))
+            x = hook("resid_post", outputs[layer])
+        x = hook.read(hooks.READOUT, x)
+
+        logits = model.unembedded(self._in_rows(x, stop))
+        if self.clean and start > rows.start:  # the wanted rows before `start` have not changed
+            logits = torch.cat([self.clean.logits[:, : start - rows.start], logits], 1)
+        if is_first_clean:
+            past = [(trace["k", layer], trace["v", layer]) for layer in range(len(outputs))]
+            self.clean = Clean(rows.stop, past, logits)
+        if not wanted:
+            self.earlier[1:] = [Earlier(bound, start, outputs[:-1])]
+        return self._result(trace, wanted, logits, stop)
+
+    def anew(self, model: Transformer, tokens: Tokens, rows: range) -> "Cache":
+        """An empty one, for the same analysis."""
+        return Cache(model, self.precision, tokens, rows, self.n_examples)
+
+    def varied(self, chosen: Tensor, tokens: Tokens) -> "Cache":
+        """For other `tokens`, which reuse the `chosen` examples' clean pass while they agree."""
+        other = self.anew(self.model, tokens, self.rows)
+        if self.clean:
+            agree = (tokens == self.tokens[chosen]).all(0)
+            n_rows = min(self.clean.n_rows, int(agree.cumprod(0).sum()))
+            past = [(k[chosen], v[chosen]) for k, v in self.clean.keys_and_values]
+            other.clean = Clean(n_rows, past, self.clean.logits[chosen])
+        return other
+
+    def _first_row(self, edits: list[Bound], recording: bool) -> int:
+        """The first row to compute. Those before it are as in the clean pass."""
+        if self.clean is None:
+            return 0
+        latest = self.rows.start if recording else self.rows.stop - 1
+        return min(latest, self.clean.n_rows, *map(_first_row_needed, edits))
+
+    def _window(self, layer: int, edits: list[Bound], start: int, stop: int) -> LastRows:
+        past = None
+        if self.clean and start:
+            k, v = self.clean.keys_and_values[layer]
+            past = k[:, :, :start], v[:, :, :start]
+        is_last = layer == len(self.model.blocks) - 1
+        all_rowwise = all(edit.footprint.rowwise for edit in edits if edit.footprint.covers(layer))
+        first_asked = max(start, self.rows.start) if is_last and all_rowwise else start
+        return LastRows(past, stop - first_asked, stop, self.tokens.shape[1], self.precision)
+
+    def _known_outputs(self, edits: list[Bound], start: int) -> list[Residual]:
+        """The outputs of as many of the first blocks as an earlier pass has in common with this."""
+        known: list[Residual] = []
+        for earlier in self.earlier:
+            shared = earlier.outputs[: self._n_blocks_alike(edits, earlier.edits)]
+            if earlier.start <= start and len(shared) > len(known):
+                known = [x[:, start - earlier.start :] for x in shared]
+        return known
+
+    def _n_blocks_alike(self, ours: list[Bound], theirs: list[Bound]) -> int:
+        """How many blocks, from the first, give the same output under both lists of edits."""
+        n_layers, n_same = len(self.model.blocks), 0
+        for one, other in zip(ours, theirs, strict=False):
+            # An edit that spans blocks may carry something from one to the next, so it runs anew.
+            if one.given != other.given or len(_blocks_changed(one, n_layers)) > 1:
+                break
+            n_same += 1
+        differing = ours[n_same:] + theirs[n_same:]
+        return min((min(_blocks_changed(edit, n_layers)) for edit in differing), default=n_layers)
+
+    def _in_rows(self, x: Tensor, stop: int) -> Tensor:
+        """The wanted rows, out of computed ones that end at `stop`."""
+        first = stop - x.shape[-2]
+        return x[..., max(0, self.rows.start - first) : self.rows.stop - first, :]
+
+    def _result(
+        self, kept: Trace, wanted: frozenset[Activation], logits: Tensor, stop: int
+    ) -> Trace:
+        trace = Trace(wanted)
+        trace.logits = logits
+        for (name, layer), x in kept.activations.items():
+            trace.keep(name, layer, x if name in KEYS_AND_VALUES else self._in_rows(x, stop))
+        return trace
+
+    def _run_clean(self, tokens: Tokens, record: Iterable[Activation] = ()) -> Trace:
+        """`model.run` for an intervention's `bind`, with results in the model's own precision."""
+        trace = self.model.run(tokens, record=record)
+        trace.logits = trace.logits.to(self.precision)
+        trace.activations = {key: x.to(self.precision) for key, x in trace.activations.items()}
+        return trace
+
+
+def _first_row_needed(edit: Bound) -> int:
+    """Unless it is rowwise, an edit may read the rows before those that it changes."""
+    return edit.footprint.first_position if edit.footprint.rowwise else 0
+
+
+def _blocks_changed(edit: Bound, n_layers: int) -> set[int]:
+    """The blocks that must run for an edit to act. One of `resid_post` acts on the next block."""
+    if "on_read" in edit.hooks:  # it is shown what every block has written
+        return set(range(n_layers))
+    layers = filter(edit.footprint.covers, range(n_layers))
+    return {layer + (hook == "on_resid_post") for layer in layers for hook in edit.hooks}

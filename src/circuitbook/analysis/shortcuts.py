@@ -1,0 +1,102 @@
+"""Whether a model may go through the cache, and in which precision. A short trial decides."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from circuitbook.analysis.cache import Cache
+from circuitbook.hooks import Tokens
+from circuitbook.model import Transformer
+
+CLOSE_CALL = 0.05
+"""A lead between two logits that float32 rounding is far too small to overturn."""
+_HOOK_TABLES = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+ONEDNN_PAYS = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+"""On AMD's processors, PyTorch's default leaves AVX-512 unused, and oneDNN does not."""
+
+
+def has_pytorch_hooks(model: nn.Module) -> bool:
+    """PyTorch has no public way to ask."""
+    if nn.modules.module._has_any_global_hook():
+        return True
+    return any(getattr(module, table) for module in model.modules() for table in _HOOK_TABLES)
+
+
+def _copy(model: Transformer, dtype: torch.dtype) -> Transformer:
+    """A copy with weights in `dtype`, and no hooks. Whatever else it can share, it shares."""
+    ready: dict[int, Any] = {id(getattr(model, "card", None)): getattr(model, "card", None)}
+    for weight in model.parameters():
+        ready[id(weight)] = nn.Parameter(weight.detach().to(dtype), requires_grad=False)
+    for module in model.modules():
+        for table in (getattr(module, name) for name in _HOOK_TABLES):
+            ready[id(table)] = type(table)()
+    return deepcopy(model, ready)
+
+
+def without_pytorch_hooks(model: Transformer) -> Transformer:
+    return _copy(model, model.dtype) if has_pytorch_hooks(model) else model
+
+
+class _OneDnnLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        if x.requires_grad:
+            return super().forward(x)
+        out: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return out
+
+
+def _in_float32(model: Transformer) -> Transformer:
+    twin = _copy(model, torch.float32)
+    if ONEDNN_PAYS and model.device.type == "cpu":
+        for module in twin.modules():
+            if type(module) is nn.Linear:
+                module.__class__ = _OneDnnLinear
+    return twin
+
+
+def _float32_is_whole(device: torch.device) -> bool:
+    """TF32 and autocast round enough to overturn a prediction."""
+    backend: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
+    reduced = backend.matmul.fp32_precision not in ("none", "ieee")
+    return not reduced and not torch.is_autocast_enabled(device.type)
+
+
+def _passes_trial(runner: Transformer, tokens: Tokens, expected: Tensor) -> bool:
+    """Whether the cache, given one sequence in two halves, finds the `expected` logits.
+
+    It does not if a module has been made to mix examples, or to care where a row is or what
+    follows it, or to draw random numbers, or if float32 is too coarse for its weights.
+    """
+    length = tokens.shape[1]
+    start, middle = length // 4, (length + 1) // 2
+    first = Cache(runner, expected.dtype, tokens, range(start, middle), n_examples=1)
+    first.run()
+    second = first.anew(runner, tokens, range(start, length))
+    second.clean = first.clean
+    error = (second.run().logits - expected[:, start:]).abs().max()
+    rounding = torch.finfo(runner.dtype).eps ** 0.5 * expected.abs().max()
+    return bool(error <= rounding and error <= CLOSE_CALL / 10)
+
+
+@torch.no_grad()
+def runner_for(model: Transformer, tokens: Tokens, exact: bool) -> Transformer | None:
+    """The model or a float32 copy, whose cached passes over such `tokens` give the plain results.
+
+    With `exact`, it has the model's own precision. None means that there is no such model.
+    """
+    if has_pytorch_hooks(model):
+        return None
+    expected = model(tokens[[0, -1]])[:1]
+    rounded = model.dtype == torch.float64 and not exact and _float32_is_whole(model.device)
+    for in_float32 in (True, False) if rounded or model.dtype == torch.float32 else (False,):
+        try:
+            runner = _in_float32(model) if in_float32 else model
+            if _passes_trial(runner, tokens[:1], expected):
+                return runner
+        except Exception:  # a reader's module may take only whole sequences, or only float64
+            continue
+    return None
