@@ -9,8 +9,10 @@ nothing. For the signs (+, -, -), attention 0's means are 1, (3-1)/4 and (3-2)/5
 """
 
 import math
+from dataclasses import dataclass
 from itertools import permutations
 
+import numpy as np
 import pytest
 import torch
 
@@ -21,8 +23,10 @@ from circuitbook.interventions import (
     READOUT,
     BlockEdge,
     Drop,
+    Footprint,
     ForceAttention,
     Freeze,
+    Intervention,
     PatchKeyValue,
     PatchStream,
     RemoveAttention,
@@ -157,18 +161,15 @@ KEY = torch.tensor([[0]])
     [
         ([RemoveAttention(2)], "no layer 2"),
         ([RemoveAttention(-1)], "no layer -1"),
-        ([RemoveAttention(range(2))], "takes one layer"),
         ([ForceAttention(1, [2], KEY), Freeze(attn(1))], "beside"),
         ([RemoveHead(1, 0), Drop(attn(1))], "beside"),
         ([RemoveHead(0, 2)], "no head 2"),
         ([BlockEdge(2, [1], [0])], "future"),
         ([BlockEdge(0, [3], [0])], "no position 3"),
-        ([BlockEdge(0, [1], [])], "at least one layer"),
         ([BlockEdge(0, [0], [0])], "every key"),
         ([BlockEdge(0, [1], [1]), BlockEdge(1, [1], [1])], "every key"),
         ([PatchKeyValue(1, [2], [0], KEY)], "reaches position 1"),
         ([ForceAttention(0, [1], torch.tensor([[2]]))], "future"),
-        ([ForceAttention(0, [1], torch.tensor([[-1]]))], "not all -1"),
         ([ForceAttention(0, [1, 2], KEY)], "each query"),
         ([Drop(mlp(1), attn(1))], "readers of"),
         ([Drop(attn(5))], "components are"),
@@ -188,6 +189,79 @@ KEY = torch.tensor([[0]])
 def test_an_intervention_that_cannot_take_effect_is_an_error(micro, edits, cause):
     with pytest.raises(ValueError, match=cause):
         micro(TOKENS, edits)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: RemoveAttention(range(2)), "takes one layer"),
+        (lambda: BlockEdge(0, [1], []), "at least one layer"),
+        (lambda: BlockEdge(0, [1, 1], 0), "none twice"),
+        (lambda: ForceAttention(0, [1], torch.tensor([[-1]])), "not all -1"),
+        (lambda: type("Mine", (Drop,), {"on_read": print}), "never be called"),
+        (lambda: type("Mine", (Intervention,), {"footprint": Footprint()}), "needs a method"),
+    ],
+)
+def test_what_no_model_could_take_is_refused_at_once(make, cause):
+    with pytest.raises(ValueError, match=cause):
+        make()
+
+
+@dataclass(frozen=True)
+class Negate(Intervention):
+    where: Footprint
+    notes: object = None
+
+    def footprint(self, config):
+        return self.where
+
+    def on_attn_out(self, layer, x):
+        return 2 * BIAS * E0 - x
+
+
+def test_a_footprint_confines_a_hook_to_its_layers_and_rows(micro):
+    assert means(micro, [Negate(Footprint(layers=0, first_position=1))]) == [1, -1 / 2, -1 / 5]
+    assert means(micro, [Negate(Footprint(last_position=1))]) == [-1, -1 / 2, 1 / 5]
+    assert means(micro, [Negate(Footprint(layers=1))]) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("edits", "cause"),
+    [
+        ([Negate(Footprint(layers=2))], "layers from 0 to 1"),
+        ([Negate(Footprint(first_position=3))], "positions in order"),
+        ([Negate(Footprint(reads=attn(0))), RemoveAttention(0)], "beside"),
+        ([Negate(Footprint(overrides=attn(0))), RemoveHead(0, 0)], "beside"),
+        ([Negate(Footprint(layers=1)), Freeze(attn(0))], "no effect"),
+        ([Negate(Footprint(layers=1, last_position=1))], "only prompt rows"),
+    ],
+)
+def test_a_readers_footprint_gives_the_same_refusals(micro, edits, cause):
+    with pytest.raises(ValueError, match=cause):
+        micro.generate(TOKENS, 1, edits)
+
+
+def test_a_subclass_makes_its_own_promises(micro):
+    assert type("Mine", (RemoveAttention,), {})(0).footprint(micro.config) is None
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: ForceAttention(0, range(4), x[:, :4]),
+        lambda x: ForceAttention(0, 5, x[:1, :1]),
+        lambda x: PatchKeyValue(0, 1, 0, x),
+        lambda x: PatchStream(0, 1, TOKENS, projection=x.double()),
+        lambda x: Replace(EMBED, value=x.bfloat16()),
+        lambda x: Negate(Footprint(), x),
+        lambda x: Negate(Footprint(), {"in": [np.array(x.tolist())]}),
+    ],
+)
+def test_interventions_compare_hash_and_print_as_values(make):
+    one, same, other = (make(random_tokens(seed=seed)) for seed in (0, 0, 1))
+    assert one == same != other
+    assert len({one, same, other}) == 2
+    assert repr(one) == repr(same) != repr(other)
 
 
 def test_setting_a_stream_changes_what_later_layers_read(micro):
@@ -224,7 +298,7 @@ def test_patching_a_stream_takes_the_donors(micro):
         ([SetStream(0, [0, 1], torch.zeros(1, 3, 4))], "value of shape"),
         ([SetStream(0, 0, torch.zeros(1, 1, 4), projection=torch.eye(3))], "projection of shape"),
         ([PatchStream(0, 2, TOKENS[:, :2])], "donor for each example"),
-        ([PatchStream(0, 2, TOKENS), Drop(attn(0))], "no separate"),
+        ([PatchStream(0, 2, TOKENS), Drop(attn(0))], "beside"),
     ],
 )
 def test_a_stream_edit_that_cannot_work_is_refused(micro, edits, cause):

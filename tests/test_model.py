@@ -68,6 +68,28 @@ def test_only_known_and_requested_activations_are_given():
         model.run(tokens, record=["k"])["v", 0]
 
 
+@pytest.mark.parametrize("key", [("resid_post", -1), ("resid_post", 2), "resid_post"])
+def test_a_wrong_layer_of_a_trace_is_told_what_to_write(key):
+    trace = random_model().run(random_tokens(), record="resid_post")
+    with pytest.raises(KeyError, match=r"the last is trace\['resid_post', 1\]"):
+        trace[key]
+
+
+def test_one_sequence_may_be_a_vector_or_is_told_what_to_write():
+    model, tokens = random_model(), random_tokens()
+    assert model.generate(tokens[0], 3).equal(model.generate(tokens, 3)[0])
+    with pytest.raises(ValueError, match=r"not \(6,\). For one sequence, write tokens\[None\]"):
+        model.run(tokens[0])
+    with pytest.raises(ValueError, match=r"torch\.tensor"):
+        model.generate([[1, 2]], 1)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_gradients_reach_every_recorded_activation(name):
+    trace = random_model().run(random_tokens(), BlockEdge(1, [4], [0]), record=name)
+    assert torch.autograd.grad(trace.logits.square().sum(), trace[name, 0])[0].any()
+
+
 def test_greedy_decoding_matches_a_token_by_token_loop():
     model, tokens = random_model(n_positions=9, tied=False), random_tokens(batch=20)
     grown = tokens

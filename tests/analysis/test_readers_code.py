@@ -1,7 +1,9 @@
 """A reader's interventions and PyTorch hooks see the plain pass, in every analysis."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial, wraps
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,14 +12,23 @@ import torch
 from torch import Tensor
 
 import circuitbook
-from circuitbook.analysis import ablations, batches, circuits, patching, probes, removals, sweeps
+from circuitbook.analysis import (
+    ablations,
+    batches,
+    circuits,
+    one_call,
+    patching,
+    probes,
+    removals,
+    sweeps,
+    weights,
+)
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.metrics import logit_lens, metrics
 from circuitbook.hooks import ACTIVATIONS
 from circuitbook.interventions import (
-    PER_EXAMPLE,
-    SHARED,
     BlockEdge,
+    Footprint,
     ForceAttention,
     Intervention,
     PatchKeyValue,
@@ -29,6 +40,7 @@ from circuitbook.interventions import (
     attn,
     mlp,
 )
+from circuitbook.model import MLP, Attention, Block
 from circuitbook.tasks import Examples
 from helpers import own_answers, random_model, random_tokens
 
@@ -96,14 +108,17 @@ class Add(Intervention):
         return x + self.vector
 
 
-@dataclass(frozen=True)
-class AddShared(Add):
-    vector: Tensor = field(metadata=SHARED)
+class DeclaredAdd(Add):
+    def footprint(self, config):
+        return Footprint()
 
 
 @dataclass(frozen=True)
 class ScaleEach(Intervention):
-    factors: Tensor = field(metadata=PER_EXAMPLE)
+    factors: Tensor
+
+    def footprint(self, config):
+        return Footprint(per_example="factors")
 
     def on_mlp_hidden(self, layer, x):
         return x * self.factors[:, None, None]
@@ -119,29 +134,246 @@ def small_batches(monkeypatch):
 
 
 @pytest.mark.parametrize("n", [8, 20])
-def test_a_field_is_shared_or_one_for_each_or_refused(n, small_batches):
+def test_a_tensor_is_cut_to_a_batch_only_if_the_footprint_says_so(n, small_batches):
     model, noise = random_model(), torch.from_numpy(np.random.default_rng(0).normal(size=n))
-    examples = own_answers(model, random_tokens(n))
-    for edit in (AddShared(3 * noise[:8]), ScaleEach(5 * noise)):
+    examples, each = own_answers(model, random_tokens(n)), 3 * noise.outer(noise[:8])[:, None]
+    for edit in (Add(3 * noise[:8]), DeclaredAdd(3 * noise[:8]), Add(each), ScaleEach(5 * noise)):
         expected = plain_accuracy(model, examples, edit)
         assert accuracy(model, examples, edit).iloc[0].to_dict() == expected
         assert expected["token_accuracy"] < 1
-    if n == model.config.d_model:
-        with pytest.raises(ValueError, match=r"Add\.vector.*PER_EXAMPLE.*SHARED"):
-            accuracy(model, examples, Add(noise))
-    else:
-        assert accuracy(model, examples, Add(noise[:8])).equals(
-            accuracy(model, examples, AddShared(noise[:8]))
-        )
+    with pytest.raises(RuntimeError, match="name it in its Footprint's per_example"):
+        accuracy(model, examples, DeclaredAdd(each))
+    with pytest.raises(ValueError, match=r"ScaleEach\.factors is per_example"):
+        accuracy(model, examples, ScaleEach(noise.tolist()))
+
+
+def test_only_undeclared_code_is_refused_past_a_size(monkeypatch):
+    monkeypatch.setattr(one_call, "MAX_BYTES", 10 * 7 * 24 * 8)
+    model, vector = random_model(), torch.zeros(8)
+    examples = own_answers(model, random_tokens(11))
+    assert accuracy(model, examples[:10], Add(vector)).sample_accuracy[0] == 1
+    assert accuracy(model, examples, DeclaredAdd(vector)).sample_accuracy[0] == 1
+    with pytest.raises(ValueError, match=r"Add has no footprint.* 11 examples.* limit is 10"):
+        accuracy(model, examples, Add(vector))
+    model.register_forward_hook(lambda *_: None)
+    with pytest.raises(ValueError, match="PyTorch hook"):
+        accuracy(model, examples)
+
+
+class MeanOverExamples(Intervention):
+    def on_resid_pre(self, layer, x):
+        x[:, 2:] = (x[:, 2:] + x[:, 2:].mean(0)) / 2
+        return x
+
+
+def test_a_mean_over_examples_is_over_all_of_them(small_batches):
+    model = random_model()
+    examples = own_answers(model, random_tokens(40, 3).sort(0).values, 4)
+    expected = plain_accuracy(model, examples, MeanOverExamples())
+    assert accuracy(model, examples, MeanOverExamples()).iloc[0].to_dict() == expected
+    assert plain_accuracy(model, examples[:4], MeanOverExamples()) != expected
+
+
+class Counting(Intervention):
+    calls = []  # noqa: RUF012
+
+    def __init__(self, factors):
+        self.factors, self.n, self.total, self.seen = factors, 0, torch.zeros(()), []
+
+    def on_mlp_out(self, layer, x):
+        if layer == 0:
+            self.n += len(x)
+            self.total += len(x)
+            self.seen.append(x)
+            self.calls.append(len(x))
+        return x * self.factors[:, None, None]
+
+
+def test_a_collector_sees_each_example_once(small_batches):
+    model, seen, edit = random_model(), [], Counting(torch.linspace(0, 2, 200))
+    examples = own_answers(model, random_tokens(200))
+
+    class Watching(Intervention):
+        def on_z(self, layer, z):
+            seen.extend(z if layer else [])
+            return z
+
+    accuracy(model, examples, edit)
+    accuracy(model, examples, Watching())
+    assert edit.n == edit.total == sum(map(len, edit.seen)) == sum(edit.calls) == len(seen) == 200
+    model.blocks[0].register_forward_hook(lambda _, __, out: seen.extend(out))
+    accuracy(model, examples, edit)
+    assert len(seen) == 400
+
+
+def undeclared(hook, change):
+    return type("Mine", (Intervention,), {hook: lambda self, layer, x: change(x)})()
+
+
+def next_row_at_7(x):
+    x[:, 7] = x[:, 8]
+    return x
+
+
+class ReadsTheTokens(Intervention):
+    def bind(self, context):
+        self.later = context.tokens.roll(-1, 1)
+        return self
+
+    def on_mlp_out(self, layer, x):
+        return x + torch.nn.functional.one_hot(self.later % 8, 8)
 
 
 @pytest.mark.parametrize(
-    "hold", [Tensor.tolist, list, lambda x: pd.Series(x[:, 0]), lambda x: {0: x}, lambda x: (x, x)]
+    "edit",
+    [
+        undeclared("on_mask", torch.ones_like),
+        undeclared("on_mlp_out", lambda x: x - x.mean(1, keepdim=True)),
+        undeclared("on_mlp_out", lambda x: x - x.mean((0, 1)) + torch.randn(8)),
+        undeclared("on_pattern", lambda x: torch.ones_like(x) / 10),
+        undeclared("on_resid_pre", next_row_at_7),
+        ReadsTheTokens(),
+    ],
 )
-def test_data_for_each_example_in_another_container_is_refused(hold, small_batches):
+def test_no_score_comes_from_reading_the_answer(edit):
+    model = random_model(init_scale=1, tied=False)
+    examples = own_answers(model, random_tokens(20), 5)
+    for analysis in (accuracy, metrics, patching.answered_correctly, batches.decode):
+        with pytest.raises(ValueError, match=rf"{type(edit).__name__}\(\.*\) lets .* later tokens"):
+            analysis(model, examples, edit)
+    assert model(examples.inputs, edit).isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "noise", [torch.randn_like, lambda x: torch.from_numpy(np.random.normal(size=x.shape))]
+)
+def test_noise_is_not_taken_for_reading_the_answer(noise):
+    model, edit = random_model(), undeclared("on_mlp_out", lambda x: x + noise(x) / 1000)
+    examples = own_answers(model, random_tokens(20), 3)
+    assert accuracy(model, examples, edit).token_accuracy[0] > 0.9
+    assert examples.accuracy(model.generate(examples.prompts, 3, edit))["token_accuracy"] > 0.9
+
+
+class NoFirstKey(Intervention):
+    def on_scores(self, layer, scores):
+        scores[..., 0] = -torch.inf
+        return scores
+
+
+class DeclaredNoFirstKey(NoFirstKey):
+    def footprint(self, config):
+        return Footprint(layers=0, rowwise=True)
+
+
+@pytest.mark.parametrize("edit", [NoFirstKey(), DeclaredNoFirstKey()])
+def test_no_score_comes_from_nan(edit):
     model = random_model()
-    with pytest.raises(ValueError, match="PER_EXAMPLE"):
-        accuracy(model, own_answers(model, random_tokens(20)), Add(hold(torch.zeros(20, 2))))
+    examples = own_answers(model, random_tokens())
+    for analysis in (accuracy, metrics, batches.decode):
+        with pytest.raises(ValueError, match=r"NoFirstKey\(\) gives logits that are NaN"):
+            analysis(model, examples, edit)
+    with pytest.raises(ValueError, match=r"NoFirstKey\(\) gives logits that are NaN"):
+        model.generate(examples.prompts, 1, edit)
+
+
+def test_nan_from_a_hook_is_refused_and_a_diverged_model_is_never_right():
+    model, tokens = random_model(), random_tokens()
+    examples = Examples(tokens, 0 * tokens[:, -2:])
+    hook = model.blocks[0].register_forward_hook(lambda _, __, out: out / 0)
+    with hook, pytest.raises(ValueError, match="PyTorch hooks"):
+        accuracy(model, examples)
+    model.blocks[0].mlp.up.bias.data[0] = torch.nan
+    assert accuracy(model, examples, RemoveHead(1, 0)).token_accuracy[0] == 0
+    assert metrics(model, examples).token_accuracy[0] == 0
+
+
+def wrapped(kind, change):
+    @wraps(kind.forward)
+    def forward(self, x, hook=None):
+        return change(forward.__wrapped__(self, x, hook))
+
+    return mock.patch.object(kind, "forward", forward)
+
+
+def raised_bias(model):
+    model.blocks[0].attn.out.bias.data += 1e7
+    return mock.patch.object(model, "training", False)
+
+
+CHANGES = {
+    "a decorated method": lambda _: wrapped(Attention, torch.zeros_like),
+    "a mock": lambda _: mock.patch.object(Attention, "forward", side_effect=lambda x, _: 0 * x),
+    "one that counts rows": lambda _: wrapped(
+        Attention, lambda x: x * (torch.arange(x.shape[1]) < 4)[:, None]
+    ),
+    "one that reads earlier rows": lambda _: wrapped(MLP, lambda x: x.cumsum(1)),
+    "one that mixes examples": lambda _: wrapped(Block, lambda x: x - x.mean(0) / 2),
+    "one of an instance": lambda model: mock.patch.object(
+        model.blocks[1].mlp,
+        "forward",
+        partial(lambda up, x, _: up(x)[..., :8], model.blocks[1].mlp.up),
+    ),
+    "a bottleneck": lambda model: mock.patch.object(
+        model.blocks[1].attn, "config", model.config.replace(bottleneck=4)
+    ),
+    "another activation": lambda model: mock.patch.dict(
+        model.blocks[0].mlp._modules, gelu=torch.nn.Tanh()
+    ),
+    "a large bias": raised_bias,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_an_analysis_follows_any_change_to_the_modules(change, small_batches):
+    model = random_model(init_scale=0.7, tied=False)
+    examples = own_answers(model, random_tokens(60, 5), 3)
+    with CHANGES[change](model):
+        for edits in ([], [BlockEdge(1, [5, 6], 1)]):
+            expected = model(examples.inputs, edits)[:, -3:].argmax(-1)
+            found = batches.predict_each(model, examples, [edits], to_score=False)[1]
+            assert found.equal(expected)
+            assert expected.equal(examples.targets) == (change == "a large bias" and not edits)
+
+
+def test_a_module_that_reads_later_rows_is_refused():
+    model = random_model()
+    examples = own_answers(model, random_tokens(20), 3)
+    with (
+        wrapped(MLP, lambda x: x - x.mean(1, keepdim=True)),
+        pytest.raises(ValueError, match="later"),
+    ):
+        accuracy(model, examples)
+
+
+def test_another_activation_keeps_every_shortcut():
+    model = random_model()
+    model.blocks[0].mlp.gelu = torch.nn.ReLU()
+    ((_, batch, _),) = batches.batches(model, own_answers(model, random_tokens()))
+    assert batch.is_rounded
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_model_in_half_precision_can_be_measured(sorter, dtype):
+    model, examples = sorter.to(dtype), sorter.task.fresh(20)
+    expected = plain_accuracy(model, examples)["token_accuracy"]
+    mean = ablations.mean_ablation(model, examples, attn(1, 0))
+    assert accuracy(model, examples).token_accuracy[0] == pytest.approx(expected, abs=0.01)
+    assert metrics(model, examples, mean).kl[0] > 0
+    assert logit_lens(model, examples).token_accuracy[2] == pytest.approx(expected, abs=0.01)
+    assert sweeps.patch_heads(model, examples[:10], examples[10:]).notna().all().all()
+    assert weights.qk_table(model, 0).shape == weights.ov_table(model, 1).shape == (97, 97)
+    logit = (
+        model(examples.inputs)[:, 16:].gather(2, examples.targets[..., None]).float().mean().item()
+    )
+    assert weights.logit_attribution(model, examples).logit.sum() == pytest.approx(logit, rel=0.02)
+
+
+def test_two_axes_that_could_be_examples_or_positions_are_refused(small_batches):
+    model, value = random_model(), torch.zeros(7, 8)
+    examples = own_answers(model, random_tokens(13))  # in batches of 5
+    with pytest.raises(ValueError, match="examples or positions"):
+        accuracy(model, examples[:7], SetHead(0, 0, value))
+    assert accuracy(model, examples, SetStream(0, range(5), value[:5])).token_accuracy[0] < 1
 
 
 def test_a_position_for_each_example_or_a_mask_is_refused():
@@ -193,9 +425,12 @@ def readers_edit(rng, n, length):
     """An edit that depends on where a row is, and on the other rows of its sequence."""
     at, kind, row = int(rng.integers(2)), rng.integers(5), int(rng.integers(length))
 
+    name = rng.choice(ACTIVATIONS)
+
     def change(self, layer, x):
         if layer == at:
-            x[..., row:, :] += x[..., :1, :].flip(-1) * self.size.view(-1, *[1] * (x.ndim - 1))
+            first = x[..., :1, :] if name in ("scores", "pattern") else x[..., :1, :].flip(-1)
+            x[..., row:, :] += first * self.size.view(-1, *[1] * (x.ndim - 1))
         return x
 
     def louder_head(self, layer, z):
@@ -205,7 +440,7 @@ def readers_edit(rng, n, length):
         return type("Mine", (RemoveHead,), {"on_z": louder_head})(at, 1)
     if kind == 1:
         return NoSelf()
-    edit = type("Mine", (Intervention,), {f"on_{rng.choice(ACTIVATIONS)}": change})()
+    edit = type("Mine", (Intervention,), {f"on_{name}": change})()
     edit.size = torch.from_numpy(rng.normal(size=n))
     return edit
 

@@ -1,3 +1,4 @@
+import tracemalloc
 from math import isnan
 
 import numpy as np
@@ -87,3 +88,18 @@ def test_slopes_skip_missing_values_and_call_noise_flat():
         {"model": [0, 0, 0, 1, 1], "x": [1, 2, 3, 1, 2], "y": [5, np.nan, 1, 0.3, 0.1 + 0.2]}
     )
     assert stats.slopes(frame, "x", "y").to_dict() == {0: -2, 1: 0}
+
+
+def test_many_values_take_bounded_memory_and_give_the_same_answer(monkeypatch):
+    values = np.random.default_rng(0).normal(size=300)
+    groups = np.split(values, 3)
+    monkeypatch.setattr(stats, "RESAMPLES", 10_000)
+    expected = stats.mean(values), stats.turning_depth(groups, 1000)
+    monkeypatch.setattr(stats, "MOST_DRAWN", 10_000)
+    monkeypatch.setattr(stats, "MOST_HELD", 1000)
+    tracemalloc.start()
+    found = stats.mean(values), stats.turning_depth(groups, 1000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == expected
+    assert peak < 1000 * values.nbytes / 2  # half of what a tenth of the resamples would take

@@ -47,6 +47,18 @@ def test_a_head_is_ablated_alike_by_either_name():
     torch.testing.assert_close(*(model(tokens, edit) for edit in named))
 
 
+def test_a_changed_module_is_refused_unless_the_closed_form_still_holds(monkeypatch):
+    model, examples = random_model(), Examples([[1, 2]], [[3]])
+    model.blocks[0].mlp.gelu = torch.nn.ReLU()
+    logit = model(examples.inputs)[0, -1, 3].item()
+    assert logit_attribution(model, examples).logit.sum() == pytest.approx(logit)
+    attention, plain = model.blocks[1].attn, model.blocks[1].attn.forward
+    for forward in (lambda x, hook: 0 * x, lambda x, hook: 2 * plain(x, hook)):
+        monkeypatch.setattr(attention, "forward", forward)
+        with pytest.raises(ValueError, match="cannot follow"):
+            ov_table(model, 1)
+
+
 def test_what_cannot_be_read_is_refused():
     with pytest.raises(ValueError, match="name the tokens"):
         qk_table(Transformer(ModelConfig(d_model=2), 50_000), 0)

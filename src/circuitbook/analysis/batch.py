@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from circuitbook.analysis import one_call
 from circuitbook.analysis.cache import Cache
-from circuitbook.analysis.shortcuts import CLOSE_CALL, has_pytorch_hooks, without_pytorch_hooks
+from circuitbook.analysis.shortcuts import CLOSE_CALL, without_pytorch_hooks
 from circuitbook.config import ModelConfig
 from circuitbook.hooks import Activation, Edits, Intervention, Tokens, Trace, refusals
 from circuitbook.hooks.intervention import footprint_of
@@ -64,7 +64,10 @@ class Batch:
 
     def run(self, edits: Edits = (), record: Iterable[Activation] = ()) -> Trace:
         """`model.run`, cut to the `rows`, and in at least float32. Keys and values are whole."""
-        trace = self._cached(self.cache, edits, record) if self.cache else self._once(edits, record)
+        if self.cache:
+            trace = self._cached(self.cache, edits, record)
+        else:
+            trace = one_call.run_once(self.model, self.examples.inputs, self.rows, edits, record)
         if not refusals.has_a_likeliest_token(trace.logits):
             if self.is_rounded:
                 return self._unrounded(self.examples).run(edits, trace.wanted)
@@ -147,16 +150,6 @@ class Batch:
                     "If a tensor has a row for each, name it in its Footprint's per_example."
                 )
             raise
-
-    def _once(self, edits: Edits, record: Iterable[Activation]) -> Trace:
-        model, tokens = self.model, self.examples.inputs
-        trace = one_call.run_once(model, tokens, self.rows, edits, record)
-        # A PyTorch hook cannot be tried on a copy, and a module can.
-        is_declared = all(footprint_of(edit, model.config) for edit in edits)
-        has_own_module = is_declared and not has_pytorch_hooks(model)
-        if trace.has_undeclared_change or has_own_module:
-            one_call.require_fair(model, tokens, self.rows, edits, trace)
-        return trace
 
     def _has_diverged(self) -> bool:
         """Whether the model's logits are NaN with nothing done to it."""

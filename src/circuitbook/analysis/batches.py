@@ -81,6 +81,8 @@ def batches(
     runner = None if undeclared else runner_for(model, examples.inputs, exact)
     if runner is None:
         one_call.require_room(model, examples.inputs, undeclared)
+        if not undeclared:  # then the model itself is the reason
+            one_call.require_fair(model, examples.inputs, rows, ())
         yield slice(0, total), Batch(model, examples, rows, None), edits
         return
 

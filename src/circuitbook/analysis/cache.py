@@ -40,25 +40,27 @@ class LastRows(Window):
 
     def with_past(self, k: Heads, v: Heads) -> tuple[Heads, Heads]:
         if self.past is None:
-            return k.contiguous(), v.contiguous()
+            return k.contiguous(), v
         return torch.cat([self.past[0], k], 2), torch.cat([self.past[1], v], 2)
 
     def asked(self, x: Tensor) -> Tensor:
         return x[..., -self.n_asked :, :]
 
+    def first_position(self, x: Tensor) -> int:
+        return self.stop - x.shape[-2]
+
     def widened(self, name: str, x: Tensor) -> Tensor:
         """Zeros stand for the rows that were not computed, which footprints promise not to read."""
-        *others, n_rows, n_columns = x.shape
+        *others, _, n_columns = x.shape
         shape = (*others, self.length, self.length if name in BY_KEY else n_columns)
         whole = x.new_zeros(shape, dtype=self.precision if x.is_floating_point() else x.dtype)
-        whole[..., self.stop - n_rows : self.stop, :n_columns] = x
+        whole[..., self.first_position(x) : self.stop, :n_columns] = x
         return whole
 
     def narrowed(self, whole: Tensor, like: Tensor) -> Tensor:
         """A value too large for this pass becomes NaN, so that the pass is repeated in full."""
-        n_rows, n_columns = like.shape[-2:]
-        x = whole[..., self.stop - n_rows : self.stop, :n_columns].to(like.dtype)
-        if x.dtype != whole.dtype and x.abs().max() > LARGEST_VALUE:
+        x = whole[..., self.first_position(like) : self.stop, : like.shape[-1]].to(like.dtype)
+        if x.dtype != whole.dtype and max(-x.min(), x.max()) > LARGEST_VALUE:
             return x.where(x.isinf() | (x.abs() <= LARGEST_VALUE), torch.nan)
         return x
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import torch
-
 from circuitbook.analysis.cache import KEYS_AND_VALUES
 from circuitbook.analysis.shortcuts import without_pytorch_hooks
 from circuitbook.hooks import Activation, Edits, Tokens, Trace, refusals
@@ -11,6 +9,8 @@ from circuitbook.model import Transformer
 
 MAX_BYTES = 2**30
 """Of the largest activation in one call. The call needs about four times as much memory."""
+N_TRIED = 64
+"""The number of examples on which code is tried for reading the answer."""
 
 
 def elements_an_example(model: Transformer, length: int, n_logit_rows: int) -> int:
@@ -38,34 +38,33 @@ def require_room(model: Transformer, tokens: Tokens, undeclared: Edits) -> None:
     )
 
 
+def require_fair(model: Transformer, tokens: Tokens, rows: range, edits: Edits) -> None:
+    """Refuse code that lets the `rows` read later tokens.
+
+    PyTorch hooks are left out, because they cannot be copied, and one may be collecting.
+    """
+    followed = range(rows.start, min(rows.stop, tokens.shape[1] - 1))
+    if not followed:
+        return
+    bare = without_pytorch_hooks(model)
+    some = tokens[:: max(1, len(tokens) // max(N_TRIED, len(followed)))]
+    try:
+        refusals.require_no_look_ahead(bare, some, edits, followed)
+    except refusals.LookAheadError:
+        raise
+    except Exception:  # which may mean only that an edit holds something for each example
+        refusals.require_no_look_ahead(bare, tokens, edits, followed)
+
+
 def run_once(
     model: Transformer, tokens: Tokens, rows: range, edits: Edits, record: Iterable[Activation]
 ) -> Trace:
     """`model.run`, cut to the `rows`. Keys and values cover every position."""
     trace = model.run(tokens, edits, record)
+    if trace.has_undeclared_change:
+        require_fair(model, tokens, rows, edits)
     trace.logits = trace.logits[:, rows.start : rows.stop]
     for (name, layer), x in trace.activations.items():
         if name not in KEYS_AND_VALUES:
             trace.activations[name, layer] = x[..., rows.start : rows.stop, :]
     return trace
-
-
-def require_fair(
-    model: Transformer, tokens: Tokens, rows: range, edits: Edits, trace: Trace
-) -> None:
-    """Refuse a pass whose `rows` read later tokens. Copies are tried, so collectors see nothing.
-
-    To try every row in one pass, each example has its tokens changed after another row.
-    """
-    last_rows = range(rows.start, min(rows.stop, tokens.shape[1] - 1))
-    if not last_rows:
-        return
-    bare = without_pytorch_hooks(model)
-    last_kept = torch.linspace(last_rows[0], last_rows[-1], len(tokens)).round().long()
-    changed = refusals.changed_after(tokens, last_kept)
-    found = refusals.logits_of_copies(bare, changed, edits)[:, rows.start : rows.stop]
-    moved = ~torch.isclose(found, trace.logits).all(-1).cpu()
-    suspects = (moved & (torch.tensor(rows) <= last_kept[:, None])).any(1)
-    if suspects.any():  # which an edit that only mixes examples also gives, so look again
-        last = int(last_kept[suspects].min())
-        refusals.require_no_look_ahead(bare, tokens, edits, range(rows.start, last + 1))

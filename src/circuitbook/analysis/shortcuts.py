@@ -1,7 +1,7 @@
 """Whether a model may go through the cache, and in which precision. A short trial decides."""
 
-from copy import deepcopy
-from typing import Any
+from copy import copy
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from circuitbook.analysis.cache import Cache
 from circuitbook.hooks import Tokens
 from circuitbook.model import Transformer
 
+Module = TypeVar("Module", bound=nn.Module)
 CLOSE_CALL = 0.05
 """A lead between two logits that float32 rounding is far too small to overturn."""
 _HOOK_TABLES = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
@@ -26,15 +27,18 @@ def has_pytorch_hooks(model: nn.Module) -> bool:
     return any(getattr(module, table) for module in model.modules() for table in _HOOK_TABLES)
 
 
-def _copy(model: Transformer, dtype: torch.dtype) -> Transformer:
-    """A copy with weights in `dtype`, and no hooks. Whatever else it can share, it shares."""
-    ready: dict[int, Any] = {id(getattr(model, "card", None)): getattr(model, "card", None)}
-    for weight in model.parameters():
-        ready[id(weight)] = nn.Parameter(weight.detach().to(dtype), requires_grad=False)
-    for module in model.modules():
-        for table in (getattr(module, name) for name in _HOOK_TABLES):
-            ready[id(table)] = type(table)()
-    return deepcopy(model, ready)
+def _copy(module: Module, dtype: torch.dtype) -> Module:
+    """A copy with weights in `dtype`, and no hooks. `deepcopy` would take as long as a pass."""
+    twin = copy(module)
+    vars(twin).update({table: {} for table in _HOOK_TABLES})
+    twin._modules = {
+        name: None if part is None else _copy(part, dtype) for name, part in module._modules.items()
+    }
+    twin._parameters = {
+        name: None if weight is None else nn.Parameter(weight.to(dtype), requires_grad=False)
+        for name, weight in module._parameters.items()
+    }
+    return twin
 
 
 def without_pytorch_hooks(model: Transformer) -> Transformer:

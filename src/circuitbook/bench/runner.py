@@ -7,13 +7,15 @@ from importlib.util import find_spec
 import torch
 
 from circuitbook.bench.benchmarks import BENCHMARKS, ON_GPU, ON_REQUEST, Row
+from circuitbook.bench.footprints import readers_edit
 from circuitbook.bench.lens import patch_sweep
 from circuitbook.devices import choose_device, hardware_name
 from circuitbook.parsing import unknown
 from circuitbook.training.sweep import worker_pool
 from circuitbook.training.worker import on_stream, prepare_process
 
-KNOWN = BENCHMARKS | ON_REQUEST | ON_GPU | {"patch-sweep": patch_sweep}
+ON_CPU = BENCHMARKS | {"readers-edit": readers_edit}
+KNOWN = ON_CPU | ON_REQUEST | ON_GPU | {"patch-sweep": patch_sweep}
 
 
 def measure(name: str, device: torch.device) -> Row:
@@ -30,7 +32,7 @@ def run_benchmarks(names: Sequence[str], device: str) -> list[Row]:
     where = choose_device(device)
     for name in set(names) - KNOWN.keys():
         raise unknown("benchmark", name, KNOWN)
-    usual = [*(ON_GPU if where.type == "cuda" else BENCHMARKS)]
+    usual = [*(ON_GPU if where.type == "cuda" else ON_CPU)]
     usual += ["patch-sweep"] * bool(find_spec("transformer_lens"))
     with worker_pool(1) as pool:
         return [pool.submit(measure, name, where).result() for name in names or usual]

@@ -34,9 +34,13 @@ class Window:
         """The rows whose output the block is asked for."""
         return x
 
+    def first_position(self, x: Tensor) -> int:
+        """The position of an activation's first row."""
+        return 0
+
     def widened(self, name: str, x: Tensor) -> Tensor:
-        """An activation as an intervention sees it: whole sequences, in the model's precision."""
-        return x
+        """A copy for an intervention: whole sequences, in the model's own precision."""
+        return x.clone()
 
     def narrowed(self, whole: Tensor, like: Tensor) -> Tensor:
         """The reverse of `widened`."""
@@ -82,29 +86,28 @@ class Hook:
 
     def _edited(self, name: str, where: int | Component, x: Tensor, *more: Any) -> Tensor:
         method = f"on_{name}"
-        acting = [e for e in self.edits if method in e.hooks and e.footprint.covers(self.layer)]
-        if not acting:
-            return x
-        whole = self.window.widened(name, x)
-        for edit in acting:
-            changed = getattr(edit.actor, method)(where, whole.clone(), *more)
+        for edit in self.edits:
+            if method not in edit.hooks or not edit.footprint.covers(self.layer):
+                continue
+            whole = self.window.widened(name, x)
+            changed = getattr(edit.actor, method)(where, whole, *more)
             if not isinstance(changed, Tensor):
                 raise ValueError(f"{type(edit.actor).__name__}.{method} must return a tensor")
-            changed = changed.to(whole)
-            if name != "mask":  # which may gain an axis of heads
-                changed = changed.expand_as(whole)
+            # A mask may gain an axis of heads.
+            heads = changed.shape[:-2] if name == "mask" and x.ndim == 2 else ()
+            changed = self.window.narrowed(changed.to(whole).expand(*heads, *whole.shape), x)
             if not edit.declared and not self.trace.has_undeclared_change:
-                self.trace.has_undeclared_change = not changed.equal(whole)
-            whole = _within(edit.footprint, changed, whole)
-        return self.window.narrowed(whole, x)
+                self.trace.has_undeclared_change = not changed.equal(x)
+            x = self._within(edit.footprint, changed, x)
+        return x
 
-
-def _within(footprint: Footprint, changed: Tensor, unchanged: Tensor) -> Tensor:
-    """Change only the rows that the footprint names, so that it is true whatever the hook did."""
-    first, last = footprint.first_position, footprint.last_position
-    if first == 0 and last is None:
-        return changed
-    end = unchanged.shape[-2] if last is None else last + 1
-    changed, unchanged = torch.broadcast_tensors(changed, unchanged)
-    rows = unchanged[..., :first, :], changed[..., first:end, :], unchanged[..., end:, :]
-    return torch.cat(rows, -2)
+    def _within(self, footprint: Footprint, changed: Tensor, unchanged: Tensor) -> Tensor:
+        """Change only the rows that a footprint names, so that it is true whatever the hook did."""
+        if footprint.first_position == 0 and footprint.last_position is None:
+            return changed
+        start = self.window.first_position(unchanged)
+        positions = torch.arange(start, start + unchanged.shape[-2], device=unchanged.device)
+        inside = positions >= footprint.first_position
+        if footprint.last_position is not None:
+            inside &= positions <= footprint.last_position
+        return changed.where(inside[:, None], unchanged)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -31,12 +32,13 @@ class Value:
     def __hash__(self) -> int:
         if not is_dataclass(self):
             return id(self)
-        simple = (x for x in _state(self).values() if isinstance(x, int | float | str))
+        simple = (x for x in _state(self).values() if isinstance(x, Number | str))
         return hash((type(self), frozenset(simple)))
 
     def __repr__(self) -> str:
-        declared: Any = fields(self) if is_dataclass(self) else ()
-        names = [item.name for item in declared if item.repr]
+        if not is_dataclass(type(self)):
+            return f"{type(self).__name__}({'...' if vars(self) else ''})"
+        names = [item.name for item in fields(self) if item.repr]  # type: ignore[arg-type]
         shown = (f"{name}={_printed(getattr(self, name))}" for name in names)
         return f"{type(self).__name__}({', '.join(shown)})"
 

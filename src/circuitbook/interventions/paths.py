@@ -95,9 +95,10 @@ class _Shown(Intervention):
     def on_read(
         self, reader: Component, resid: Residual, written: Mapping[Component, Residual]
     ) -> Residual:
-        if reader not in self.readers:
-            return resid
-        return resid - (self._own(written) - self.instead.to(resid))
+        if reader in self.readers:
+            resid -= self._own(written)
+            resid += self.instead.to(resid)
+        return resid
 
 
 @dataclass
@@ -174,5 +175,7 @@ def _changes(edit: Intervention, components: list[Component], config: ModelConfi
         return not edit._readers(config).isdisjoint(components)
     if isinstance(edit, StreamEdit):
         return any(component.layer > edit.layer for component in components)
+    if named := {part for part in footprint.reads if isinstance(part, Component)}:
+        return not named.isdisjoint(components)
     last_layer = max((component.layer for component in components), default=0)
     return any(map(footprint.covers, range(last_layer + 1)))

@@ -46,6 +46,16 @@ def test_a_subspace_is_learned_once_for_each_set_of_weights(model, monkeypatch):
     assert torch.equal(keeping.subspaces(model, [QUICK])[QUICK], first)
 
 
+def test_a_changed_model_neither_reads_nor_writes_the_store(model, monkeypatch):
+    kept = keeping.subspaces(model, [QUICK])[QUICK]
+    relu = torch.nn.GELU, "forward", lambda _, x: x.relu()  # as if model.py had been edited
+    for change in (relu, (model.blocks[2].attn, "scale", 0)):
+        with monkeypatch.context() as patches:
+            patches.setattr(*change)
+            assert not keeping.subspaces(model, [QUICK])[QUICK].allclose(kept, atol=2e-3)
+    assert len(stored()) == 1
+
+
 def test_a_damaged_or_misplaced_file_is_named(model):
     searches = [QUICK, QUICK.replace(layer=2)]
     keeping.subspaces(model, searches)

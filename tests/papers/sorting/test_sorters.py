@@ -12,11 +12,11 @@ from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.batches import predict
 from circuitbook.analysis.seeds import NOT_LEARNED, Population
 from circuitbook.interventions import ForceAttention, RemoveAttention
-from circuitbook.papers.sorting import cases, gaps, hints, pathways
+from circuitbook.papers.sorting import cases, gaps, hints, minimum_cases, pathways
 from circuitbook.papers.sorting.attention import attention_summary
 from circuitbook.papers.sorting.lengths import length_grid
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TypedPopulation, classify
-from circuitbook.tasks import IGNORE, Sorting
+from circuitbook.tasks import IGNORE, Examples, Minimum, Sorting
 from helpers import tiny_model
 
 
@@ -225,3 +225,60 @@ def test_a_digit_model_has_no_solution_type():
     models = load_all("digits/companion", device="cpu")
     for population in (Population(models, 40), TypedPopulation(models, 40)):
         assert list(population.learned.table["type"]) == ["learned"]
+
+
+class Downwards(Sorting):
+    def encode(self, lists):
+        upwards = super().encode(lists)
+        return Examples.from_parts(upwards.prompts, upwards.targets.flip(1))
+
+
+class DrawnDownwards(Sorting):
+    def sample(self, n, rng):
+        return Downwards(vocab=self.vocab, length=self.length).sample(n, rng)
+
+
+class Renamed(Sorting):
+    pass
+
+
+class Maximum(Minimum):
+    def encode(self, values):
+        return Examples.from_parts(self.with_separator(values), values.max(1))
+
+
+@pytest.mark.parametrize("kind", [Downwards, DrawnDownwards])
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda model: cases.with_gap(model.task, 10, 2),
+        lambda model: cases.with_run(model.task, 10, 2),
+        lambda model: cases.moved_successor(model.task, 10),
+        lambda model: gaps.by_gap(model, [2], 10),
+        lambda model: gaps.hijack(model, {1: [2]}, 10),
+        hints.hint_summary,
+    ],
+)
+def test_a_task_that_does_not_sort_upwards_is_refused(model, kind, measure, monkeypatch):
+    settings = {"vocab": model.task.vocab, "length": model.task.length}
+    monkeypatch.setattr(model, "card", model.card.model_copy(update={"task": Renamed(**settings)}))
+    measure(model)
+    monkeypatch.setattr(model, "card", model.card.model_copy(update={"task": kind(**settings)}))
+    with pytest.raises(ValueError, match=f"{kind.__name__} has other answers"):
+        measure(model)
+
+
+def test_a_task_that_finds_the_maximum_has_no_rivals_of_the_minimum():
+    with pytest.raises(ValueError, match="Maximum has other answers"):
+        minimum_cases.crowded(Maximum(), 10, 2)
+
+
+def test_the_hint_score_follows_another_activation(model):
+    changed, z, x, t = deepcopy(model), 40, 45, 43
+    for block in changed.blocks:
+        block.mlp.gelu = torch.nn.ReLU()
+    forced = ForceAttention(0, [1, 3], torch.tensor([[0, 2]]))
+    trace = changed.run(torch.tensor([[z, t, x, z]]), [forced, *pathways.MLP1_ONLY], ["q", "k"])
+    score = (trace["q", 1][0, 0, 3] @ trace["k", 1][0, 0, 1]).item()
+    assert hints.Scores(changed, z).over_x().loc[x, t] == pytest.approx(score)
+    assert hints.Scores(model, z).over_x().loc[x, t] != pytest.approx(score)

@@ -25,22 +25,23 @@ def attention_rows(model: Transformer, examples: Examples) -> pd.DataFrame:
     for batch, trace in traces(model, examples, record=["pattern"]):
         scored = batch.targets != IGNORE
         scored[:, 0] = False
-        predicted = likeliest(trace.logits)
+        predicted, targets = likeliest(trace.logits)[scored], batch.targets[scored]
+        example = scored.nonzero()[:, 0]
         for layer in range(model.config.n_layers):
-            pattern = trace["pattern", layer].mean(1).cpu()
-            on_input = pattern[..., :length]
+            pattern = trace["pattern", layer].mean(1).cpu()[scored]
+            on_input = pattern[:, :length]
             columns = {
                 "layer": torch.full_like(predicted, layer),
-                "correct": predicted == batch.targets,
-                "finds_successor": batch.inputs.gather(1, on_input.argmax(-1)) == batch.targets,
-                "finds_prediction": batch.inputs.gather(1, pattern.argmax(-1)) == predicted,
+                "correct": predicted == targets,
+                "finds_successor": batch.inputs[example, likeliest(on_input)] == targets,
+                "finds_prediction": batch.inputs[example, likeliest(pattern)] == predicted,
                 "candidates": (on_input > CANDIDATE_WEIGHT).sum(-1),
                 "perplexity": torch.special.entr(F.normalize(on_input, 1, -1, 1e-30)).sum(-1).exp(),
                 "input_mass": on_input.sum(-1),
-                "sep_mass": pattern[..., length],
-                "prefix_mass": pattern[..., length + 1 :].sum(-1),
+                "sep_mass": pattern[:, length].clone(),  # a view would keep the whole pattern
+                "prefix_mass": pattern[:, length + 1 :].sum(-1),
             }
-            parts.append({name: column[scored] for name, column in columns.items()})
+            parts.append(columns)
     return pd.DataFrame({name: torch.cat([p[name] for p in parts]).numpy() for name in parts[0]})
 
 
