@@ -41,3 +41,33 @@ for seed in range(3):
 assert made == [1, 1, 1] and not pretend_gpu.graphs, made
 """)
     assert done.returncode == 0, done.stderr.decode()
+
+
+def test_every_way_of_running_an_edit_keeps_to_the_card():
+    done = run("""
+import pytest
+from circuitbook.analysis import batches, metrics, sweeps, weights
+from circuitbook.interventions import *
+from helpers import own_answers, random_model, random_tokens
+model = random_model(n_heads=2, init_scale=0.1).to("cuda")
+examples = own_answers(model, random_tokens(20), 3)
+class Centre(Intervention):
+    def __init__(self, axis):
+        self.axis = axis
+    def on_mlp_out(self, layer, x):
+        return x - x.mean(self.axis, keepdim=True)
+for edits in (
+    [Centre(0)],
+    [PatchKeyValue(1, 6, 0, examples.inputs.flip(0)), Freeze(attn(1, 0)), BlockEdge(0, 6, 0)],
+    [SetStream(0, 5, 1e6 * torch.randn(20, 1, 8)), Drop(mlp(1))],
+):
+    metrics.metrics(model, examples, edits)
+    written = model.generate(examples.prompts, 3, edits).cpu()
+    assert batches.decode(model, examples, edits).equal(written)
+with pytest.raises(ValueError, match="later tokens"):
+    batches.predict(model, examples, Centre(1))
+metrics.logit_lens(model, examples), weights.logit_attribution(model, examples)
+sweeps.patch_heads(model, examples[:10], examples[10:])
+assert pretend_gpu.marked_operations[0]
+""")
+    assert done.returncode == 0, done.stderr.decode()

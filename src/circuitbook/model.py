@@ -1,4 +1,8 @@
-"""One transformer for both papers, and the one forward pass that every experiment uses."""
+"""One transformer for both papers, and the one forward pass that every experiment uses.
+
+In a plain pass, ``hook.window`` changes nothing. `analysis.cache` uses it to give a block the keys
+and values of earlier rows, and to ask it for its last rows only.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -42,8 +46,8 @@ class Attention(nn.Module):
         hook = hook or Hook()
         q, k, v = self.project(x)
         k, v = hook.window.with_past(k, v)
-        q, k, v = hook("q", hook.window.asked(q)), hook("k", k), hook("v", v)
-        scores = hook("scores", (q * self.scale) @ k.mT)
+        q, k, v = hook("q", q), hook("k", k), hook("v", v)
+        scores = hook("scores", (hook.window.asked(q) * self.scale) @ k.mT)
         # The mask comes second, so that no edit of the scores can look ahead by accident.
         allowed = self.config.allowed(torch.arange(k.shape[2]))
         allowed = hook.mask(hook.window.asked(allowed)).to(x.device)

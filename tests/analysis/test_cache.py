@@ -220,6 +220,24 @@ def test_a_readers_footprint_spares_the_same_work(rows_computed):
     assert rows_computed[-7:] == [6, 6, 1, 2, 1, 6, 1]
 
 
+class QueriesAsKeys(Intervention):
+    def footprint(self, config):
+        return Footprint(rowwise=True)
+
+    def on_q(self, layer, q):
+        self.q = q
+        return q
+
+    def on_k(self, layer, k):
+        return self.q
+
+
+def test_a_rowwise_edit_may_carry_a_row_from_one_hook_to_the_next():
+    model, tokens = random_model(), random_tokens()
+    found = Cache(model, torch.float64, tokens, range(5, 6), 4).run([QueriesAsKeys()]).logits
+    torch.testing.assert_close(found, model(tokens, QueriesAsKeys())[:, 5:])
+
+
 def test_gradients_reach_a_value_through_the_model_and_through_the_cache():
     model, tokens = random_model(n_layers=3).requires_grad_(False), random_tokens()
     value = torch.randn(4, 1, 8, dtype=torch.float64, requires_grad=True)

@@ -159,3 +159,10 @@ def test_a_gpt2_folder_gives_the_librarys_logits(tmp_path):
     theirs.save_pretrained(tmp_path / "my gpt")
     ours = circuitbook.import_model(tmp_path / "my gpt")
     torch.testing.assert_close(ours(tokens), theirs(tokens).logits, atol=1e-4, rtol=0)
+
+
+def test_a_model_that_its_config_does_not_describe_is_refused():
+    model = circuitbook.load("sorting/main", seed=0, device="cpu")
+    model.blocks[0].mlp.gelu = torch.nn.ReLU()
+    with pytest.raises(ValueError, match="other logits"):
+        circuitbook.to_transformer_lens(model)

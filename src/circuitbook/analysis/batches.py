@@ -12,7 +12,7 @@ from tqdm import tqdm
 from circuitbook.analysis import one_call
 from circuitbook.analysis.batch import Batch, for_examples
 from circuitbook.analysis.cache import Cache
-from circuitbook.analysis.shortcuts import runner_for
+from circuitbook.analysis.shortcuts import has_pytorch_hooks, runner_for
 from circuitbook.hooks import Activation, Edits, Intervention, Trace, refusals
 from circuitbook.hooks.intervention import footprint_of
 from circuitbook.model import Transformer
@@ -69,7 +69,8 @@ def batches(
     """Each batch's place among the examples, the batch, and its part of the interventions.
 
     Results cover the answers' positions, or other `rows`. With `exact`, they are in the model's
-    own precision. There is only one batch if anything is undeclared.
+    own precision. `size` overrides the number of examples in a batch. There is only one batch
+    under a PyTorch hook, or an intervention with no footprint.
     """
     check_examples(model, examples)
     edits, config, total = listed(interventions), model.config, len(examples)
@@ -81,7 +82,7 @@ def batches(
     runner = None if undeclared else runner_for(model, examples.inputs, exact)
     if runner is None:
         one_call.require_room(model, examples.inputs, undeclared)
-        if not undeclared:  # then the model itself is the reason
+        if not undeclared and not has_pytorch_hooks(model):  # so a module failed the trial
             one_call.require_fair(model, examples.inputs, rows, ())
         yield slice(0, total), Batch(model, examples, rows, None), edits
         return

@@ -10,7 +10,7 @@
 Every edit must have a footprint, and the model must have passed `shortcuts.runner_for`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -116,17 +116,11 @@ class Cache:
         )
         bound = hooks.bind_all(context)
 
+        # The rows from `start` to `stop` are computed, in the blocks whose outputs are not known.
         start = self._first_row(bound, recording=bool(wanted))
         stop = length if wanted & (KEYS_AND_VALUES | BY_KEY) else rows.stop
         outputs = [] if trace.wanted else self._known_outputs(bound, start)
-        x = outputs[0] if outputs else model.embedded(self.tokens)[:, start:stop]
-        hook = Hook(bound, trace, context.latest)
-        for layer, block in enumerate(model.blocks):
-            hook = replace(hook, layer=layer, window=self._window(layer, bound, start, stop))
-            if layer == len(outputs):
-                outputs.append(block(x, hook))
-            x = hook("resid_post", outputs[layer])
-        x = hook.read(hooks.READOUT, x)
+        x = self._through_blocks(Hook(bound, trace, context.latest), outputs, start, stop)
 
         logits = model.unembedded(self._in_rows(x, stop))
         if self.clean and start > rows.start:  # the wanted rows before `start` have not changed
@@ -134,7 +128,7 @@ class Cache:
         if is_first_clean:
             past = [(trace["k", layer], trace["v", layer]) for layer in range(len(outputs))]
             self.clean = Clean(rows.stop, past, logits)
-        if not wanted:
+        if not wanted:  # a pass that records may have another `stop`
             self.earlier[1:] = [Earlier(bound, start, outputs[:-1])]
         return self._result(trace, wanted, logits, stop)
 
@@ -152,14 +146,37 @@ class Cache:
             other.clean = Clean(n_rows, past, self.clean.logits[chosen])
         return other
 
+    def _through_blocks(
+        self, hook: Hook, outputs: list[Residual], start: int, stop: int
+    ) -> Residual:
+        """The stream that the readout sees. It adds to the blocks' `outputs` those not known."""
+
+        def hook_at(layer: int) -> Hook:
+            return replace(hook, layer=layer, window=self._window(layer, hook.edits, start, stop))
+
+        n_known, n_layers = len(outputs), len(self.model.blocks)
+        if n_known:
+            x = hook_at(n_known - 1)("resid_post", outputs[-1])
+        else:
+            x = self.model.embedded(self.tokens)[:, start:stop]
+        for layer in range(n_known, n_layers):
+            own = hook_at(layer)
+            outputs.append(self.model.blocks[layer](x, own))
+            x = own("resid_post", outputs[-1])
+        return hook_at(n_layers - 1).read(hooks.READOUT, x)
+
     def _first_row(self, edits: list[Bound], recording: bool) -> int:
-        """The first row to compute. Those before it are as in the clean pass."""
+        """The first row to compute. Those before it are as in the clean pass.
+
+        At least one row is computed, and when recording, all the wanted ones.
+        """
         if self.clean is None:
             return 0
         latest = self.rows.start if recording else self.rows.stop - 1
         return min(latest, self.clean.n_rows, *map(_first_row_needed, edits))
 
-    def _window(self, layer: int, edits: list[Bound], start: int, stop: int) -> LastRows:
+    def _window(self, layer: int, edits: Sequence[Bound], start: int, stop: int) -> LastRows:
+        """What a block is given and asked for. Only the last block can leave rows out."""
         past = None
         if self.clean and start:
             k, v = self.clean.keys_and_values[layer]
@@ -197,6 +214,7 @@ class Cache:
     def _result(
         self, kept: Trace, wanted: frozenset[Activation], logits: Tensor, stop: int
     ) -> Trace:
+        """What the caller asked to record, out of what the pass `kept`."""
         trace = Trace(wanted)
         trace.logits = logits
         for (name, layer), x in kept.activations.items():

@@ -61,7 +61,7 @@ def _bootstrap(statistic: Callable[..., Any], *samples: Values, together: bool =
     rng, draws = np.random.default_rng(SEED), []
     longest = max(map(len, samples))
     for count in _in_parts(RESAMPLES, min(RESAMPLES // 10, MOST_DRAWN // longest)):
-        picks = [rng.integers(len(s), size=(count, len(s)), dtype=np.int32) for s in samples]
+        picks = [rng.integers(len(s), size=(count, len(s))) for s in samples]
         picks = [picks[0]] * len(samples) if together else picks
         step = max(1, MOST_HELD // longest)
         for start in range(0, count, step):
