@@ -20,8 +20,10 @@ from circuitbook.parsing import listed
 from circuitbook.tasks import IGNORE, Examples
 
 Item = TypeVar("Item")
-ELEMENTS = {"cpu": 2_000_000, "cuda": 100_000_000}
-"""The size of a batch's largest activation. On a CPU, small batches stay in the cache."""
+ELEMENTS = {"cpu": 1_000_000, "cuda": 100_000_000}
+"""The size of a batch's largest activation, in float32. On a CPU, it then stays in the cache."""
+WEIGHTS_AN_ELEMENT = 20
+"""A large model gets larger batches, or reading its weights would take longer than using them."""
 
 
 class _Bar(tqdm):  # type: ignore[type-arg]
@@ -58,6 +60,12 @@ def answer_rows(examples: Examples) -> range:
     return range(length - examples.n_answers, length)
 
 
+def _batch_size(model: Transformer, length: int, n_rows: int) -> int:
+    usual = ELEMENTS.get(model.device.type, ELEMENTS["cpu"]) * 4 // model.dtype.itemsize
+    elements = max(usual, model.config.n_parameters(model.n_tokens) // WEIGHTS_AN_ELEMENT)
+    return max(1, elements // one_call.elements_an_example(model, length, n_rows))
+
+
 def batches(
     model: Transformer,
     examples: Examples,
@@ -87,8 +95,7 @@ def batches(
         yield slice(0, total), Batch(model, examples, rows, None), edits
         return
 
-    each = one_call.elements_an_example(model, examples.inputs.shape[1], len(rows))
-    size = size or max(1, ELEMENTS.get(model.device.type, ELEMENTS["cpu"]) // each)
+    size = size or _batch_size(runner, examples.inputs.shape[1], len(rows))
     for start in with_progress(range(0, total, size), "batch"):
         part = slice(start, start + size)
         own = examples[part]
