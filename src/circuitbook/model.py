@@ -16,6 +16,7 @@ from circuitbook import hooks
 from circuitbook.config import ModelConfig
 from circuitbook.hooks import (
     Activation,
+    Edits,
     Heads,
     Hook,
     Intervention,
@@ -184,13 +185,23 @@ class Transformer(nn.Module):
         decided = None
         for position in range(length, length + n_new):
             logits = self.run(tokens[:, :-1], edits).logits[:, length - 1 : position]
-            refusals.require_numbers(logits, edits)
-            if decided is not None and not torch.allclose(decided, logits[:, :-1]):
-                earlier = range(length - 1, position - 1)  # which writing a token has changed
-                refusals.require_no_look_ahead(self, tokens[:, :-1], edits, earlier)
+            if not logits.is_meta:
+                self._require_sound(tokens[:, :-1], edits, logits, decided, first=length - 1)
             tokens[:, position] = logits[:, -1].argmax(-1)
             decided = logits
         return tokens[:, length:]
+
+    def _require_sound(
+        self, tokens: Tokens, edits: Edits, logits: Logits, decided: Logits | None, first: int
+    ) -> None:
+        """Check a step of decoding, whose `logits` start at the row `first`.
+
+        If writing a token has changed the logits that `decided` earlier ones, a row may read ahead.
+        """
+        refusals.require_numbers(logits, edits)
+        if decided is not None and not torch.allclose(decided, logits[:, :-1]):
+            earlier = range(first, first + decided.shape[1])
+            refusals.require_no_look_ahead(self, tokens, edits, earlier)
 
     @property
     def device(self) -> torch.device:

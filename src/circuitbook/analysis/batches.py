@@ -22,8 +22,6 @@ from circuitbook.tasks import IGNORE, Examples
 Item = TypeVar("Item")
 ELEMENTS = {"cpu": 1_000_000, "cuda": 100_000_000}
 """The size of a batch's largest activation, in float32. On a CPU, it then stays in the cache."""
-WEIGHTS_AN_ELEMENT = 20
-"""A large model gets larger batches, or reading its weights would take longer than using them."""
 
 
 class _Bar(tqdm):  # type: ignore[type-arg]
@@ -61,8 +59,9 @@ def answer_rows(examples: Examples) -> range:
 
 
 def _batch_size(model: Transformer, length: int, n_rows: int) -> int:
-    usual = ELEMENTS.get(model.device.type, ELEMENTS["cpu"]) * 4 // model.dtype.itemsize
-    elements = max(usual, model.config.n_parameters(model.n_tokens) // WEIGHTS_AN_ELEMENT)
+    elements = ELEMENTS.get(model.device.type, ELEMENTS["cpu"]) * 4 // model.dtype.itemsize
+    if model.device.type == "cpu":  # a wide model needs more rows to pay for reading its weights
+        elements *= min(4, max(1, model.config.d_model // 64))
     return max(1, elements // one_call.elements_an_example(model, length, n_rows))
 
 

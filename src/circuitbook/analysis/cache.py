@@ -40,7 +40,7 @@ class LastRows(Window):
 
     def with_past(self, k: Heads, v: Heads) -> tuple[Heads, Heads]:
         if self.past is None:
-            return k.contiguous(), v
+            return k.contiguous(), v.contiguous()  # or they would keep the queries alive too
         return torch.cat([self.past[0], k], 2), torch.cat([self.past[1], v], 2)
 
     def asked(self, x: Tensor) -> Tensor:
