@@ -46,7 +46,7 @@ from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
 from circuitbook.analysis.batches import predict
 from circuitbook.analysis.weights import qk_table
-from circuitbook.interventions import ForceAttention, Intervention
+from circuitbook.interventions import Footprint, ForceAttention, Intervention
 from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting.attention import MIN_EVENTS
 from circuitbook.papers.sorting.lengths import examples_at
@@ -67,7 +67,8 @@ nb.draw_paths(
 #
 # A pattern is the softmax of the products of queries and keys. So the host gets the donor's pattern
 # if it uses the donor's queries and keys. `bind` is called before each forward pass, and an
-# `on_…` method can change the activation of that name.
+# `on_…` method can change the activation of that name. The `footprint` says that it acts in
+# the first layer alone, on each row apart, which lets an analysis run it in batches.
 
 
 # %%
@@ -75,16 +76,19 @@ class Transplant(Intervention):
     def __init__(self, donor):
         self.donor = donor
 
+    def footprint(self, config):
+        return Footprint(layers=[0], rowwise=True)
+
     def bind(self, context):
         first, stream = self.donor.blocks[0], self.donor.embedded(context.tokens)
         self.theirs = first.attn.project(first.ln1(stream))
         return self
 
     def on_q(self, layer, q):
-        return self.theirs[0] if layer == 0 else q
+        return self.theirs[0]
 
     def on_k(self, layer, k):
-        return self.theirs[1] if layer == 0 else k
+        return self.theirs[1]
 
 
 # %% [markdown]

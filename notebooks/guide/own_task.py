@@ -38,7 +38,7 @@ from circuitbook.notebook import model_plots, style
 settings = nb.start(globals(), "guide/own_task")
 scratch = TemporaryDirectory()
 folder, where, chosen_seeds = scratch.name, settings.device, settings.seeds or "0-3"
-my_changes = ({"steps": 40} if settings.scale == "smoke" else {}) | nb.recipe_changes()
+my_changes = ({"stop_at": 40} if settings.scale == "smoke" else {}) | nb.recipe_changes()
 
 # %% [markdown]
 # ## Define it

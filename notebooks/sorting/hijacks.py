@@ -114,7 +114,8 @@ print("the list:", *values)
 
 for current, successor, decoy in zip(in_order[:6], in_order[1:], in_order[2:], strict=False):
     step = len(values) + 1 + in_order.index(current)  # where it has just written `current`
-    experiments = hijacks([step], torch.tensor([[values.index(decoy)]]))
+    keys = torch.tensor([[values.index(decoy)]])
+    experiments = hijacks([step], keys)
     written = {
         name: model(tokens, edits)[0, step].argmax().item()
         for name, edits in {"clean": [], **experiments}.items()
@@ -122,8 +123,8 @@ for current, successor, decoy in zip(in_order[:6], in_order[1:], in_order[2:], s
     print(f"after {current:3}, successor {successor:3}, decoy {decoy:3}: writes {written}")
 
 # %% tags=["hide-input"]
-papers = papers_hijacks([step], torch.tensor([[0]]))
-nb.is_papers_experiment(all(repr(experiments.get(name)) == repr(papers[name]) for name in papers))
+papers = papers_hijacks([step], keys)
+nb.is_papers_experiment(all(experiments.get(name) == papers[name] for name in papers))
 nb.draw_paths(
     model.config.n_layers,
     experiments,

@@ -9,15 +9,12 @@ from torch import Tensor, nn
 from circuitbook.analysis.cache import Cache
 from circuitbook.hooks import Tokens
 from circuitbook.model import Transformer
+from circuitbook.products import linear
 
 Module = TypeVar("Module", bound=nn.Module)
 CLOSE_CALL = 0.05
 """A lead between two logits that float32 rounding is far too small to overturn."""
 _HOOK_TABLES = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-ONEDNN_PAYS = (
-    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-)
-"""On AMD's processors, PyTorch's default leaves AVX-512 unused, and oneDNN does not."""
 
 
 def has_pytorch_hooks(model: nn.Module) -> bool:
@@ -45,20 +42,16 @@ def without_pytorch_hooks(model: Transformer) -> Transformer:
     return _copy(model, model.dtype) if has_pytorch_hooks(model) else model
 
 
-class _OneDnnLinear(nn.Linear):
+class _QuickLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad:
-            return super().forward(x)
-        out: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
-        return out
+        return linear(x, self.weight, self.bias)
 
 
 def _in_float32(model: Transformer) -> Transformer:
     twin = _copy(model, torch.float32)
-    if ONEDNN_PAYS and model.device.type == "cpu":
-        for module in twin.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = _OneDnnLinear
+    for module in twin.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = _QuickLinear
     return twin
 
 

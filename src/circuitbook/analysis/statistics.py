@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads `stats`, half a second, only when it is used
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 RESAMPLES = 100_000
 SEED = 20260517
@@ -110,7 +110,7 @@ def correlation(x: ArrayLike, y: ArrayLike, ranks: bool = False) -> Estimate:
     """Pearson's correlation, or Spearman's with `ranks`. It needs at least three pairs."""
 
     def statistic(a: Values, b: Values, axis: int) -> Any:
-        a, b = (stats.rankdata(v, axis=axis) if ranks else v for v in (a, b))
+        a, b = (scipy.stats.rankdata(v, axis=axis) if ranks else v for v in (a, b))
         varies = (np.ptp(a, axis) > 0) & (np.ptp(b, axis) > 0)
         a, b = (v - v.mean(axis, keepdims=True) for v in (a, b))
         spread = np.sqrt((a * a).sum(axis) * (b * b).sum(axis))
@@ -126,7 +126,9 @@ def share(outcomes: ArrayLike) -> Estimate:
     present = _present(outcomes)
     if not len(present):
         return Estimate(nan)
-    interval = stats.binomtest(int(present.sum()), len(present)).proportion_ci(method="wilson")
+    interval = scipy.stats.binomtest(int(present.sum()), len(present)).proportion_ci(
+        method="wilson"
+    )
     return Estimate(float(present.mean()), float(interval.low), float(interval.high))
 
 

@@ -19,9 +19,9 @@ from torch import Tensor, nn
 from circuitbook.config import ModelConfig
 from circuitbook.hooks import Tokens
 from circuitbook.model import Block, Transformer
+from circuitbook.products import product
 from circuitbook.tasks.base import IGNORE, Layout
 from circuitbook.training.fast.nonlinearities import Pullback, attend, gelu, gelu_tanh, normalise
-from circuitbook.training.fast.products import product
 
 MAX_TABLE_TOKENS = 600
 """Past this, building the table of scores costs more than it saves."""
