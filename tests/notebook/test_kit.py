@@ -199,7 +199,7 @@ def test_a_comparison_whose_other_type_never_appeared_is_a_miss():
 
 
 def test_a_verdict_rests_on_the_models_that_it_is_handed():
-    nb.start({"steps": 1, "seeds": "0", "d_model": 16, "n_layers": 2, "n_heads": 2})
+    nb.start({"stop_at": 1, "seeds": "0", "d_model": 16, "n_layers": 2, "n_heads": 2})
     failed, good = nb.models("digits/main"), circuitbook.load("digits/companion")
     nb.score("D11", good, accuracy=0.3)
     assert (result("D11").verdict, result("D11").n_models) == (REPRODUCED, 1)

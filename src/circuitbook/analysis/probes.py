@@ -20,7 +20,7 @@ FOLDS = 5
 INPUT_LAYER = -1
 """The residual stream before the first block. Layer 0 is the stream after it."""
 RANK_TOLERANCE = 1e-10
-"""Directions with less than this share of the top variance are taken for rounding noise."""
+"""Directions with less than this share of the top variance are left out, as too faint to trust."""
 
 
 class _Regressions:

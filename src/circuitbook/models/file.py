@@ -99,7 +99,7 @@ def _require_only_weights_changed(model: TrainedModel) -> None:
     weights = model.state_dict()
     advice = "A model file holds only weights. Undo that, or write the change as an intervention."
     try:
-        rebuilt = TrainedModel(model.card, weights).to(model.embed.weight)
+        rebuilt = TrainedModel(model.card, weights).to(model.device, model.dtype)
     except RuntimeError as error:
         raise ValueError(f"The model no longer has its card's shape. {advice}\n{error}") from None
     parts = dict(model.named_modules(remove_duplicate=False))
