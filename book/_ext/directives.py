@@ -26,10 +26,24 @@ def _raw(template: str, macro: str, *arguments: Any) -> list[nodes.Node]:
     return [nodes.raw("", str(render(template, macro, *arguments)), format="html")]
 
 
+def _evidence(result: Result) -> str:
+    """What a pass's null controls say of it."""
+    if not result:
+        return ""
+    if not (result.nulls or result.contrast):
+        return "no null control"
+    return "weak" if result.weak else "not weak"
+
+
 def _facets(result: Result) -> dict[str, str]:
     caveat = result and result.is_books and result.claim.caveat
     why = "with a caveat" if caveat else summaries.reason(result)
-    return {"paper": result.claim.source, "verdict": result.word(), "reason": why}
+    return {
+        "paper": result.claim.source,
+        "verdict": result.word(),
+        "evidence": _evidence(result),
+        "reason": why,
+    }
 
 
 class _FromChapters(SphinxDirective):
@@ -50,10 +64,11 @@ class Verdicts(_FromChapters):
         for result in filter(summaries.reason, results):
             reasons.setdefault(summaries.reason(result), []).append(result)
         pairs = [(r, small[r.id]) for r in results if r.id in small and r.is_books]
+        doubtful = [r for r in results if r and (r.close or _facets(r)["reason"])]
         arguments = {
             "scorecard": (results, list(map(_facets, results)), paper_size.beside, explanations),
             "tally": (results, VERDICTS),
-            "misses": (reasons, [r for r in results if r and (r.close or _facets(r)["reason"])]),
+            "misses": (reasons, [r for r in results if r.weak], doubtful),
             "changed": ([(r, other) for r, other in pairs if r.verdict != other.verdict],),
         }[self.name]
         return _raw("scorecard", self.name, *arguments)

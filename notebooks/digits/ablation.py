@@ -114,6 +114,9 @@ nb.figure(
 
 # %% [markdown]
 # ## Verdicts
+#
+# A *null control* asks whether a network without the mechanism would pass too, but an untrained one
+# has no accuracy to lose, so its staying low under every cut counts for nothing.
 
 
 # %%
@@ -124,12 +127,14 @@ def blocked(sweep, count):
 clean, first, early, every = (blocked(forward, count) for count in (0, 1, 2, depth))
 deep, late = blocked(reverse, depth - depth // 2), blocked(reverse, depth - 1)
 
-nb.score(
-    "D10", loaded, early=early, cost=clean.value - early.value, first_cost=clean.value - first.value
-)
-nb.score("D11", loaded, accuracy=every)
-nb.score("D12", loaded, accuracy=deep, change=deep.value - clean.value)
-nb.score("D13", loaded, accuracy=late, change=late.value - every.value)
+costs = {"cost": clean.value - early.value, "first_cost": clean.value - first.value}
+nulls = {"untrained": nb.no_answers(loaded)}
+
+nb.score("D10", loaded, early=early, **costs, nulls=nulls)
+nb.score("D11", loaded, accuracy=every, nulls=nulls)
+# The early cuts are this one's contrast: they show that a cut can do harm.
+nb.score("D12", loaded, accuracy=deep, change=deep.value - clean.value, **costs, nulls=nulls)
+nb.score("D13", loaded, accuracy=late, change=late.value - every.value, nulls=nulls)
 
 # %% [markdown]
 # ## Answer

@@ -30,6 +30,7 @@ D03:
   section: "2.2"
   statement: A linear probe reads B^D from D_ones.
   paper: {r2: "1.00", layer: "0"}
+  nulls_came_later: true
   values:
     r2: ["R² of B^D from D_ones, best layer", "≥ 0.90"]
     layer: [that layer]
@@ -47,9 +48,10 @@ D04:
   section: "2.2"
   statement: A linear probe reads the quotient from D_ones.
   paper: {quotient: "0.96", ratio: "0.96"}
+  nulls_came_later: true
   values:
-    quotient: ["R² of ⌊N/B^D⌋ from D_ones, best layer", "≥ 0.85"]
-    ratio: [the same for N/B^D, "≥ 0.85"]
+    quotient: &quotient ["R² of ⌊N/B^D⌋ from D_ones, best layer", "≥ 0.85"]
+    ratio: &ratio [the same for N/B^D, "≥ 0.85"]
     shortcut: &shortcut ["later control: R² of the quotient from the one feature N·[D=0], which divides nothing"]
     higher: ["later control: the same probe on D_ones, scored on D ≥ 1 alone"]
     refitted: ["later control: a probe refitted on D ≥ 1, best layer"]
@@ -65,6 +67,7 @@ D05:
   section: "2.2"
   statement: "The answer is easiest to read late, in an output stream."
   paper: {r2: "0.94", in_output: "yes, O[1]", depth: "0.9"}
+  nulls_came_later: true
   values:
     r2: ["R² of the answer, best stream and layer", "≥ 0.85"]
     in_output: [that stream is an output, "yes"]
@@ -88,9 +91,11 @@ D06:
   section: "2.2"
   statement: The control streams reveal none of the quantities.
   paper: 0.03†
+  nulls_came_later: true
   values:
     r2: [best R² of any target from N_ones or B_ones, "≤ 0.15"]
     steps: ["the same without the answer, which is always below B"]
+  contrast: {quotient: *quotient, ratio: *ratio}
 
 D07:
   chapter: digits/probes
@@ -146,10 +151,11 @@ D10:
   section: "2.3"
   statement: "The outputs depend on reading D_ones at layer 1, not at layer 0."
   paper: {early: "0.7308", cost: "0.2675", first_cost: "0"}
+  nulls_came_later: true
   values:
     early: [accuracy with D_ones→O masked at layers 0-1]
     cost: [accuracy lost by that, &early "≥ 0.15"]
-    first_cost: [accuracy lost by masking layer 0 alone, "< 0.02"]
+    first_cost: &first_cost [accuracy lost by masking layer 0 alone, "< 0.02"]
 
 D11:
   chapter: digits/ablation
@@ -157,6 +163,7 @@ D11:
   section: "2.3"
   statement: "Cut off from D_ones, the outputs are mostly wrong."
   paper: "0.3206"
+  nulls_came_later: true
   values:
     accuracy: [accuracy with D_ones→O masked at every layer, "≤ 0.45"]
 
@@ -166,9 +173,13 @@ D12:
   section: "2.3"
   statement: The deep layers do not need to read D_ones.
   paper: {accuracy: "0.9975, layers 4-9", change: "−0.0008"}
+  nulls_came_later: true
   values:
     accuracy: [accuracy with D_ones→O masked in the deeper half]
     change: [its difference from clean accuracy, "within 0.02 of 0"]
+  contrast:
+    cost: [accuracy lost by masking layers 0-1, *early]
+    first_cost: *first_cost
 
 D13:
   chapter: digits/ablation
@@ -176,6 +187,7 @@ D13:
   section: "2.3"
   statement: Reading D_ones at layer 0 alone is hardly better than never reading it.
   paper: {accuracy: "0.3506", change: "0.03"}
+  nulls_came_later: true
   values:
     accuracy: [accuracy with D_ones→O masked from layer 1 on]
     change: [its difference from masking every layer, "within 0.10 of 0"]
@@ -186,6 +198,7 @@ D14:
   section: "2.4"
   statement: Patching the route at layer 1 moves the answer to the donor's.
   paper: {donor: "0.6763", lead: "0.4252"}
+  nulls_came_later: true
   values:
     donor: [donor match after patching layer 1]
     lead: [donor match less source match, &moves "> 0"]
@@ -196,8 +209,11 @@ D15:
   section: "2.5"
   statement: The route from D_ones carries nothing about N that the outputs use.
   paper: "1.0000"
+  nulls_came_later: true
   values:
     kept: ["source match, full route, donor differs in N", &keeps_n "≥ 0.98"]
+  contrast: &carries_d
+    follows: ["donor match, full route, donor differs in D", &follows "≥ 0.95"]
 
 D16:
   chapter: digits/patch_route
@@ -205,8 +221,10 @@ D16:
   section: "2.5"
   statement: The route from D_ones carries nothing about B that the outputs use.
   paper: "1.0000"
+  nulls_came_later: true
   values:
     kept: ["source match, full route, donor differs in B", &keeps_b "≥ 0.98"]
+  contrast: *carries_d
 
 D17:
   chapter: digits/patch_route
@@ -214,8 +232,8 @@ D17:
   section: "2.5"
   statement: The route from D_ones does carry D.
   paper: "0.9984"
-  values:
-    follows: ["donor match, full route, donor differs in D", &follows "≥ 0.95"]
+  nulls_came_later: true
+  values: *carries_d
 
 D18:
   chapter: digits/circuit

@@ -102,10 +102,14 @@ nb.figure(
 
 # %% [markdown]
 # ## Verdict
+#
+# The *null control*, an untrained network, cannot take this test, since it knows neither the
+# source's answer nor the donor's.
 
 # %%
 kept, moved = stats.mean(rates["layer 1"].source_match), stats.mean(rates["layer 1"].donor_match)
-nb.score("D14", loaded, donor=moved, lead=moved.value - kept.value)
+nulls = {"untrained": nb.no_answers(loaded)}
+nb.score("D14", loaded, donor=moved, lead=moved.value - kept.value, nulls=nulls)
 
 # %% [markdown]
 # ## Answer

@@ -131,12 +131,14 @@ nb.figure(
 # ## Verdicts
 #
 # A *source match* is an answer that stayed as it was, and a *donor match* is one that became the
-# donor's.
+# donor's. A patch that did nothing would also leave the answers as they were, so the results for N
+# and B count only in *contrast* with a donor whose D does change them.
 
 # %%
-nb.score("D15", loaded, kept=stats.mean(rates["N"].source_match))
-nb.score("D16", loaded, kept=stats.mean(rates["B"].source_match))
-nb.score("D17", loaded, follows=stats.mean(rates["D"].donor_match))
+follows, nulls = stats.mean(rates["D"].donor_match), {"untrained": nb.no_answers(loaded)}
+nb.score("D15", loaded, kept=stats.mean(rates["N"].source_match), follows=follows, nulls=nulls)
+nb.score("D16", loaded, kept=stats.mean(rates["B"].source_match), follows=follows, nulls=nulls)
+nb.score("D17", loaded, follows=follows, nulls=nulls)
 
 # %% [markdown]
 # ## Answer
@@ -145,9 +147,9 @@ nb.score("D17", loaded, follows=stats.mean(rates["D"].donor_match))
 nb.answer(
     nb.holds("D15", "D16", "D17"),
     f"Yes. The outputs take D from {STREAM}, and nothing that they use about N or B.",
-    f"Only in part. Nothing about N or B crosses from {STREAM}, but D does not always either."
-    if nb.holds("D15", "D16")
-    else f"No. The outputs also take something about N or B from {STREAM}.",
+    f"No. The outputs also take something about N or B from {STREAM}."
+    if nb.holds("D15", "D16") is False
+    else f"No. The outputs do not always take even D from {STREAM}.",
     *(
         f"With a donor that has another {factor}, {own.source_match.mean():.1%} of answers stay "
         f"and {own.donor_match.mean():.1%} become the donor's."

@@ -250,7 +250,8 @@ nb.say(
 # Each claim is about the stream and layer with the best mean score over the seeds. The later
 # controls stand on the cards, and decide nothing. Besides the shortcut, they ask whether our narrow
 # streams explain a miss, and whether the answer is just read from its first digit, which the second
-# output position, O[1], is given.
+# output position, O[1], is given. As a *null control*, the untrained networks face the same
+# criteria: a test that they pass too cannot show what training built.
 
 
 # %%
@@ -262,28 +263,40 @@ def later(*names):
     return {name: control[name] for name in names}
 
 
-power, quotient = top([POWER], ["D_ones"]), top([QUOTIENT], ["D_ones"])
-nb.score("D03", loaded, r2=power, layer=power_layer, **later("three_layers", "logarithm"))
-nb.score(
-    "D04",
-    loaded,
-    quotient=quotient,
-    ratio=top([RATIO], ["D_ones"]),
-    **later("shortcut", "higher", "refitted", "refitted_untrained"),
-)
+def readings(column):
+    """Each claim's figures, from the scores after training or before it."""
+    peak, before_d = best([ANSWER], STREAMS, column), ["N_ones", "B_ones"]
+    return {
+        "D03": {"r2": top([POWER], ["D_ones"], column)},
+        "D04": {
+            "quotient": top([QUOTIENT], ["D_ones"], column),
+            "ratio": top([RATIO], ["D_ones"], column),
+        },
+        "D05": {
+            "r2": stats.mean(peak[column]),
+            "in_output": peak.stream.str.startswith("O").all(),
+            "depth": peak.layer.max() / depth,
+        },
+        "D06": {"r2": top(TARGETS, before_d, column), "steps": top(TARGETS[:3], before_d, column)},
+    }
 
-peak = best([ANSWER], STREAMS)
-nb.score(
+
+trained, blank = readings("r2"), readings("before")
+power, quotient = trained["D03"]["r2"], trained["D04"]["quotient"]
+
+
+def score(id, **more):
+    nb.score(id, loaded, **trained[id], **more, nulls={"untrained": blank[id]})
+
+
+score("D03", layer=power_layer, **later("three_layers", "logarithm"))
+score("D04", **later("shortcut", "higher", "refitted", "refitted_untrained"))
+score(
     "D05",
-    loaded,
-    r2=stats.mean(peak.r2),
-    in_output=peak.stream.str.startswith("O").all(),
-    depth=peak.layer.max() / depth,
     given=stats.mean(scores.query("target == @ANSWER and stream == 'O[1]' and layer < 0").r2),
     **later("tens_first", "tens_last", "units_first", "units_last", "given_tens"),
 )
-before_d = ["N_ones", "B_ones"]
-nb.score("D06", loaded, r2=top(TARGETS, before_d), steps=top(TARGETS[:3], before_d))
+score("D06", **trained["D04"])  # its contrast: the same probes do read D_ones
 
 # %% [markdown]
 # How much of that is cheap?
@@ -292,7 +305,7 @@ nb.score("D06", loaded, r2=top(TARGETS, before_d), steps=top(TARGETS[:3], before
 plain = {target: stats.mean(own.r2) for target, own in raw.groupby("target")}
 nb.score("D07", loaded, quotient=plain[QUOTIENT], power=plain[POWER], answer=plain[ANSWER])
 
-untrained = top([QUOTIENT], ["D_ones"], "before")
+untrained = blank["D04"]["quotient"]
 lead = untrained.value - plain[QUOTIENT].value
 nb.score("D08", loaded, untrained=untrained, lead=lead, **later("shortcut"))
 
@@ -322,7 +335,8 @@ nb.answer(
     else "Yes, the quotient can.",
     "No. The quotient cannot be read well from D_ones.",
     f"A probe on D_ones reads the quotient with an R² of {quotient.value:z.2f}, and $B^D$ "
-    f"with {power.value:z.2f}" + ("." if nb.holds("D03") else ", which misses our criterion."),
+    f"with {power.value:z.2f}"
+    + (", which misses our criterion." if nb.holds("D03") is False else "."),
     f"The one feature N·[D=0] gives {control['shortcut'].value:z.2f} for the quotient, and the "
     f"untrained networks {untrained.value:z.2f}.",
     f"On the places that need a division the probe scores {control['higher'].value:z.1f}, and a "

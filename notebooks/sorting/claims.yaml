@@ -61,6 +61,7 @@ S05:
   statement: A single-stage model answers correctly even when it attends most to the wrong value.
   paper: about 1
   types: [single-stage]
+  nulls_came_later: true
   values:
     accuracy: [single-stage accuracy where the most-attended key is wrong, "≥ 0.90"]
 
@@ -94,6 +95,7 @@ S07:
   statement: Attention 1 looks away from the input as the gap grows.
   paper: "a picture only"
   types: [two-stage]
+  nulls_came_later: true
   values:
     falls: [share of two-stage seeds whose attention-1 mass on the input falls with the gap, "≥ 0.8"]
 
@@ -104,6 +106,7 @@ S08:
   statement: "At gap 1, a two-stage model does not need attention 2."
   paper: about 1
   types: [two-stage]
+  nulls_came_later: true
   values:
     median: ["median two-stage token accuracy without attention 2, gap 1", "≥ 0.9"]
   miss:
@@ -119,6 +122,7 @@ S09:
   statement: Attention 1's direct path controls the answer at small gaps only.
   paper: about 0.4†
   types: [two-stage]
+  nulls_came_later: true
   values:
     fades: ["direct-path hijack success, gap 1 minus largest gap", "clearly > 0"]
 
@@ -129,6 +133,7 @@ S10:
   statement: Attention 2 controls the answer at every gap.
   paper: {worst: "about 1 in the text", nearest: "0.72†", farthest: "0.18†"}
   types: [two-stage]
+  nulls_came_later: true
   values:
     worst: [attention-2 hijack success at its worst gap, "≥ 0.9"]
     nearest: ["at gap 1, for the nearest decoy"]
@@ -158,8 +163,9 @@ S12:
   statement: Attention 2 finds the successor more often than attention 1.
   paper: "0.135 (0.995 − 0.86)"
   types: [two-stage]
+  nulls_came_later: true
   values:
-    lead: ["attention accuracy, attention 2 minus attention 1", "clearly > 0"]
+    lead: ["attention accuracy, attention 2 minus attention 1", &finds_more "clearly > 0"]
 
 S13:
   chapter: sorting/hints
@@ -168,6 +174,7 @@ S13:
   statement: Attention 2 takes its context from the query side.
   paper: y has no effect
   types: [two-stage]
+  nulls_came_later: true
   values:
     ratio: [median ratio of the score's variance over x to that over y (rows centred over t), "≥ 5"]
     whole: ["later control: that ratio, with attention 2 reading the whole stream"]
@@ -182,6 +189,7 @@ S14:
   statement: Attention 2 searches between the current value and the hint.
   paper: most
   types: [two-stage]
+  nulls_came_later: true
   values:
     inside: ["share of hints x > z whose argmax key lies in (z, x]", &inside "≥ 0.7"]
     slope: [slope of the argmax over the nearest quarter of hints, &slope "≥ 0.25"]
@@ -204,6 +212,7 @@ S15:
   statement: Attention 2 stops following a hint that is far away.
   paper: about 0
   types: [two-stage]
+  nulls_came_later: true
   values:
     far: [slope of the argmax over the far half of hints]
     excess: ["that, less half the slope over the near quarter", "< 0"]
@@ -243,6 +252,7 @@ S17:
   statement: Attention 2's scores are smoother than attention 1's.
   paper: smoother
   types: [two-stage]
+  nulls_came_later: true
   values:
     lead: ["share of neighbouring keys in the window that break the trend, attention 1 minus attention 2", "clearly > 0"]
     turns: [the same difference in changes of direction]
@@ -267,6 +277,7 @@ S18:
   statement: A split hint acts like its smallest value.
   paper: biased to x_min
   types: [two-stage]
+  nulls_came_later: true
   values:
     nearer: [share of splits whose argmax is nearer the single-token argmax at x_min than at the mean (ties left out), "clearly > 0.5"]
     naive: ["the paper's own measure: the argmax is nearer x_min than the mean"]
@@ -288,6 +299,7 @@ S19:
   paper: "0.87 (13 of 15)"
   limits: {close: 0.03}
   types: [two-stage]
+  nulls_came_later: true
   values:
     close: ["share of two-stage seeds with MLP1-only ℓ1 distance < {close}", "> 0.5"]
     median: [the median distance]
@@ -307,6 +319,7 @@ S20:
   paper: "1 (13 of 13)"
   limits: {harmless: 0.01}
   types: [two-stage]
+  nulls_came_later: true
   values:
     unharmed: ["share of those that lose < {harmless} sample accuracy", "≥ 0.9"]
     of_all: [the same share among all two-stage seeds]
@@ -320,6 +333,7 @@ S21:
   section: "20"
   statement: Attention 1's output is not needed once MLP1 has read it.
   paper: "0.985"
+  nulls_came_later: true
   values:
     lowest: [lowest agreement with a1 removed after MLP1, "≥ 0.98"]
   miss:
@@ -337,6 +351,7 @@ S22:
   statement: The readout does not need MLP1's output.
   paper: "0.71 (12 of 17)"
   limits: {agrees: 0.91}
+  nulls_came_later: true
   values:
     agrees: ["share of seeds with agreement ≥ {agrees}, m1 removed at readout", "> 0.5"]
     both: ["the same with a1 removed too, which the paper does not test"]
@@ -351,6 +366,7 @@ S23:
   statement: Attention 2 matters more at large gaps.
   paper: "large"
   types: [two-stage]
+  nulls_came_later: true
   values:
     fall: ["two-stage token accuracy without attention 2, gap 1 minus largest gap", "clearly > 0"]
 
@@ -604,6 +620,7 @@ S40:
   statement: "Without attention 2, large values are sorted better than small ones."
   paper: shown for one seed
   types: [two-stage]
+  nulls_came_later: true
   values:
     rises: [share of two-stage seeds whose gap-1 accuracy without attention 2 rises with the current value, "> 0.5"]
     ceiling: ["share of two-stage seeds that reach 0.9 in every bin, and have little room to rise"]
@@ -619,9 +636,12 @@ S41:
   statement: A single-stage model's attention 2 does not look at the answer.
   paper: almost never
   types: [single-stage]
+  nulls_came_later: true
   values:
     rate: [how often a single-stage model's attention 2 attends most to the token that it predicts, "≤ 0.2"]
     even: [the rate if attention were spread evenly]
+  contrast:
+    lead: ["in two-stage models, attention accuracy, attention 2 minus attention 1", *finds_more]
   caveat: >-
     In our small models it passes only narrowly, at several times the rate that even attention would
     give.

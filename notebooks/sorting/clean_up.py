@@ -114,32 +114,49 @@ nb.figure(
 # %% [markdown]
 # ## Verdicts
 #
-# They pool the shapes, as the paper does.
+# They pool the shapes, as the paper does. As a *null control*, we make the same removals in these
+# seeds before training, on a few lists: a part that does nothing yet is not missed either.
+
 
 # %%
-on = learned.where(needs_second)
-nb.score("S21", on, lowest=stats.extreme(two_stage.no_a1, min))
+def without_a1(results):
+    return {"lowest": stats.extreme(results.no_a1, min)}
 
-agrees, both = two_stage.no_m1 >= AGREES, two_stage.neither >= AGREES
-nb.score("S22", on, agrees=stats.share(agrees), both=stats.share(both))
+
+def without_m1(results):
+    return {
+        "agrees": stats.share(results.no_m1 >= AGREES),
+        "both": stats.share(results.neither >= AGREES),
+    }
+
+
+on = learned.where(needs_second)
+blank = on.untrained().measure(clean_up, 20, removals)
+nb.score("S21", on, **without_a1(two_stage), nulls={"untrained": without_a1(blank)})
+nb.score("S22", on, **without_m1(two_stage), nulls={"untrained": without_m1(blank)})
 
 # %% [markdown]
 # ## Answer
 
 # %% tags=["hide-input"]
+agrees, both = two_stage.no_m1 >= AGREES, two_stage.neither >= AGREES
 shapes = two_stage.assign(agrees=agrees).groupby("vocab")
 lowest = ", ".join(f"{own.no_a1.min():.1%} at N = {n}" for n, own in shapes) or "unknown"
 passing = ", ".join(f"{own.agrees.sum()} of {len(own)} at N = {n}" for n, own in shapes) or "none"
 nb.answer(
     nb.holds("S21"),
-    "Yes, both attention 1's and, in most models, the first MLP's."
-    if nb.holds("S22")
-    else "Only in part. Attention 1's can, but the readout often still needs the first MLP's.",
+    {
+        True: "Yes, both attention 1's and, in most models, the first MLP's.",
+        False: "Only in part. Attention 1's can, but the readout often needs the first MLP's.",
+        None: "Only in part. Attention 1's can, but untrained networks also pass the MLP's test.",
+    }[nb.holds("S22")],
     "No. Some models still need attention 1's output after the first MLP has read it.",
     f"The lowest share of predictions that a two-stage model keeps without a1 is {lowest}.",
     f"Without m1 at the readout, {agrees.sum()} of {len(two_stage)} keep {AGREES:.0%} or more: "
     f"{passing}.",
     f"With both parts gone, {both.sum()} do.",
+    f"Before training, the lowest share without a1 is {blank.no_a1.min():.1%}, and "
+    f"{(blank.no_m1 >= AGREES).sum()} of the seeds keep {AGREES:.0%} or more without m1.",
 )
 
 # %% [markdown]

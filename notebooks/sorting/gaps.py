@@ -164,14 +164,21 @@ nb.figure(
 
 # %% [markdown]
 # We say that a seed's weight on the input *falls* with the gap if its least-squares slope is
-# negative.
+# negative. As a *null control*, we ask the same of these seeds before training, on a few lists: a
+# trend that is already there says nothing about how they sort.
+
 
 # %%
+def falling(binned):
+    return {"falls": stats.share(stats.slopes(binned, "gap", "input_mass").dropna() < 0)}
+
+
 two_stage, own = population.of_type(TWO_STAGE), binned[binned.type == TWO_STAGE]
-nb.score("S07", two_stage, falls=stats.share(stats.slopes(own, "gap", "input_mass").dropna() < 0))
+blank = two_stage.untrained().measure(by_gap, grid, 20)
+nb.score("S07", two_stage, **falling(own), nulls={"untrained": falling(blank)})
 
 at_one = stats.median(own[own.gap == 1].without_attention_2)
-nb.score("S08", two_stage, median=at_one)
+nb.score("S08", two_stage, median=at_one, nulls={"untrained": nb.no_answers(two_stage)})
 
 # %% [markdown]
 # ## Answer

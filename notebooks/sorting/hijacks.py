@@ -209,23 +209,35 @@ nb.figure(
 # repository (†) has it at 72% at gap 1 for the nearest decoy, falling to 18% for the farthest.
 # Their plotting script also draws the joint rate as the smaller of the two rates, where the text
 # describes both succeeding on the same inputs. We score the text's version of each, and show the
-# other beside it.
+# other beside it. As a *null control*, we hijack the same seeds before training, on a few lists,
+# in case any network writes the value that it is made to look at.
 
 
 # %%
-def by_seed(name, gap):
-    return two_stage[two_stage.gap == gap].groupby("model")[name].mean()
+def by_seed(name, gap, rates=two_stage):
+    return rates[rates.gap == gap].groupby("model")[name].mean()
+
+
+def fading(rates):
+    return {"fades": stats.mean(by_seed("direct", 1, rates) - by_seed("direct", largest, rates))}
+
+
+def weakest(rates):
+    by_gap = (stats.mean(by_seed("second", gap, rates)) for gap in aims)
+    return {"worst": min(by_gap, key=lambda each: each.value)}
 
 
 on = population.of_type(TWO_STAGE)  # the models that these verdicts rest on
 largest, at_one = max(aims), two_stage[two_stage.gap == 1]
-nb.score("S09", on, fades=stats.mean(by_seed("direct", 1) - by_seed("direct", largest)))
+blank = on.untrained().measure(hijack, aims, 5, hijacks)
+nb.score("S09", on, **fading(two_stage), nulls={"untrained": fading(blank)})
 nb.score(
     "S10",
     on,
-    worst=min((stats.mean(by_seed("second", gap)) for gap in aims), key=lambda each: each.value),
+    **weakest(two_stage),
     nearest=stats.mean(at_one[at_one.offset == min(aims[1])].second),
     farthest=stats.mean(at_one[at_one.offset == max(aims[1])].second),
+    nulls={"untrained": weakest(blank)},
 )
 smaller = at_one[["direct", "second"]].min(axis=1).groupby(at_one.model).mean()
 nb.score("S11", on, joint=stats.mean(by_seed("both", 1)), smaller=stats.mean(smaller))
@@ -236,9 +248,11 @@ nb.score("S11", on, joint=stats.mean(by_seed("both", 1)), smaller=stats.mean(sma
 # %% tags=["hide-input"]
 nb.answer(
     nb.holds("S09"),
-    "Yes. Attention 1's direct control fades, and attention 2 controls the answer at every gap."
-    if nb.holds("S10")
-    else "Only in part. Attention 1's direct control fades, but attention 2's is not complete.",
+    {
+        True: "Yes. Attention 1's direct control fades, and attention 2 has control at every gap.",
+        False: "Only in part. Attention 1's direct control fades, but attention 2's is incomplete.",
+        None: "Only in part. Attention 1's direct control fades, but attention 2's test is weak.",
+    }[nb.holds("S10")],
     "No. Attention 1's direct control does not clearly fade as the gap grows.",
     *(
         f"Hijacking {NAMES.get(name, f'“{name}”')} succeeds {by_seed(name, 1).mean():.0%} of the "

@@ -143,6 +143,10 @@ nb.figure(
 #
 # If the hint is an upper bound, the best-scoring key should lie above z and no higher than x, and
 # rise with x. The paper also sees it level off once the hint is implausibly far away.
+#
+# Two *null controls* ask whether these tests could be passed with no hint at work: the same seeds
+# before training, and the same best keys with their hints shuffled, since a key that always sat
+# just above z would lie below nearly every hint.
 
 # %%
 best = population.learned.measure(hints.best_keys, z)
@@ -151,7 +155,9 @@ two_stage = population.of_type(TWO_STAGE)
 summary = two_stage.measure(hints.hint_summary, z)
 whole = two_stage.measure(hints.hint_summary, z, whole=True)
 whole_best = two_stage.measure(hints.best_keys, z, whole=True)
-nb.source(hints.best_keys, hints.hint_summary)
+blank = two_stage.untrained().measure(hints.hint_summary, z, y_step=max(1, N // 32))
+shuffled = two_stage.measure(hints.shuffled_hints, z)
+nb.source(hints.best_keys, hints.hint_summary, hints.shuffled_hints)
 
 # %% tags=["hide-input"]
 kinds = [kind for kind in TYPES if kind == TWO_STAGE or kind in set(best.type)]
@@ -186,35 +192,45 @@ rising = (summary.near_slope > 0).sum()
 nb.say(
     f"**{'Yes' if rising == len(summary) else 'In most' if 2 * rising > len(summary) else 'No'}.** "
     f"Over the nearest quarter of the hints, the best key rises with the hint in {rising} of "
-    f"{len(summary)} two-stage seeds, or in {(whole.near_slope > 0).sum()} on the whole stream."
+    f"{len(summary)} two-stage seeds, or in {(whole.near_slope > 0).sum()} on the whole stream. "
+    f"Before training, it rises in {(blank.near_slope > 0).sum()}, and lies in the window for "
+    f"{blank.in_window.mean():.0%} of hints, against {summary.in_window.mean():.0%} after."
 )
 
+
 # %%
-inside = stats.mean(summary.in_window)
-near, far = stats.mean(summary.near_slope), stats.mean(summary.far_slope)
+def window(summary):
+    return {"inside": stats.mean(summary.in_window), "slope": stats.mean(summary.near_slope)}
+
+
+def plateau(summary):
+    far = stats.mean(summary.far_slope)
+    return {"far": far, "excess": far.value - summary.near_slope.mean() / 2}
+
 
 nb.score(
     "S13",
     two_stage,
     ratio=stats.median(summary.variance_ratio),
     whole=stats.median(whole.variance_ratio),
+    nulls={"untrained": {"ratio": stats.median(blank.variance_ratio)}},
 )
 nb.score(
     "S14",
     two_stage,
-    inside=inside,
-    slope=near,
+    **window(summary),
     whole_inside=stats.mean(whole.in_window),
     whole_slope=stats.mean(whole.near_slope),
     spaced_slope=stats.mean(summary.spaced_slope),
     spaced_inside=stats.mean(summary.spaced_in_window),
+    nulls={"untrained": window(blank), "shuffled hints": window(shuffled)},
 )
 nb.score(
     "S15",
     two_stage,
-    far=far,
-    excess=far.value - near.value / 2,
+    **plateau(summary),
     whole_far=stats.mean(whole.far_slope),
+    nulls={"untrained": plateau(blank)},
 )
 
 # %% [markdown]
@@ -257,13 +273,21 @@ nb.figure(
 
 
 # %%
-def measured(column, kind, layer=0, k=K):
+def measured(column, kind, layer=0, k=K, attention=attention):
     own = attention[(attention.type == kind) & (attention.layer == layer)]
     return own[own.eval_length == k].set_index("model")[column]
 
 
-first, second = (measured("finds_successor", TWO_STAGE, layer) for layer in (0, 1))
-nb.score("S12", sorters.of_type(TWO_STAGE), lead=stats.mean(second - first))
+def finding(attention):
+    """How often each layer of each two-stage seed finds the successor."""
+    return [measured("finds_successor", TWO_STAGE, layer, K, attention) for layer in (0, 1)]
+
+
+on = sorters.of_type(TWO_STAGE)
+first, second = finding(attention)
+blank_first, blank_second = finding(on.untrained().measure(attention_by_length, K, 50))
+nulls = {"untrained": {"lead": stats.mean(blank_second - blank_first)}}
+nb.score("S12", on, lead=stats.mean(second - first), nulls=nulls)
 
 
 def ratios(column):
@@ -285,14 +309,17 @@ nb.score(
 
 # %% tags=["hide-input"]
 nb.answer(
-    nb.meets("S14", "inside"),
-    "Yes. Attention 2 treats the hint as an upper bound."
-    if nb.holds("S14")
-    else "Yes for the bound, though the best key follows the hint too weakly for our criterion.",
-    "No. Attention 2's best key often lies outside that window.",
+    nb.holds("S14"),
+    "Yes. Attention 2's best key rises with the hint, and stays within it.",
+    "No. Attention 2's best key often lies outside that window."
+    if nb.meets("S14", "inside") is False
+    else "No, not by this test. The best key follows the hint too weakly to show a bound.",
     "The key that attention 2 scores highest lies between the current value and the hint "
-    f"{inside.value:.0%} of the time.",
-    f"It follows a near hint at a slope of {near.value:z.2f}, and a far one at {far.value:z.2f}.",
+    f"{summary.in_window.mean():.0%} of the time, against {shuffled.in_window.mean():.0%} with the "
+    f"hints shuffled and {blank.in_window.mean():.0%} before training.",
+    f"It follows a near hint at a slope of {summary.near_slope.mean():z.2f}, against "
+    f"{shuffled.near_slope.mean():z.2f} when shuffled, and a far one at "
+    f"{summary.far_slope.mean():z.2f}.",
     f"That is by the paper's closed form, which misdescribes {broken} of our {len(assumed)} "
     f"models. Without its assumption, the figures are {whole.in_window.mean():.0%}, "
     f"{stats.mean(whole.near_slope):z.2f} and {whole.far_slope.mean():z.2f}." * bool(broken),

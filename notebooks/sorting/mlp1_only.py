@@ -150,11 +150,22 @@ nb.say(
 # %% [markdown]
 # ## Verdicts
 #
-# The second claim concerns only the models whose pattern stays close.
+# The second claim concerns only the models whose pattern stays close. As a *null control*, we hide
+# the same parts in these seeds before training, on a few lists: attention that is nearly even
+# hardly moves, whatever it reads.
+
 
 # %%
+def closeness(results):
+    return {
+        "close": stats.share(results.distance < CLOSE),
+        "median": stats.median(results.distance),
+    }
+
+
 on = population.of_type(TWO_STAGE)
-nb.score("S19", on, close=stats.share(two_stage.close), median=stats.median(two_stage.distance))
+blank = on.untrained().measure(mlp1_only, 10, hidden)
+nb.score("S19", on, **closeness(two_stage), nulls={"untrained": closeness(blank)})
 
 close = two_stage[two_stage.close]
 nb.score(
@@ -162,6 +173,7 @@ nb.score(
     on.having(close),
     unharmed=stats.share(close.unharmed),
     of_all=stats.share(two_stage.unharmed),
+    nulls={"untrained": nb.no_answers(on.having(close))},
 )
 
 # %% [markdown]
@@ -182,6 +194,7 @@ nb.answer(
         for (vocab, _), own in reversed(list(shapes))
         if shapes.ngroups > 1
     ),
+    f"Before training, the distance is below {CLOSE} in {(blank.distance < CLOSE).sum()} seeds.",
     f"Of all {len(two_stage)}, {two_stage.unharmed.sum()} lose less than {HARMLESS} of "
     "their sample accuracy.",
 )

@@ -142,24 +142,34 @@ nb.figure(
 #
 # The closed-form score assumes that attention 2 reads the first MLP alone, which [fails in the
 # default models](mlp1_only.ipynb). So the card has a control that we added after seeing the
-# results, in which it reads the whole residual stream.
+# results, in which it reads the whole residual stream. As a *null control*, we compare the same two
+# layers before training, when neither has learned any order.
+
 
 # %%
+def leads(windows):
+    """For each measure, attention 1's roughness minus attention 2's."""
+    by_layer = windows.groupby(["model", "layer"])[measures].mean()
+    differences = -by_layer.groupby("model").diff()
+    return [stats.mean(differences[column]) for column in measures]
+
+
 own = roughness[roughness.type == TWO_STAGE].set_index("model")
 one, two = own[own.layer == 0], own[own.layer == 1]
-lead, turns, off_peak = (stats.mean(one[column] - two[column]) for column in measures)
+lead, turns, off_peak = leads(windows[windows.type == TWO_STAGE])
 
 on = population.of_type(TWO_STAGE)
-whole = on.measure(hints.smoothness, z, whole=True).groupby(["model", "layer"])[measures].mean()
-whole = -whole.groupby("model").diff().dropna()  # attention 1 minus attention 2
+whole, _, whole_off_peak = leads(on.measure(hints.smoothness, z, whole=True))
+blank, _, blank_off_peak = leads(on.untrained().measure(hints.smoothness, z))
 nb.score(
     "S17",
     on,
     lead=lead,
     turns=turns,
     off_peak=off_peak,
-    whole=stats.mean(whole.rises),
-    whole_off_peak=stats.mean(whole.off_peak),
+    whole=whole,
+    whole_off_peak=whole_off_peak,
+    nulls={"untrained": {"lead": blank, "off_peak": blank_off_peak}},
 )
 
 # %% [markdown]
@@ -170,7 +180,7 @@ nb.answer(
     nb.holds("S17"),
     "Yes. Within its window, attention 2's scores break the falling trend less often.",
     "No, but they are smoother in another sense: they are closer to a single hump."
-    if off_peak.low > 0
+    if off_peak.clearly_above(0) and not blank_off_peak.clearly_above(0)
     else "No. Attention 2's scores are not clearly smoother.",
     f"Neighbouring keys break the falling trend {one.rises.mean():.0%} of the time in attention 1, "
     f"and {two.rises.mean():.0%} in attention 2.",

@@ -206,7 +206,8 @@ for x in split.index[z + 1 :: 4][:4]:
 # Over every split and seed, ties are left out, and a mean between two values is interpolated. The
 # closed-form score assumes that attention 2 reads the first MLP alone, which [fails in the default
 # models](mlp1_only.ipynb). So the card has a control that we added after seeing the results, in
-# which it reads the whole residual stream.
+# which it reads the whole residual stream. As a *null control*, we try the same splits on these
+# seeds before training, in case the test itself favours one side.
 
 # %%
 splits["naive"] = splits.from_minimum.abs() < splits.from_mean.abs()
@@ -216,15 +217,20 @@ own = shares[shares.type == TWO_STAGE]
 nearer, naive = stats.mean(own.follows_minimum), stats.mean(own.naive)
 nb.table(pd.DataFrame(shares.groupby("type")[["naive", "follows_minimum"]].agg(stats.mean)))
 on = population.of_type(TWO_STAGE)
-control = on.measure(hints.split_hints, DELTAS, z, whole=True)
-whole = stats.mean(control.groupby("model").follows_minimum.mean())
+controls = (
+    on.measure(hints.split_hints, DELTAS, z, whole=True),
+    on.untrained().measure(hints.split_hints, DELTAS, z),
+)
+whole, blank = (stats.mean(each.groupby("model").follows_minimum.mean()) for each in controls)
 
 low, high = min(nearer.low, whole.low), max(nearer.high, whole.high)
+winner = "The minimum" if low > 0.5 else "The mean" if high < 0.5 else "Neither, clearly"
+already = (low > 0.5 and blank.low > 0.5) or (high < 0.5 and blank.high < 0.5)
 nb.say(
-    f"**{'The minimum' if low > 0.5 else 'The mean' if high < 0.5 else 'Neither, clearly'}.** "
-    f"The minimum wins {nearer:.2f} of splits, and {whole:.2f} in the control."
+    f"**{winner}{', as it is before training' if already else ''}.** The minimum wins "
+    f"{nearer:.2f} of splits, {whole:.2f} on the whole stream, and {blank:.2f} before training."
 )
-nb.score("S18", on, nearer=nearer, naive=naive, whole=whole)
+nb.score("S18", on, nearer=nearer, naive=naive, whole=whole, nulls={"untrained": {"nearer": blank}})
 
 # %% [markdown]
 # ## Answer

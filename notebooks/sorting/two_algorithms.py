@@ -219,7 +219,9 @@ nb.figure(
 # If a single-stage model simply copied the value that it attends to most, it would be wrong
 # whenever that value is not the successor. We find those steps, and check the answers. A seed
 # needs 200 such steps to count. We also ask how often its idle attention 2 looks most at the token
-# that the model goes on to write.
+# that the model goes on to write. An untrained network, our *null control*, would seldom do that
+# either, so a low rate counts only in *contrast* with two-stage models, whose attention 2 does find
+# the answer.
 
 # %%
 single_stage = population.of_type(SINGLE_STAGE)
@@ -228,9 +230,21 @@ first, second = attention[attention.layer == 0], attention[attention.layer == 1]
 nb.source(attention_summary)
 
 misled = single_stage.having(first[first.correct_when_misled.notna()])
-nb.score("S05", misled, accuracy=stats.mean(first.correct_when_misled))
+nulls = {"untrained": nb.no_answers(misled)}
+nb.score("S05", misled, accuracy=stats.mean(first.correct_when_misled), nulls=nulls)
+
+few = examples[:50]
+blank = single_stage.untrained().measure(attention_summary, few)
+contrast = population.of_type(TWO_STAGE).measure(attention_summary, few)
 n_keys = np.arange(K + 2, 2 * K + 1)  # at each step after the first
-nb.score("S41", single_stage, rate=stats.mean(second.finds_prediction), even=np.mean(1 / n_keys))
+nb.score(
+    "S41",
+    single_stage,
+    rate=stats.mean(second.finds_prediction),
+    even=np.mean(1 / n_keys),
+    lead=stats.mean(contrast[contrast.layer < 2].groupby("model").finds_successor.diff()),
+    nulls={"untrained": {"rate": stats.mean(blank[blank.layer == 1].finds_prediction)}},
+)
 
 # %% [markdown]
 # ## Answer

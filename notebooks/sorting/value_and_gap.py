@@ -117,15 +117,17 @@ nb.figure(
 # We say that a seed's accuracy *rises* with the current value if its least-squares slope at gap 1
 # is positive. The paper gives two pictures of gap 1: in its Figure 3b most seeds are perfect there
 # without attention 2, while this appendix's one seed is near chance for small values. A seed of
-# the first kind has no room to rise, so we count those too.
+# the first kind has no room to rise, so we count those too. The *null control*, an untrained
+# network, is right only by luck, so any slope that it has is noise.
 
 # %%
 on, own = population.of_type(TWO_STAGE), cells[cells.type == TWO_STAGE]
 unit, widest = (own[own.gap == gap].groupby("model").without_attention_2 for gap in (1, grid[-1]))
-nb.score("S23", on, fall=stats.mean(unit.mean() - widest.mean()))
+nulls = {"untrained": nb.no_answers(on)}
+nb.score("S23", on, fall=stats.mean(unit.mean() - widest.mean()), nulls=nulls)
 
 rises = stats.slopes(own[own.gap == 1], "value", "without_attention_2") > 0
-nb.score("S40", on, rises=stats.share(rises), ceiling=stats.share(unit.min() >= 0.9))
+nb.score("S40", on, rises=stats.share(rises), ceiling=stats.share(unit.min() >= 0.9), nulls=nulls)
 
 # %% [markdown]
 # A slope's sign says nothing of its size, so here is the mean over the seeds at gap 1.

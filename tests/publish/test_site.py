@@ -166,6 +166,17 @@ def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
     expect(page.locator("#D20 .card-row")).to_be_in_viewport()
 
 
+def test_a_tally_counts_its_weak_passes_and_leads_to_them(visit):
+    found = scorecard.results(BOOK)
+    weak = [result.id for result in found if result.weak and result.claim.source == "sorting"]
+    page = visit("book/index")
+    page.locator(".tally").last.get_by_text(f"{len(weak)} of them weak").click()
+    expect(page.locator("#claim-table > tbody:visible .claim button")).to_have_text(weak)
+    marked = page.locator("#claim-table > tbody:has(.claim > :nth-child(3) small:text-is('weak'))")
+    ids = marked.evaluate_all("rows => rows.map((row) => row.id)")
+    assert ids == [result.id for result in found if result.weak]
+
+
 def test_a_link_in_the_scorecards_summary_keeps_the_filter(visit):
     page = visit("book/scorecard", "?paper=digits")
     page.locator("details.summary summary").first.click()

@@ -88,6 +88,15 @@ class Population:
     def learned(self) -> Self:
         return self.where(~self.table["type"].isin([NOT_LEARNED, DIVERGED]))
 
+    def untrained(self) -> Self:
+        """The same seeds before training, for a null control, with the trained ones' `table`."""
+        blank = copy(self)
+        blank._models = [
+            model.untrained() if index in self.table.index else model
+            for index, model in enumerate(self._models)
+        ]
+        return blank
+
     def example(self, kind: str, seed: int | None = None) -> TrainedModel | None:
         """The model to draw for a type: `seed` if it is of that type, else the lowest seed."""
         return min(self.of_type(kind).models, key=lambda m: (m.seed != seed, m.seed), default=None)

@@ -72,6 +72,9 @@ class Claim(Checked):
     One with no criterion is shown for context, and decides nothing."""
     controls: dict[str, str] = Field(default={})
     """Criteria for some of those others, by name. If one fails, the verdict is inconclusive."""
+    contrast: dict[str, Row] = Field(default={})
+    """For a claim that something is absent, more values, which show that the same test finds what
+    is present. Where `score` is handed them, they alone decide whether a pass is weak."""
     limits: dict[str, float] = Field(default={})
     """Thresholds inside a measure, for the chapter to read, and for a label as ``{name}``."""
     published: bool = False
@@ -88,6 +91,8 @@ class Claim(Checked):
     """False if a part of a population is chosen by a setting, and not by type or outcome."""
     amended: Amendment | None = None
     """`why`, and the `values` of a measure chosen after the results. It changes no verdict."""
+    nulls_came_later: bool = False
+    """Whether its null controls were chosen after the results, which its card then says."""
     # Where the book and the paper have it, and what to know about the book's own run.
     chapter: str = ""
     anchor: str = ""
@@ -100,6 +105,8 @@ class Claim(Checked):
     def _can_fail(self) -> Self:
         if not any(row[1:] for row in self.values.values()):
             raise ValueError(f"{self.id} needs a value with a criterion, as [label, criterion]")
+        if not all(row[1:] for row in self.contrast.values()):
+            raise ValueError(f"Each value of {self.id}'s contrast needs a criterion")
         for name in self.rows:
             if needs := self.needs(name):
                 Criterion(needs)
@@ -112,8 +119,12 @@ class Claim(Checked):
                 raise unknown("value", name, self.values)
             if self.values[name][1:]:
                 raise ValueError(f"{name} has a criterion in both values and controls")
-        if self.amended and (repeated := self.amended.values.keys() & self.values.keys()):
+        if repeated := self.amendments.keys() & self.values.keys():
             raise ValueError(f"{min(repeated)} names both a value and an amended one")
+        if repeated := self.contrast.keys() & (self.values | self.amendments).keys():
+            raise ValueError(f"{min(repeated)} names both a value and one of the contrast")
+        if "nulls" in self.rows:
+            raise ValueError("score takes the null controls as nulls, so rename that value")
         if isinstance(self.paper, dict) and (strangers := self.paper.keys() - self.rows.keys()):
             raise unknown("value", min(strangers), self.rows)
         return self
@@ -125,7 +136,7 @@ class Claim(Checked):
         return self
 
     def needs(self, name: str) -> str | None:
-        """The criterion of a value, a control or an amended value, if it has one."""
+        """The criterion of any of its `rows`, if it has one."""
         return self.controls.get(name) or "".join(self.rows[name][1:]) or None
 
     @property
@@ -134,8 +145,17 @@ class Claim(Checked):
         return self.model_dump(exclude={"anchor", "caveat", "miss"})
 
     @property
+    def amendments(self) -> dict[str, list[str]]:
+        return self.amended.values if self.amended else {}
+
+    @property
     def rows(self) -> dict[str, list[str]]:
-        return self.values | (self.amended.values if self.amended else {})
+        return self.values | self.amendments | self.contrast
+
+    @property
+    def deciding(self) -> list[str]:
+        """The names of the values whose criteria decide it."""
+        return [name for name, row in self.values.items() if row[1:]]
 
     @property
     def measure(self) -> str:

@@ -16,6 +16,7 @@ from circuitbook.claims.result import (
     NOT_RUN,
     REPRODUCED,
     Amended,
+    Null,
     Result,
     Value,
     figure_text,
@@ -25,12 +26,16 @@ from circuitbook.models.file import TrainedModel
 from circuitbook.parsing import listed, unknown
 
 Measurement = Estimate | float | bool
+Nulls = Mapping[str, Mapping[str, Measurement] | str]
+"""By the name of each null control, its measurements, or a sentence on why it can have none."""
 Models = Population | Transformer | Sequence[Population] | Sequence[Transformer]
 
 
-def judge(claim: Claim, values: Mapping[str, Measurement], models: Models) -> Result:
+def judge(
+    claim: Claim, values: Mapping[str, Measurement], models: Models, nulls: Nulls | None = None
+) -> Result:
     """The verdict by the claim's criteria, unless the models cannot support one."""
-    result = by_criteria(claim, values)
+    result = by_criteria(claim, values, nulls)
     unfit = obstacle(models, claim.min_models, claim.needs_learning)
     sides = _sides(claim, models)
     result.n_models = len(set(each_model(sides or models)))
@@ -46,17 +51,14 @@ def judge(claim: Claim, values: Mapping[str, Measurement], models: Models) -> Re
     return result
 
 
-def by_criteria(claim: Claim, values: Mapping[str, Measurement]) -> Result:
+def by_criteria(
+    claim: Claim, values: Mapping[str, Measurement], nulls: Nulls | None = None
+) -> Result:
     """The verdict by the measurements alone, whatever models they are of."""
-    if strangers := values.keys() - claim.rows.keys():
-        raise unknown(f"measurement of {claim.id}", min(strangers), claim.rows)
-    if absent := [name for name in claim.rows if name not in values]:
-        raise ValueError(f"{claim.id} also needs: {', '.join(absent)}")
-    checked = {
-        name: check(values[name], row[0], claim.needs(name)) for name, row in claim.rows.items()
-    }
+    contrast = claim.contrast if claim.contrast.keys() & values.keys() else {}
+    checked = _checked(claim, values, [*claim.values, *claim.amendments, *contrast], claim.id)
     headline = checked[next(iter(claim.values))]
-    conditions = [checked[name] for name, row in claim.values.items() if row[1:]]
+    conditions = [checked[name] for name in claim.deciding]
     missed = [value for value in conditions if not value.met]
     if not missed:
         verdict = REPRODUCED
@@ -73,12 +75,35 @@ def by_criteria(claim: Claim, values: Mapping[str, Measurement]) -> Result:
         finding=" ".join(map(_shortfall, missed)) or "Every condition is met.",
         conditions=conditions,
         context=[checked[name] for name, row in claim.values.items() if not row[1:]],
-        amended=_amended([checked[name] for name in claim.rows if name not in claim.values]),
+        amended=_amended([checked[name] for name in claim.amendments]),
+        nulls=[_null(claim, name, given) for name, given in (nulls or {}).items()],
+        contrast=[checked[name] for name in contrast],
     )
     if verdict != NOT_RUN and not all(checked[name].met for name in claim.controls):
         why = "its control failed, so the measure cannot settle it"
         return overruled(result, INCONCLUSIVE, why)
     return result
+
+
+def _checked(
+    claim: Claim, values: Mapping[str, Measurement], needed: Sequence[str], whose: str
+) -> dict[str, Value]:
+    if strangers := values.keys() - claim.rows.keys():
+        raise unknown(f"measurement of {whose}", min(strangers), claim.rows)
+    if absent := [name for name in needed if name not in values]:
+        raise ValueError(f"{whose} also needs: {', '.join(absent)}")
+    given = (name for name in claim.rows if name in values)
+    return {name: check(values[name], claim.rows[name][0], claim.needs(name)) for name in given}
+
+
+def _null(claim: Claim, name: str, given: Mapping[str, Measurement] | str) -> Null:
+    if isinstance(given, str):
+        return Null(name=name, unscored=given)
+    if not isinstance(given, Mapping):
+        raise ValueError('Write nulls as {"untrained": {name: value}}, with a name for each null')
+    checked = _checked(claim, given, claim.deciding, f"{claim.id}'s null {name!r}")
+    met = all(checked[condition].met for condition in claim.deciding)
+    return Null(name=name, met=met, values=list(checked.values()))
 
 
 def check(given: Measurement, label: str, needs: str | None = None) -> Value:
@@ -123,6 +148,10 @@ def overruled(result: Result, verdict: str, why: str) -> Result:
             value.met = None
         if other.amended:
             other.amended.met = None
+        for null in other.nulls:
+            null.met = None
+            for value in null.values:
+                value.met = None
     return other
 
 

@@ -35,4 +35,5 @@ def card(
 
 
 def line(result: Result) -> str:
-    return f"{result.id} in this run: {result.in_words}, {result.headline}. {result.finding}"
+    text = f"{result.id} in this run: {result.in_words}, {result.headline}. {result.finding}"
+    return f"{text} It is weak: {result.weakness}." if result.weak else text

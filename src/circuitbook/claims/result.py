@@ -46,6 +46,21 @@ class Amended(BaseModel):
     conditions: list[Value]
 
 
+class Null(BaseModel):
+    """A claim's measurements where its mechanism is absent, as in an untrained network."""
+
+    name: str
+    met: bool | None = False
+    """Whether it meets every condition of the claim."""
+    values: list[Value] = []
+    unscored: str = ""
+    """Why it has no values."""
+
+    def meets(self, conditions: list[Value]) -> bool:
+        met = {(value.label, value.needs) for value in self.values if value.met}
+        return all((condition.label, condition.needs) in met for condition in conditions)
+
+
 class Result(BaseModel):
     """A claim's verdict in one run. It is true if the claim is reproduced."""
 
@@ -63,6 +78,8 @@ class Result(BaseModel):
     conditions: list[Value] = []
     context: list[Value] = []
     amended: Amended | None = None
+    nulls: list[Null] = []
+    contrast: list[Value] = []
 
     # From the run.
     chapter: str | None = None
@@ -98,7 +115,8 @@ class Result(BaseModel):
 
     @property
     def values(self) -> list[Value]:
-        return [*self.conditions, *self.context, *(self.amended.conditions if self.amended else ())]
+        amended = self.amended.conditions if self.amended else []
+        return [*self.conditions, *self.context, *amended, *self.contrast]
 
     @property
     def headline(self) -> str:
@@ -111,10 +129,27 @@ class Result(BaseModel):
             return all(value.close for value in self.conditions if not value.met)
         return bool(self) and any(value.close for value in self.conditions)
 
+    def weakness_of(self, conditions: list[Value]) -> str:
+        """Why meeting these conditions would be no evidence for the claim, or nothing."""
+        if self.contrast:
+            found = all(value.met for value in self.contrast)
+            return "" if found else "the test finds nothing here, but its contrast fails too"
+        names = ", ".join(null.name for null in self.nulls if null.meets(conditions))
+        return names and f"the models pass the test, but so does its null control ({names})"
+
+    @property
+    def weakness(self) -> str:
+        return self.weakness_of(self.conditions) if self else ""
+
+    @property
+    def weak(self) -> bool:
+        """Whether it passes, and that is no evidence."""
+        return bool(self.weakness)
+
     @property
     def marks(self) -> list[str]:
         """The words that qualify the verdict, wherever it is shown."""
-        return ["close"] if self.close else []
+        return [mark for mark, applies in (("weak", self.weak), ("close", self.close)) if applies]
 
     def word(self, verdict: str = "") -> str:
         """A study of one's own has nothing to reproduce, so it has another word."""

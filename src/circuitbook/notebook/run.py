@@ -34,6 +34,8 @@ class Run:
     recipe_changes: dict[str, Any]
     results: dict[str, Result] = field(default_factory=dict)
     other_experiment: bool = False
+    doubt: str = ""
+    """Why `holds` or `meets` first could not tell, since the last score or answer."""
 
     @cached_property
     def files(self) -> tuple[Sequence[TrainedModel], str]:

@@ -1,12 +1,23 @@
 """Scoring claims, and closing a chapter with its answer."""
 
+from collections.abc import Sequence
 from itertools import takewhile
 
 from IPython.display import display
 
+from circuitbook.analysis.accuracy import accuracy
+from circuitbook.analysis.seeds import Population, over_models
 from circuitbook.claims import report
 from circuitbook.claims.claim import Claim
-from circuitbook.claims.judge import Measurement, Models, each_model, judge, obstacle, overruled
+from circuitbook.claims.judge import (
+    Measurement,
+    Models,
+    Nulls,
+    each_model,
+    judge,
+    obstacle,
+    overruled,
+)
 from circuitbook.claims.result import MIME_TYPE, NOT_RUN, Result
 from circuitbook.models.file import TrainedModel
 from circuitbook.notebook import claims
@@ -17,20 +28,26 @@ from circuitbook.parsing import unknown
 
 SMOKE = "this is a smoke run, which tests the plumbing"
 ANOTHER = "this is another experiment than the paper's"
+UNTRAINED_EXAMPLES = 20
 
 
-def score(claim: Claim | str, on: Models = (), /, **measured: Measurement) -> None:
+def score(
+    claim: Claim | str, on: Models = (), /, *, nulls: Nulls | None = None, **measured: Measurement
+) -> None:
     """Judge a `Claim`, or one of the book's by its code, and show its card.
 
     `on` is the models that were `measured`: a population or a part of one, a list of models, or a
     population for each side of a comparison.
+
+    `nulls` has the same measurements for each null control, as ``{"untrained": {name: value}}``, or
+    a sentence on why it can have none. A pass is marked weak if a null passes too.
     """
     run = current_run()
     claim = claims.claim(claim) if isinstance(claim, str) else claim
     if claims.all_claims().get(claim.id, claim) != claim:
         raise ValueError(f"The book has a claim {claim.id}. Give yours another id, such as R01.")
 
-    result = judge(claim, measured, on)
+    result = judge(claim, measured, on, nulls)
     if run.settings.scale == "smoke":
         result = overruled(result, NOT_RUN, SMOKE)
     elif run.other_experiment and claim.id in claims.all_claims():
@@ -40,13 +57,30 @@ def score(claim: Claim | str, on: Models = (), /, **measured: Measurement) -> No
     result.parameters = run.parameters(recipes)
 
     earlier = list(takewhile(lambda other: other.id != result.id, run.results.values()))
-    run.results[result.id] = result
+    run.results[result.id], run.doubt = result, ""
+    unused = {name for name in ("nulls", "contrast") if not getattr(result, name)}
     forms = {  # the first is what `publish/scorecard.py` reads
-        MIME_TYPE: result.model_dump(mode="json", exclude={"changes", "is_books"}),
+        MIME_TYPE: result.model_dump(mode="json", exclude={"changes", "is_books", *unused}),
         "text/html": report.card(result, earlier),
         "text/plain": report.line(result),
     }
     display(Output(forms))
+
+
+def no_answers(on: Population | Sequence[TrainedModel]) -> str:
+    """The untrained null of a measure that needs right answers: a sentence, which is no pass.
+
+    It gives the accuracy of these seeds before training, on a few held-out examples.
+    """
+    sentence = "The measure needs right answers, and an untrained network has none, except by luck."
+    blanks = [model.untrained() for model in (on.models if isinstance(on, Population) else on)]
+    if not blanks:
+        return sentence
+    right = over_models(blanks, lambda model: accuracy(model, model.held_out(UNTRAINED_EXAMPLES)))
+    return (
+        f"{sentence} Before training, these seeds get {right.sample_accuracy.mean():.1%} of whole "
+        f"answers right, and {right.token_accuracy.mean():.1%} of their tokens."
+    )
 
 
 def _result(claim: Claim | str) -> Result:
@@ -57,18 +91,35 @@ def _result(claim: Claim | str) -> Result:
 
 
 def holds(*ids: Claim | str) -> bool | None:
-    """Whether all these claims were reproduced in this run, or None if it could not tell."""
+    """Whether all these claims were reproduced in this run, or None if it could not tell.
+
+    A weak pass cannot tell, so that no answer rests on one.
+    """
     results = list(map(_result, ids))
-    return all(results) if all(result.settled for result in results) else None
+    weakness = next((result.weakness for result in results if result.weak), "")
+    return _unless_in_doubt(all(results), results, weakness)
 
 
 def meets(id: Claim | str, name: str) -> bool | None:
-    """`holds`, for the one condition of a claim that has this name."""
+    """`holds`, for the condition that has this name. One that a null meets too cannot tell."""
     result = _result(id)
-    names = [key for key, row in result.claim.values.items() if row[1:]]
+    names = result.claim.deciding
     if name not in names:
         raise unknown(f"condition of {result.id}", name, names)
-    return result.conditions[names.index(name)].met if result.settled else None
+    condition = result.conditions[names.index(name)]
+    return _unless_in_doubt(bool(condition.met), [result], result.weakness_of([condition]))
+
+
+def _unless_in_doubt(met: bool, results: Sequence[Result], weakness: str) -> bool | None:
+    """Where it gives None, it leaves the reason for `answer`."""
+    if not all(result.settled for result in results):
+        doubt = _why_unsettled()
+    elif met and weakness:
+        doubt = f"Inconclusive: {weakness}."
+    else:
+        return met
+    current_run().doubt = current_run().doubt or doubt
+    return None
 
 
 def _why_unsettled() -> str:
@@ -94,9 +145,10 @@ def answer(verdict: bool | None, yes: str, no: str, *why: str, on: Models | None
     elif unfit:
         lead = f"This run cannot say: {unfit}."
     elif verdict is None:
-        lead = _why_unsettled()
+        lead = run.doubt or _why_unsettled()
     else:
         lead = yes if verdict else no
+    run.doubt = ""
     say("\n".join([f"**{lead}**", *filter(None, why)]), name="answer")
     if run.settings.compare and run.chapter:
         show_comparison(run.chapter, run.settings.compare)

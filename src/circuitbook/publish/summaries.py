@@ -44,11 +44,12 @@ def as_row(result: Result) -> dict[str, Any]:
     for value in (*row["conditions"], *row["context"]):
         value["paper"] = claim.papers_value(value["label"])
     miss = claim.miss if result.is_books and result.verdict == NOT_REPRODUCED else None
-    row |= {"close": result.close, "caveat": claim.caveat if result.is_books else ""}
+    row |= {"close": result.close, "weak": result.weak}
+    row["caveat"] = claim.caveat if result.is_books else ""
     row |= {"reason": miss and miss.reason, "evidence": miss and miss.evidence}
     columns = {"paper_size": paper_size.at_paper_size(), "small": paper_size.stored().small}
     for name, column in columns.items():
         other = column.results.get(result.id, Result(id=result.id, claim=claim))
         row[name] = other.model_dump(include={"verdict", "measured", "n_models"})
-        row[name]["recipe"] = column.recipes.get(other.chapter)
+        row[name] |= {"weak": other.weak, "recipe": column.recipes.get(other.chapter)}
     return row

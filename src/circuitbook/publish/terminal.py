@@ -2,14 +2,22 @@
 
 import shutil
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tabulate import tabulate
 
-from circuitbook.claims.result import READERS, Result
+from circuitbook.claims.result import READERS, VERDICTS, Result
 from circuitbook.notebook.paths import BOOK
 from circuitbook.publish import paper_size
 from circuitbook.publish.scorecard import differences, results
+
+
+def _columns() -> int:
+    return shutil.get_terminal_size((120, 24)).columns
+
+
+def _wrapped(line: str) -> str:
+    return textwrap.fill(line, _columns())
 
 
 def _table(found: Sequence[Result], more: Callable[[Result], dict[str, str]]) -> str:
@@ -19,15 +27,25 @@ def _table(found: Sequence[Result], more: Callable[[Result], dict[str, str]]) ->
         verdict = f"{own.in_words}, {READERS}" if own.is_readers else own.in_words
         rows.append({"id": own.id, "verdict": verdict, "measured": own.headline} | more(own))
         rows[-1]["models"] = str(own.n_models or "")
-        for note in (differences(own), "" if own.settled else own.finding):
+        for note in (differences(own), "" if own.settled else own.finding, own.weakness):
             notes.setdefault(note, []).append(own.id)
-    columns = shutil.get_terminal_size((120, 24)).columns
     widths = [max(len(name) + 2, *(len(row[name]) for row in rows)) for name in rows[0]]
-    while sum(widths) + 2 * len(widths) > columns and max(widths) > 12:
+    while sum(widths) + 2 * len(widths) > _columns() and max(widths) > 12:
         widths[widths.index(max(widths))] -= 1
     lines = (f"{', '.join(ids)}: {note}" for note, ids in notes.items() if note)
     table = tabulate(rows, headers="keys", disable_numparse=True, maxcolwidths=widths)
-    return "\n".join([table, *(textwrap.fill(line, columns) for line in lines)])
+    return "\n".join([table, *map(_wrapped, lines)])
+
+
+def _tallies(found: Sequence[Result]) -> Iterator[str]:
+    """A line for each source, such as "digits: 17 reproduced (1 weak), 5 not reproduced"."""
+    for source in dict.fromkeys(result.claim.source for result in found):
+        of_source, counts = [result for result in found if result.claim.source == source], []
+        for verdict in VERDICTS:
+            if same := [result for result in of_source if result.verdict == verdict]:
+                weak = sum(result.weak for result in same)
+                counts.append(f"{len(same)} {same[0].word()}" + (f" ({weak} weak)" if weak else ""))
+        yield f"{source}: {', '.join(counts)}"
 
 
 def scorecard(found: Sequence[Result]) -> str:
@@ -36,7 +54,9 @@ def scorecard(found: Sequence[Result]) -> str:
         about = {"criterion": own.claim.criterion, "paper": own.claim.papers_value()}
         return about | {"beside it": "; ".join(others)}
 
-    return _table(found, more) if found else "These notebooks score no claim."
+    if not found:
+        return "These notebooks score no claim."
+    return "\n".join([_table(found, more), *map(_wrapped, _tallies(found))])
 
 
 def beside_the_book(found: Sequence[Result]) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from circuitbook.analysis.statistics import SEED
 from circuitbook.analysis.weights import qk_table, require_unhooked
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
@@ -25,6 +26,7 @@ MAX_VOCAB = 4096
 """The score is a table with a row and a column for each value."""
 WINDOWS = (1, 2, 3)
 """The widths of the windows over which smoothness is measured, in mean gaps."""
+N_SHUFFLES = 100
 
 
 class Scores:
@@ -67,11 +69,15 @@ class Scores:
         )
         return pd.DataFrame((queries @ keys.T).numpy()).rename_axis(index="x", columns="t")
 
-    def over_y(self, x: int | None = None) -> pd.DataFrame:
-        """The score with a row for each y and a column for each t. x is one mean gap above z."""
+    def over_y(self, x: int | None = None, step: int = 1) -> pd.DataFrame:
+        """The score with a row for every `step`-th y and a column for each t.
+
+        By default, x is one mean gap above z.
+        """
         query = self._second(self.z, torch.tensor([self.window(1) if x is None else x]))[0]
-        rows = [self._second(self.tokens, y[None])[1] @ query for y in self.tokens]
-        return pd.DataFrame(torch.stack(rows).numpy()).rename_axis(index="y", columns="t")
+        targets = range(0, self.task.vocab, step)
+        rows = [self._second(self.tokens, torch.tensor([y]))[1] @ query for y in targets]
+        return pd.DataFrame(torch.stack(rows).numpy(), targets).rename_axis(index="y", columns="t")
 
     def first_attention(self) -> pd.Series:
         """Attention 1's own score for each key t."""
@@ -119,30 +125,47 @@ def best_keys(
     return scores.over_x(n, spacing).loc[scores.z + 1 :].idxmax(axis=1).reset_index(name="best_key")
 
 
-def hint_summary(model: TrainedModel, z: int | None = None, whole: bool = False) -> pd.DataFrame:
+def _following(hints: np.ndarray, keys: np.ndarray) -> dict[str, float]:
+    """How the best keys follow the hints z + 1, z + 2, …, averaged over any rows of `keys`."""
+    inside, n = (hints[0] <= keys) & (keys <= hints), len(hints)
+
+    def slope(part: slice) -> float:
+        centred = hints[part] - hints[part].mean()
+        return float(np.mean(keys[..., part] @ centred) / (centred @ centred))
+
+    return {
+        "in_window": inside.mean(),
+        "near_slope": slope(slice(n // 4)),
+        "far_slope": slope(slice(n // 2, None)),
+        "spaced_in_window": inside[..., 1::2].mean(),
+        "spaced_slope": slope(slice(1, 2 * max(2, n // 8), 2)),
+    }
+
+
+def hint_summary(
+    model: TrainedModel, z: int | None = None, whole: bool = False, y_step: int = 1
+) -> pd.DataFrame:
     """One row: how much more x matters than y, and how the best key follows x.
 
-    The `spaced` columns take every second hint, as the paper's authors do.
+    The `spaced` columns take every second hint, as the paper's authors do. Nearly all of the time
+    goes on varying y, of which `y_step` takes a sample.
     """
     scores, best = Scores(model, z, whole), best_keys(model, z, whole=whole)
-    inside, spaced = best["best_key"].between(scores.z + 1, best["x"]), best[1::2]
 
     def variance(table: pd.DataFrame) -> float:
         centred = table.sub(table.mean(axis=1), axis=0)  # a softmax ignores a row's mean
         return float(centred.var(ddof=0).mean())
 
-    def slope(part: pd.DataFrame) -> float:
-        return float(part["best_key"].cov(part["x"]) / part["x"].var())
+    ratio = variance(scores.over_x()) / variance(scores.over_y(step=y_step))
+    following = _following(best["x"].to_numpy(), best["best_key"].to_numpy())
+    return pd.DataFrame([{"variance_ratio": ratio, **following}])
 
-    row = {
-        "variance_ratio": variance(scores.over_x()) / variance(scores.over_y()),
-        "in_window": inside.mean(),
-        "near_slope": slope(best[: len(best) // 4]),
-        "far_slope": slope(best[len(best) // 2 :]),
-        "spaced_in_window": inside[1::2].mean(),
-        "spaced_slope": slope(spaced[: max(2, len(spaced) // 4)]),
-    }
-    return pd.DataFrame([row])
+
+def shuffled_hints(model: TrainedModel, z: int | None = None) -> pd.DataFrame:
+    """One row: how the same best keys follow x once the hints are shuffled, over many shuffles."""
+    best = best_keys(model, z)
+    keys = np.random.default_rng(SEED).permuted(np.tile(best["best_key"], (N_SHUFFLES, 1)), axis=1)
+    return pd.DataFrame([_following(best["x"].to_numpy(), keys)])
 
 
 def smoothness(model: TrainedModel, z: int | None = None, whole: bool = False) -> pd.DataFrame:
