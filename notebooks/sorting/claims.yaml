@@ -357,7 +357,8 @@ S22:
     both: ["the same with a1 removed too, which the paper does not test"]
   caveat: >-
     The share depends on the mix of shapes: it holds in nearly every model at N = 256 and 512, and
-    in few at N = 96.
+    in few at N = 96. The two larger shapes pass before training too, so the null control misses
+    only because the small one does.
 
 S23:
   chapter: sorting/value_and_gap

@@ -132,6 +132,7 @@ def without_m1(results):
 
 on = learned.where(needs_second)
 blank = on.untrained().measure(clean_up, 20, removals)
+nb.table(blank.groupby(["vocab", "length"])[list(removals)].median().add_suffix(", untrained"))
 nb.score("S21", on, **without_a1(two_stage), nulls={"untrained": without_a1(blank)})
 nb.score("S22", on, **without_m1(two_stage), nulls={"untrained": without_m1(blank)})
 
@@ -140,9 +141,18 @@ nb.score("S22", on, **without_m1(two_stage), nulls={"untrained": without_m1(blan
 
 # %% tags=["hide-input"]
 agrees, both = two_stage.no_m1 >= AGREES, two_stage.neither >= AGREES
-shapes = two_stage.assign(agrees=agrees).groupby("vocab")
-lowest = ", ".join(f"{own.no_a1.min():.1%} at N = {n}" for n, own in shapes) or "unknown"
-passing = ", ".join(f"{own.agrees.sum()} of {len(own)} at N = {n}" for n, own in shapes) or "none"
+
+
+def lowest(results):
+    shapes = results.groupby("vocab").no_a1
+    return ", ".join(f"{own.min():.1%} at N = {n}" for n, own in shapes) or "unknown"
+
+
+def passing(results):
+    shapes = (results.no_m1 >= AGREES).groupby(results.vocab)
+    return ", ".join(f"{own.sum()} of {len(own)} at N = {n}" for n, own in shapes) or "none"
+
+
 nb.answer(
     nb.holds("S21"),
     {
@@ -151,12 +161,13 @@ nb.answer(
         None: "Only in part. Attention 1's can, but untrained networks also pass the MLP's test.",
     }[nb.holds("S22")],
     "No. Some models still need attention 1's output after the first MLP has read it.",
-    f"The lowest share of predictions that a two-stage model keeps without a1 is {lowest}.",
+    "The lowest share of predictions that a two-stage model keeps without a1 is "
+    f"{lowest(two_stage)}.",
     f"Without m1 at the readout, {agrees.sum()} of {len(two_stage)} keep {AGREES:.0%} or more: "
-    f"{passing}.",
+    f"{passing(two_stage)}.",
     f"With both parts gone, {both.sum()} do.",
-    f"Before training, the lowest share without a1 is {blank.no_a1.min():.1%}, and "
-    f"{(blank.no_m1 >= AGREES).sum()} of the seeds keep {AGREES:.0%} or more without m1.",
+    f"Before training, the lowest share without a1 is {lowest(blank)}, and those that pass "
+    f"without m1 are {passing(blank)}. A shape that passes untrained gives no evidence.",
 )
 
 # %% [markdown]

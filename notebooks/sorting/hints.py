@@ -155,7 +155,7 @@ two_stage = population.of_type(TWO_STAGE)
 summary = two_stage.measure(hints.hint_summary, z)
 whole = two_stage.measure(hints.hint_summary, z, whole=True)
 whole_best = two_stage.measure(hints.best_keys, z, whole=True)
-blank = two_stage.untrained().measure(hints.hint_summary, z, y_step=max(1, N // 32))
+blank = two_stage.untrained().measure(hints.hint_summary, z, y_step=max(1, N // 64))
 shuffled = two_stage.measure(hints.shuffled_hints, z)
 nb.source(hints.best_keys, hints.hint_summary, hints.shuffled_hints)
 

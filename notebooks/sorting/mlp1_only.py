@@ -165,6 +165,7 @@ def closeness(results):
 
 on = population.of_type(TWO_STAGE)
 blank = on.untrained().measure(mlp1_only, 10, hidden)
+nb.table(blank.groupby(["vocab", "length"]).distance.median().to_frame("distance, untrained"))
 nb.score("S19", on, **closeness(two_stage), nulls={"untrained": closeness(blank)})
 
 close = two_stage[two_stage.close]
@@ -194,7 +195,8 @@ nb.answer(
         for (vocab, _), own in reversed(list(shapes))
         if shapes.ngroups > 1
     ),
-    f"Before training, the distance is below {CLOSE} in {(blank.distance < CLOSE).sum()} seeds.",
+    f"Before training, the distance is below {CLOSE} in {(blank.distance < CLOSE).sum()} of "
+    "the same seeds.",
     f"Of all {len(two_stage)}, {two_stage.unharmed.sum()} lose less than {HARMLESS} of "
     "their sample accuracy.",
 )
