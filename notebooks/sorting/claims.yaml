@@ -357,8 +357,8 @@ S22:
     both: ["the same with a1 removed too, which the paper does not test"]
   caveat: >-
     The share depends on the mix of shapes: it holds in nearly every model at N = 256 and 512, and
-    in few at N = 96. The two larger shapes pass before training too, so the null control misses
-    only because the small one does.
+    in few at N = 96. The two larger shapes pass before training too, so only the small one keeps
+    this pass from being weak.
 
 S23:
   chapter: sorting/value_and_gap

@@ -27,7 +27,8 @@ def _table(found: Sequence[Result], more: Callable[[Result], dict[str, str]]) ->
         verdict = f"{own.in_words}, {READERS}" if own.is_readers else own.in_words
         rows.append({"id": own.id, "verdict": verdict, "measured": own.headline} | more(own))
         rows[-1]["models"] = str(own.n_models or "")
-        for note in (differences(own), "" if own.settled else own.finding, own.weakness):
+        weak = own.weakness and f"Weak, since {own.weakness}."
+        for note in (differences(own), "" if own.settled else own.finding, weak):
             notes.setdefault(note, []).append(own.id)
     widths = [max(len(name) + 2, *(len(row[name]) for row in rows)) for name in rows[0]]
     while sum(widths) + 2 * len(widths) > _columns() and max(widths) > 12:
