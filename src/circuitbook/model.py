@@ -13,6 +13,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from circuitbook import hooks
+from circuitbook.arithmetic import softmax
 from circuitbook.config import ModelConfig
 from circuitbook.hooks import (
     Activation,
@@ -53,7 +54,7 @@ class Attention(nn.Module):
         allowed = self.config.allowed(torch.arange(k.shape[2]))
         allowed = hook.mask(hook.window.asked(allowed)).to(x.device)
         scores = hook.trace.keep("scores", hook.layer, scores.where(allowed, -torch.inf))
-        z = hook("z", self.dropout(hook("pattern", scores.softmax(-1))) @ v)
+        z = hook("z", self.dropout(hook("pattern", softmax(scores))) @ v)
         out: Residual = self.dropout(self.out(z.transpose(1, 2).flatten(2)))
         return out
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from circuitbook import products
+from circuitbook import arithmetic
 from circuitbook.analysis import batch, batches, circuits, removals, shortcuts
 from circuitbook.analysis.cache import Cache
 from circuitbook.bench.baseline import plain_drops
@@ -314,7 +314,7 @@ def test_reduced_precision_never_decides_a_prediction(how, monkeypatch, request)
     def rounding(x, weight, bias=None):
         return linear(x.bfloat16().float() if x.dtype == torch.float32 else x, weight, bias)
 
-    monkeypatch.setattr(products, "ONEDNN_PAYS", False)
+    monkeypatch.setattr(arithmetic, "ONEDNN_PAYS", False)
     if how == "tf32":
         monkeypatch.setattr(F, "linear", rounding)
         monkeypatch.setattr(shortcuts, "_passes_trial", lambda *_: True)  # as it may, by luck
@@ -327,7 +327,7 @@ def test_reduced_precision_never_decides_a_prediction(how, monkeypatch, request)
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_onednn_gives_the_same_logits(monkeypatch):
-    monkeypatch.setattr(products, "ONEDNN_PAYS", True)
+    monkeypatch.setattr(arithmetic, "ONEDNN_PAYS", True)
     model, tokens = random_model().requires_grad_(False), branching(0)
     runner = shortcuts.runner_for(model, tokens, exact=False)
     assert type(runner.blocks[0].mlp.up) is not type(model.blocks[0].mlp.up) is torch.nn.Linear

@@ -58,6 +58,14 @@ def test_loss_and_gradients_match_the_plain_forward_pass(task, config, folds):
     torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
 
 
+def test_training_follows_an_mlp_with_another_activation():
+    task = Sorting(vocab=9, length=4)
+    model, examples = random_model(task.n_tokens), task.fresh(7)
+    model.blocks[1].mlp.gelu = torch.nn.ReLU()
+    ours = fast(model, examples, Layout.causal(task.n_positions))
+    torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
+
+
 def test_the_float32_step_has_float32s_precision():
     task = Sorting(vocab=40, length=8)
     model, examples = random_model(task.n_tokens, d_model=32, init_scale=0.1), task.fresh(64)

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from circuitbook.analysis.cache import Cache
+from circuitbook.arithmetic import gelu_gate, linear
 from circuitbook.hooks import Tokens
 from circuitbook.model import Transformer
-from circuitbook.products import linear
 
 Module = TypeVar("Module", bound=nn.Module)
 CLOSE_CALL = 0.05
@@ -47,11 +47,18 @@ class _QuickLinear(nn.Linear):
         return linear(x, self.weight, self.bias)
 
 
+class _QuickTanhGelu(nn.GELU):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x) if x.requires_grad else gelu_gate(x).mul_(x)
+
+
 def _in_float32(model: Transformer) -> Transformer:
     twin = _copy(model, torch.float32)
     for module in twin.modules():
         if type(module) is nn.Linear:
             module.__class__ = _QuickLinear
+        elif type(module) is nn.GELU and module.approximate == "tanh":
+            module.__class__ = _QuickTanhGelu
     return twin
 
 

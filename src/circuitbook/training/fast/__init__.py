@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from circuitbook.devices import gpu_plan
@@ -60,7 +60,8 @@ def gradient_function(
     """From a batch to the mean loss's gradient in each weight, and each target's loss."""
     if model.device.type != "cpu":
         return _by_autograd(model, layout, bfloat16)
-    folds = not bfloat16 and can_fold(model.config, model.n_tokens)
+    has_gelu = all(type(getattr(block.mlp, "gelu", None)) is nn.GELU for block in model.blocks)
+    folds = has_gelu and not bfloat16 and can_fold(model.config, model.n_tokens)
     by_hand = partial(folded_gradients, model, layout=layout)
     gradients = by_hand if folds else _by_autograd(model, layout, bfloat16)
     return partial(in_pieces, gradients, model.config.d_model)

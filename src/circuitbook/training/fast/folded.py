@@ -16,10 +16,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from circuitbook.arithmetic import product
 from circuitbook.config import ModelConfig
 from circuitbook.hooks import Tokens
 from circuitbook.model import Block, Transformer
-from circuitbook.products import product
 from circuitbook.tasks.base import IGNORE, Layout
 from circuitbook.training.fast.nonlinearities import Pullback, attend, gelu, gelu_tanh, normalise
 

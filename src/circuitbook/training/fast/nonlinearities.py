@@ -1,14 +1,13 @@
 """Nonlinearities with explicit gradients, for the folded fast path."""
 
-import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from circuitbook.arithmetic import GELU_CUBIC, GELU_LINEAR, gelu_gate
+
 EPSILON = 1e-5
-GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
-GELU_CUBIC = 0.044715 * GELU_LINEAR
 
 Pullback = tuple[Tensor, Callable[[Tensor], Tensor]]
 """A result, and a function from its gradient to the input's, which may overwrite its argument."""
@@ -41,9 +40,7 @@ def gelu(x: Tensor) -> Pullback:
 
 
 def gelu_tanh(x: Tensor) -> Pullback:
-    """Written as x·sigmoid(ax + bx³), it takes under half the time of PyTorch's kernel."""
-    a = x.new_full((), GELU_LINEAR)
-    gate = torch.addcmul(a, x, x, value=GELU_CUBIC).mul_(x).sigmoid_()
+    a, gate = x.new_full((), GELU_LINEAR), gelu_gate(x)
     y = x * gate
     slope = torch.addcmul(a, x, x, value=3 * GELU_CUBIC, out=x).mul_(y).lerp_(x.new_ones(()), gate)
     return y, lambda grad: grad.mul_(slope)
