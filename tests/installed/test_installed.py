@@ -161,9 +161,10 @@ def test_the_extra_builds_the_site(environment, wheel):
     environment.check_site("from wheel")
 
 
-def test_a_git_url_works(environment, repository):
+def test_a_git_url_works(environment, wheel, repository):
+    environment.install(f"{wheel}[site]")
     environment.run("python", "-m", "pip", "uninstall", "--yes", "circuitbook")
-    environment.install(f"circuitbook[site] @ git+{repository.as_uri()}")
+    environment.install(f"git+{repository.as_uri()}")
     assert "git+file" in environment.run("python", "-m", "pip", "freeze")
     environment.check_commands("from git")
     environment.check_site("from git")
@@ -172,7 +173,7 @@ def test_a_git_url_works(environment, repository):
 def test_transformer_lens_agrees_with_our_forward_pass(environment, wheel):
     environment.install(f"{wheel}[lens,gpt2]", "pytest", "nbval")
     shutil.copy(Path(__file__).with_name("lens_check.py"), environment.folder)
-    assert "23 passed" in environment.run("python", "-m", "pytest", "lens_check.py")
+    assert "24 passed" in environment.run("python", "-m", "pytest", "lens_check.py")
     guide = (BOOK / "guide" / "package.md").read_text("utf-8")
     snippet = re.search(r"## TransformerLens.*?```python\n(.*?)```", guide, re.DOTALL)[1]
     assert "Size" in environment.run("python", "-c", snippet)
