@@ -11,10 +11,11 @@
 #
 # *Our own study. Transformers Learn Two Competing Sorting Algorithms leaves this question open.*
 #
-# **Does a run show which algorithm it will end with, a tenth of the way through training?** With
-# one head, [two-stage sorters](../sorting/two_algorithms.ipynb) generalise much further than
-# single-stage ones, and the seed decides the type. If the type shows early, we can abandon the
-# other runs, and get a two-stage model for less.
+# **When does a run settle on its algorithm, and can we tell a tenth of the way through?** With one
+# head, [two-stage sorters](../sorting/two_algorithms.ipynb) generalise much further than
+# single-stage ones, and the seed decides the type. The paper studies only finished models. We first
+# watch the types part, in weights that were kept during training. Then we test whether the type
+# shows early enough to abandon the other runs, and get a two-stage model for less.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -37,10 +38,19 @@ import pandas as pd
 
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.analysis.ablations import mean_ablation
+from circuitbook.analysis.accuracy import accuracy
+from circuitbook.analysis.weights import qk_table
+from circuitbook.interventions import RemoveAttention, attn
 from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting import forecast
 from circuitbook.papers.sorting.screening import RULE, judged_step
-from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
+from circuitbook.papers.sorting.solution_types import (
+    SINGLE_STAGE,
+    TWO_STAGE,
+    TYPES,
+    TypedPopulation,
+)
 
 settings = nb.start(globals(), "beyond/early_type")
 plan = nb.recipe("sorting", min_layers=2).training
@@ -51,9 +61,148 @@ if settings.models and not all(model.card.curve for model in nb.models()):
 # %% [markdown]
 # ## Two runs by hand
 #
-# Every model's file holds a learning curve of cheap signals: loss and accuracy on 256 lists,
-# accuracy without each attention layer, and the weight norm of each attention and MLP. Here they
-# are at a tenth of training, for one model of each type.
+# The models of `sorting/growing` have the recipe of `sorting/main`, and keep their weights at some
+# early steps. `model.at(step)` is the model as it was then. We take one seed that ends as each
+# type, and ask at each step how many of its next values are right, with attention 2 and without.
+
+# %%
+growing = TypedPopulation(nb.shipped("sorting/growing"), settings.n_sequences)
+lists = growing.task.fresh(min(500, settings.n_sequences))
+pair = {kind: growing.example(kind) or growing.models[0] for kind in TYPES}
+
+
+def steps_right(model, edits=()):
+    return accuracy(model, lists, edits).token_accuracy.item()
+
+
+for kind, model in pair.items():
+    print(f"seed {model.seed}, our example of a {kind} model")
+    for step in model.kept_steps:
+        then = model.at(step)
+        whole, without = steps_right(then), steps_right(then, [RemoveAttention(1)])
+        print(f"  step {step:4}: {whole:4.0%} right, or {without:4.0%} without attention 2")
+
+# %% [markdown]
+# The difference between the two columns is how much the model leans on attention 2 at that step.
+#
+# ## Does every model first use attention 2?
+#
+# Now the same for every seed. Removing a layer also removes any constant that it adds, which a
+# young model may need although the layer tells it nothing about the list. So we also replace
+# attention 2's output by its mean over lists, which takes away only what it says about this one.
+#
+# Beside that, we follow attention 1. With no position embeddings, its score depends on two tokens
+# alone: the current value z, and the value that it might attend to. `qk_table` gives every such
+# score from the weights. A row that peaks at z + 1 is one that
+# [would still work on long lists](transplant.ipynb).
+#
+# This part is an exploration. We fixed no criterion for it, and it gets no verdict.
+
+
+# %%
+def scores(model):
+    values = range(model.task.vocab)
+    return qk_table(model, layer=0, head=0, queries=values[:-1], keys=values)
+
+
+def progress(model):
+    whole, best_keys = steps_right(model), scores(model).idxmax(axis=1)
+    row = {
+        "token_accuracy": whole,
+        "removed": whole - steps_right(model, [RemoveAttention(1)]),
+        "averaged": whole - steps_right(model, mean_ablation(model, lists, attn(1))),
+        "peaks": (best_keys == best_keys.index + 1).mean(),
+    }
+    return pd.DataFrame([row])
+
+
+history = growing.learned.measure_snapshots(progress)
+
+# %% tags=["hide-input"]
+kept = growing.models[0].kept_steps
+titles = {
+    "token_accuracy": "steps right",
+    "peaks": "rows of attention 1 that peak at z + 1",
+    "removed": "lost when attention 2 is removed",
+    "averaged": "lost when it is replaced by its mean",
+}
+figure, axes = style.panels(2, 2, height=2.3, sharex=True)
+for ax, (column, title) in zip(axes.flat, titles.items(), strict=True):
+    plots.curves_by_type(ax, history, "snapshot", column, settings.show_seeds)
+    plots.log_axis(ax, kept)
+    ax.set_title(title)
+axes[1, 1].sharey(axes[1, 0])
+for ax in axes[1]:
+    ax.set_xlabel("training step")
+plots.legend(figure)
+nb.figure(
+    "parting",
+    figure,
+    history,
+    "**The two types part early.** Colours are the types that the runs end with. Thin lines are "
+    "seeds, and thick lines are means. The lower panels are losses of token accuracy.",
+    alt="Accuracy, attention 1's peaks and reliance on attention 2 through training, by type.",
+    main=True,
+)
+
+drawn_steps, tables = [*kept[2:-1:2], kept[-1]], {}
+figure, axes = style.panels(2, len(drawn_steps), 2.0, sharex=True, sharey=True, squeeze=False)
+for row, (kind, model) in zip(axes, pair.items(), strict=True):
+    for ax, step in zip(row, drawn_steps, strict=True):
+        table = scores(model.at(step))
+        tables[f"{kind}, step {step}"] = below = table.sub(table.max(axis=1), axis=0).round(1)
+        image = ax.imshow(below, origin="lower", aspect="auto", vmin=-10, vmax=0)
+        ax.set_title(f"step {step:,}")
+    row[0].set_ylabel(f"{kind}\ncurrent value z")
+figure.supxlabel("value attended to", fontsize="medium")
+figure.colorbar(image, ax=axes, label="score, less the row's best")
+nb.figure(
+    "tables",
+    figure,
+    tables,
+    "**Attention 1's scores as they form,** in the two runs above. Bright cells get the weight, if "
+    "their value is in the list. A row's successor lies just to the right of the diagonal.",
+    alt="Heat maps of attention 1's score for each pair of values, at four steps, for each type.",
+)
+
+
+# %% tags=["hide-input"]
+def by_type(column):
+    """For each type, a row for each seed and a column for each step."""
+    table = history.pivot_table(column, ["type", "seed"], "snapshot").reindex(columns=kept)
+    return [table[table.index.get_level_values("type") == kind] for kind in TYPES]
+
+
+def parted_at(column):
+    """The step from which every two-stage seed stays above every single-stage one."""
+    two, single = by_type(column)
+    apart = (two.min() > single.max())[::-1].cummin()
+    return f"from step {apart[apart].index.min():,}" if apart.any() else "at no kept step"
+
+
+NOTICEABLE = 0.03
+two, single = by_type("removed")
+recruits = [(own.iloc[:, :-1].max(axis=1) >= NOTICEABLE).sum() for own in (two, single)]
+drops = ((single.max(axis=1) >= NOTICEABLE) & (single.iloc[:, -1] < NOTICEABLE)).sum()
+informed = (by_type("averaged")[1].max(axis=1) >= NOTICEABLE).sum()
+first_uses = sum(recruits) == len(two) + len(single) and drops == len(single) > 0
+nb.say(
+    f"**{'Yes, and the single-stage ones then drop it' if first_uses else 'Not every one'}.** At "
+    f"some early step, removing attention 2 costs at least {NOTICEABLE} of token accuracy in "
+    f"{recruits[0]} of {len(two)} runs that end {TWO_STAGE}, and in {recruits[1]} of {len(single)} "
+    f"that end {SINGLE_STAGE}. Of those, {drops} lose less than that by the end. Replacing it by "
+    f"its mean costs as much, at some step, in {informed} of the {len(single)}. The types are "
+    f"apart {parted_at('removed')} in what they lose without attention 2, and "
+    f"{parted_at('peaks')} in attention 1's peaks."
+)
+
+# %% [markdown]
+# ## What a learning curve shows
+#
+# Snapshots take room, so for a test on many seeds we turn to something cheaper, and to the models
+# of `group`. Every model's file holds a learning curve: loss and accuracy on 256 lists, accuracy
+# without each attention layer, and the weight norm of each attention and MLP. Here they are at a
+# tenth of training, for one model of each type.
 
 
 # %%
@@ -135,7 +284,6 @@ nb.figure(
     "**Telling the type from the curve.** Left: accuracy on held-out seeds, with Wilson's 95% "
     f"interval. Right: the signal that was chosen at the dotted step, {early:,}, for those seeds.",
     alt="The share of held-out seeds told correctly at each step, and the chosen signal by type.",
-    main=True,
 )
 
 # %%
@@ -170,6 +318,10 @@ nb.answer(
     nb.holds("X01"),
     "Yes. A single measurement, a tenth of the way through training, tells the type.",
     "No, not clearly better than guessing the commoner type.",
+    f"In {len(two) + len(single)} runs with snapshots, the types are apart {parted_at('removed')} "
+    f"of {kept[-1]:,}.",
+    "Every one of them leans on attention 2 at first, and the single-stage ones then drop it."
+    * first_uses,
     f"The rule expects two stages if {in_words(rule.signal)} is "
     f"{'at most' if rule.below else 'above'} {rule.threshold:.3g}."
     if rule
@@ -188,6 +340,8 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
+# - In `progress`, remove attention 1 instead, with `RemoveAttention(0)`. From which step does
+#   a model depend on it?
 # - Keep only the weight norms, which need no extra forward pass, with
 #   `signals = signals[signals.str.endswith("norm")]`. Do they tell as early?
 # - Choose on the later seeds and test on the earlier, by reversing the comparison in `held_out`.

@@ -462,10 +462,11 @@ S30:
   values:
     depth: [depth of the largest interior peak or dip in share against training length]
     p: [p in a permutation test of that depth, "< 0.05"]
+    first_seeds: ["that p with only seeds 0 to 11 at the longest length, before more were added"]
   miss:
     reason: we have too few models to tell
     evidence: >-
-      We have five training lengths, most with 12 seeds. A turn in the share would have to be very
+      We have five training lengths, and the three inner ones have 12 seeds each. A turn in the share would have to be very
       deep to stand out from noise. Our lengths also stop at 16, and the paper's at 64.
 
 S31:
@@ -513,6 +514,7 @@ S33:
   types: [single-stage]
   values:
     gain: ["single-stage accuracy inside runs, longest training length minus shortest", "clearly > 0"]
+    first_seeds: ["the same with only seeds 0 to 11 at the longest length, before more were added"]
 
 S34:
   chapter: sorting/training_length
@@ -523,6 +525,7 @@ S34:
   values:
     shrinks: ["largest gap handled, shortest training length minus longest (values)", "clearly > 0"]
     ahead: [share of training lengths at which two-stage ≥ single-stage, "> 0.5"]
+    first_seeds: ["the first of those with only seeds 0 to 11 at the longest length, before more were added"]
 
 S35:
   chapter: sorting/depth
@@ -655,7 +658,8 @@ M01:
   paper: about half
   values:
     share: [share of minimum-finders that need attention 2, "0.1 to 0.9"]
-    first_seeds: &first-seeds ["the same on seeds 0 to 23 alone, before more were added"]
+    share_24: &first-24 ["the same on seeds 0 to 23 alone, before more were added"]
+    share_48: &first-48 ["the same on seeds 0 to 47"]
 
 M02:
   chapter: sorting/minimum
@@ -666,7 +670,8 @@ M02:
   types: [two-stage, single-stage]
   values:
     lead: ["accuracy at the longest length, single-stage minus two-stage", "clearly > 0"]
-    first_seeds: *first-seeds
+    lead_24: *first-24
+    lead_48: *first-48
 
 M03:
   chapter: sorting/minimum
@@ -678,8 +683,10 @@ M03:
   values:
     crowded: ["accuracy on crowded minima, single-stage minus two-stage", "clearly > 0"]
     duplicates: [the same on duplicates, "clearly < 0"]
-    first_crowded: ["crowded, on seeds 0 to 23 alone, before more were added"]
-    first_duplicates: ["duplicates, on those seeds"]
+    crowded_24: ["crowded, on seeds 0 to 23 alone, before more were added"]
+    duplicates_24: ["duplicates, on seeds 0 to 23"]
+    crowded_48: ["crowded, on seeds 0 to 47"]
+    duplicates_48: ["duplicates, on seeds 0 to 47"]
 
 C01:
   chapter: sorting/coins

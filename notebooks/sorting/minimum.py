@@ -86,8 +86,9 @@ nb.draw_paths(model.config.n_layers, {"": [RemoveAttention(1)]}, "**The test of 
 # %% [markdown]
 # ## Every seed, on longer lists
 #
-# Our first 24 seeds gave too few single-stage models, so we added 24 more, a number that we fixed
-# first. Each card has the first seeds' figure too.
+# Our first 24 seeds gave too few single-stage models, and so did 48. We then added seeds in order,
+# eight at a time and looking only at their types, until each type had eight. Each card has the
+# earlier seeds' figures too.
 
 # %%
 learned = population.learned
@@ -119,13 +120,18 @@ def single_minus_two(frame):
     return stats.difference(single.token_accuracy, two.token_accuracy)
 
 
-two_stage, first_seeds = learned.table.type == TWO_STAGE, "seed < 24"
-early = stats.share(two_stage[learned.table.eval(first_seeds)])
-nb.score("M01", learned, share=stats.share(two_stage), first_seeds=early)
+def by_seeds(name, measure, frame):
+    """A measurement on every seed, and on those that we had before each addition."""
+    earlier = {f"{name}_{n}": measure(frame[frame.seed < n]) for n in (24, 48)}
+    return {name: measure(frame), **earlier}
 
-longest = curves[curves.eval_length == grid[-1]]
-lead = single_minus_two(longest)
-nb.score("M02", learned, lead=lead, first_seeds=single_minus_two(longest.query(first_seeds)))
+
+two_stage = learned.table.type == TWO_STAGE
+shares = by_seeds("share", lambda own: stats.share(own.type == TWO_STAGE), learned.table)
+nb.score("M01", learned, **shares)
+
+leads = by_seeds("lead", single_minus_two, curves[curves.eval_length == grid[-1]])
+nb.score("M02", learned, **leads)
 
 # %% [markdown]
 # ## What defeats each type
@@ -162,19 +168,9 @@ nb.figure(
 
 # %%
 hardest = rivals[rivals.rivals == counts[-1]]
-crowded, duplicates, first_crowded, first_duplicates = (
-    single_minus_two(own[own.case == case])
-    for own in (hardest, hardest.query(first_seeds))
-    for case in ("crowded", "duplicates")
-)
-nb.score(
-    "M03",
-    learned,
-    crowded=crowded,
-    duplicates=duplicates,
-    first_crowded=first_crowded,
-    first_duplicates=first_duplicates,
-)
+crowded = by_seeds("crowded", single_minus_two, hardest[hardest.case == "crowded"])
+duplicates = by_seeds("duplicates", single_minus_two, hardest[hardest.case == "duplicates"])
+nb.score("M03", learned, **crowded, **duplicates)
 
 # %% [markdown]
 # ## Does the answer depend on a log n margin?
@@ -269,11 +265,11 @@ nb.answer(
     "Yes. Two stages are not always the better solution.",
     "No. The single-stage models do not do clearly better on long lists.",
     f"On lists of {grid[-1]} values, the single-stage models' accuracy, less that of the two-stage "
-    f"models, is {lead:+.2f}.",
+    f"models, is {leads['lead']:+.2f}.",
     f"Of the {len(spared)} single-stage models, {(spared >= 0.8).sum()} keep 80% of their answers "
     "without attention 2.",
-    f"At the training length, their lead is {crowded:+.2f} where the minimum is crowded, "
-    f"and {duplicates:+.2f} where its rival has many copies.",
+    f"At the training length, their lead is {crowded['crowded']:+.2f} where the minimum is "
+    f"crowded, and {duplicates['duplicates']:+.2f} where its rival has many copies.",
     f"Over both types, accuracy on the most crowded lists is {on_crowds:.0%}.",
 )
 

@@ -126,13 +126,24 @@ nb.figure(
 # The paper gives no threshold for large gaps. We call a gap *handled* if at least 90% of its steps
 # are right, and take the largest such gap for each model. Where that is the largest gap tried, it
 # is only a lower bound.
+#
+# The first 12 seeds at the longest length gave too few single-stage models. We added seeds in
+# order, twelve at a time and looking only at their types, until there were eight. The cards have
+# the first seeds' figures too.
 
 
 # %%
+def before_more(frame):
+    """Without the seeds that were added."""
+    return frame[(frame.length != longest) | (frame.seed < 12)]
+
+
 whole = runs[(runs.type == SINGLE_STAGE) & (runs.run == runs.length)]
 on_long, on_short = (whole[whole.length == k].token_accuracy for k in (longest, shortest))
 ends = [learned.having(whole[whole.length == k]) for k in (longest, shortest)]
-nb.score("S33", ends, gain=stats.difference(on_long, on_short))
+at_first = before_more(whole[whole.length == longest]).token_accuracy
+gain, first_gain = (stats.difference(own, on_short) for own in (on_long, at_first))
+nb.score("S33", ends, gain=gain, first_seeds=first_gain)
 
 passed = jumps.gap.where(jumps.token_accuracy >= 0.9, 0)
 handled = learned.table.assign(gap=passed.groupby(jumps.model).max())
@@ -141,7 +152,9 @@ nb.table(largest.rename_axis("largest gap handled, at K ="), digits=1)
 
 after_short, after_long = (handled[handled.length == k].gap for k in (shortest, longest))
 ahead = (largest[TWO_STAGE] >= largest[SINGLE_STAGE]).mean()
-nb.score("S34", learned, shrinks=stats.difference(after_short, after_long), ahead=ahead)
+at_first = before_more(handled[handled.length == longest]).gap
+shrinks, first_shrinks = (stats.difference(after_short, own) for own in (after_long, at_first))
+nb.score("S34", learned, shrinks=shrinks, ahead=ahead, first_seeds=first_shrinks)
 
 # %% [markdown]
 # ## Which type does each length give?
@@ -152,7 +165,10 @@ nb.score("S34", learned, shrinks=stats.difference(after_short, after_long), ahea
 
 # %%
 nb.table(population.shares("length").rename_axis("K"))
-dip, p = stats.turning_depth(own == TWO_STAGE for _, own in learned.table.groupby("length").type)
+(dip, p), (_, first_p) = (
+    stats.turning_depth(own == TWO_STAGE for _, own in table.groupby("length").type)
+    for table in (learned.table, before_more(learned.table))
+)
 
 # %% tags=["hide-input"]
 nb.figure(
@@ -166,7 +182,7 @@ nb.figure(
 )
 
 # %%
-nb.score("S30", learned, depth=dip, p=p)
+nb.score("S30", learned, depth=dip, p=p, first_seeds=first_p)
 if len(trained) > 2:
     nb.say(
         f"**{'The share turns' if nb.holds('S30') else 'No length clearly stands out'}.** Shuffled "

@@ -9,7 +9,7 @@ from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.training.groups import conditions, parent_group
 
-_ONLY_MEASURING = {"curve_points", "curve_ablations"}
+_ONLY_MEASURING = {"curve_points", "curve_ablations", "snapshots"}
 _IN_NO_PAPER = {"digits/fixed-order": "digits/companion", "digits/bottleneck": "digits/companion"}
 """Groups of our own, and the paper's model that each is changed from."""
 
@@ -17,11 +17,20 @@ _IN_NO_PAPER = {"digits/fixed-order": "digits/companion", "digits/bottleneck": "
 def _text(value: Any) -> str:
     if isinstance(value, tuple):
         return "/".join(map(_text, value)) or "equal"
+    if value is None:
+        return "none"
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def _start(recipe: Recipe) -> str:
+    if isinstance(recipe.start, Recipe):
+        plan = recipe.start.training
+        return f"after {plan.last_step} steps of batch {plan.batch_size}"
+    return "from another model" if recipe.start else "random"
+
+
 def _values(recipes: Iterable[Recipe]) -> dict[str, str]:
-    settings = [recipe.settings for recipe in dict.fromkeys(recipes)]
+    settings = [recipe.settings | {"start": _start(recipe)} for recipe in dict.fromkeys(recipes)]
     names = (name for name in settings[0] if name not in _ONLY_MEASURING)
     return {
         name: ", ".join(map(_text, sorted({each[name] for each in settings}))) for name in names

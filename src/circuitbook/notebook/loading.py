@@ -96,7 +96,7 @@ def plan(
     return Sweep(group, wanted)
 
 
-def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
+def load(group: str, wanted: Sequence[Condition], scale: str = "") -> list[TrainedModel]:
     settings = current_run().settings
     if wanted[0].name == FILES:
         own, names = current_run().files
@@ -104,8 +104,14 @@ def load(group: str, wanted: Sequence[Condition]) -> list[TrainedModel]:
         return list(own)
     with redirect_stderr(sys.__stderr__):  # papermill would keep the progress from the terminal
         found = obtain(wanted, settings.device)
-    note(describe_models(group, settings.scale, found), name="models")
+    note(describe_models(group, scale or settings.scale, found), name="models")
     return found
+
+
+def shipped(group: str) -> list[TrainedModel]:
+    """A group's shipped models, whatever this run's parameters. A smoke run trains its own."""
+    scale = "smoke" if current_run().settings.scale == "smoke" else "laptop"
+    return load(group, conditions(group, scale), scale)
 
 
 def models(group: str | None = None) -> list[TrainedModel]:

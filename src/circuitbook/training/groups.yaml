@@ -133,7 +133,8 @@ sorting/training-length:
   laptop:
     <<: *sweep
     d_model: 44
-    conditions: [{length: 4, seeds: 0-35}, {length: 6}, {length: 8}, {length: 12}, {length: 16}]
+    conditions:
+      [{length: 4, seeds: 0-35}, {length: 6}, {length: 8}, {length: 12}, {length: 16, seeds: 0-35}]
   paper:
     seeds: 0-49
     conditions:
@@ -213,7 +214,7 @@ sorting/heads:
 
 minimum/main:
   laptop: &minimum
-    {seeds: 0-47, vocab: 4096, length: 16, d_model: 16, init_scale: 0.01, steps: 6000,
+    {seeds: 0-63, vocab: 4096, length: 16, d_model: 16, init_scale: 0.01, steps: 6000,
      batch_size: 256, curve_points: 4, curve_ablations: false}
   paper: {seeds: 0-99, vocab: 4096, init_scale: 0.006}
   smoke: &minimum-smoke {<<: *sorting-smoke, steps: 200}
