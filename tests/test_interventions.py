@@ -352,3 +352,15 @@ def test_the_tables_and_the_attribution_of_the_micro_model(micro):
     assert (parts * 1.25 / 4).to_dict() == pytest.approx(
         expected | {"mlp(1)": 0, "biases": 2 * BIAS}
     )
+
+
+def test_a_subclass_cannot_drop_the_footprint_that_its_parents_hooks_rely_on():
+    class Halve(Intervention):
+        def footprint(self, config):
+            return Footprint(layers=[1])
+
+        def on_mlp_out(self, layer, x):
+            return x / 2
+
+    with pytest.raises(ValueError, match=r"Child needs its own method footprint"):
+        type("Child", (Halve,), {})

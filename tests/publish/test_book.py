@@ -94,16 +94,15 @@ def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
     assert main(["claims", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)
     counts = {"D": 22, "S": 41, "M": 3, "C": 2, "X": 11}
-    assert [row["id"] for row in rows] == [
-        f"{k}{i + 1:02}" for k, n in counts.items() for i in range(n)
-    ]
+    numbered = [f"{k}{i + 1:02}" for k, n in counts.items() for i in range(n)]
+    assert [row["id"] for row in rows] == [*numbered, "X14"]
     for row in rows:
         assert row["n_models"] > 0
         assert not row["changes"]
         met = all(condition["met"] for condition in row["conditions"])
         by_criteria = row["registered"] or row["verdict"]
         assert by_criteria == (verdicts.REPRODUCED if met else verdicts.NOT_REPRODUCED)
-        assert row["paper_size"].keys() == {"verdict", "measured", "n_models", "recipe"}
+        assert row["paper_size"].keys() == {"verdict", "weak", "measured", "n_models", "recipe"}
 
 
 def test_each_stored_verdict_is_by_the_claim_as_it_stands():
@@ -183,8 +182,9 @@ def test_the_readmes_results_are_the_scorecards(rows):
     text = (ROOT / "README.md").read_text("utf-8").split("## Results")[1].split("##")[0]
     tallies = []
     for letters in ("D", "SMC", "X"):
-        own = [row["verdict"] for id, row in rows.items() if id[0] in letters]
-        tallies += [own.count(verdicts.REPRODUCED), len(own)]
+        own = [row for id, row in rows.items() if id[0] in letters]
+        tallies += [sum(row["verdict"] == verdicts.REPRODUCED for row in own), len(own)]
+        tallies += filter(None, [sum(row["weak"] for row in own)])
     assert list(map(int, re.findall(r"\d+", text.split("|")[0]))) == tallies
     lines = re.findall(r"^\| (\w\d\d)([^|]*)\|[^|]+\| (\S+) \| (\d+) \|$", text, re.MULTILINE)
     assert len(lines) == text.count("\n| ") - 1

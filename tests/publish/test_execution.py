@@ -224,7 +224,8 @@ def test_nbval_fails_on_a_changed_weight(tmp_path):
     path = package / "pretrained" / "sorting" / "paper-size" / "seed-3.safetensors"
     model = circuitbook.read_model(path)
     model.embed.weight[40, 0] += 0.01
-    circuitbook.write_model(model, path)
+    model.card = model.card.replace(digest="")  # as if training had given these weights
+    circuitbook.write_model(circuitbook.TrainedModel(model.card, model.state_dict()), path)
     done = nbval(BOOK / "sorting" / "setup.ipynb", PYTHONPATH=str(package.parent))
     assert done.returncode == 1
     assert "Cell outputs differ" in done.stdout

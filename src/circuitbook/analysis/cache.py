@@ -1,5 +1,7 @@
 """Passes over one batch that call the model's own blocks, on only the rows that matter.
 
+A row is a position of the sequence.
+
 - **Last rows.** No row after the wanted ones is computed, and the last block is asked only for
   the wanted ones.
 - **Reused keys.** After a clean pass, a pass starts at the first row that its edits change, and
@@ -32,9 +34,11 @@ class LastRows(Window):
     """A block is given some rows that end at `stop`, and is asked for the last `n_asked`."""
 
     past: tuple[Heads, Heads] | None
+    """The clean keys and values of the rows before those that it is given."""
     n_asked: int
     stop: int
     length: int
+    """Of the whole sequence."""
     precision: torch.dtype
     """The model's own, in which interventions are written."""
 
@@ -58,7 +62,10 @@ class LastRows(Window):
         return whole
 
     def narrowed(self, whole: Tensor, like: Tensor) -> Tensor:
-        """A value too large for this pass becomes NaN, so that the pass is repeated in full."""
+        """A value too large for float32 becomes NaN, on which `Batch.run` starts again without it.
+
+        Infinity stays: it is a blocked score, and loses no digits.
+        """
         x = whole[..., self.first_position(like) : self.stop, : like.shape[-1]].to(like.dtype)
         if x.dtype != whole.dtype and max(-x.min(), x.max()) > LARGEST_VALUE:
             return x.where(x.isinf() | (x.abs() <= LARGEST_VALUE), torch.nan)
@@ -108,17 +115,19 @@ class Cache:
     def run(self, edits: Edits = (), record: Iterable[Activation] = ()) -> Trace:
         """`model.run`, cut to the `rows`. Keys and values cover every position."""
         model, rows, length = self.model, self.rows, self.tokens.shape[1]
-        wanted = Trace(record).wanted
+        to_record = Trace(record).wanted  # which checks the names
         is_first_clean = self.clean is None and not edits
-        trace = Trace(wanted | KEYS_AND_VALUES if is_first_clean else wanted)
+        trace = Trace(to_record | KEYS_AND_VALUES if is_first_clean else to_record)
         context = hooks.Context(
             model.config, self.tokens, self.n_examples, edits, self._run_clean, model.written_by
         )
         bound = hooks.bind_all(context)
 
         # The rows from `start` to `stop` are computed, in the blocks whose outputs are not known.
-        start = self._first_row(bound, recording=bool(wanted))
-        stop = length if wanted & (KEYS_AND_VALUES | BY_KEY) else rows.stop
+        start = self._first_row(bound, recording=bool(to_record))
+        needs_every_key = to_record & (KEYS_AND_VALUES | BY_KEY)
+        stop = length if needs_every_key else rows.stop
+        # A block that is skipped records nothing, so a pass that keeps anything skips none.
         outputs = [] if trace.wanted else self._known_outputs(bound, start)
         x = self._through_blocks(Hook(bound, trace, context.latest), outputs, start, stop)
 
@@ -126,11 +135,12 @@ class Cache:
         if self.clean and start > rows.start:  # the wanted rows before `start` have not changed
             logits = torch.cat([self.clean.logits[:, : start - rows.start], logits], 1)
         if is_first_clean:
-            past = [(trace["k", layer], trace["v", layer]) for layer in range(len(outputs))]
+            past = [(trace["k", layer], trace["v", layer]) for layer in range(len(model.blocks))]
             self.clean = Clean(rows.stop, past, logits)
-        if not wanted:  # a pass that records may have another `stop`
-            self.earlier[1:] = [Earlier(bound, start, outputs[:-1])]
-        return self._result(trace, wanted, logits, stop)
+        if not to_record:  # a pass that records may have another `stop`
+            first_pass = self.earlier[:1]
+            self.earlier = [*first_pass, Earlier(bound, start, outputs[:-1])]
+        return self._result(trace, to_record, logits, stop)
 
     def anew(self, model: Transformer, tokens: Tokens, rows: range) -> "Cache":
         """An empty one, for the same analysis."""
@@ -141,7 +151,8 @@ class Cache:
         other = self.anew(self.model, tokens, self.rows)
         if self.clean:
             agree = (tokens == self.tokens[chosen]).all(0)
-            n_rows = min(self.clean.n_rows, int(agree.cumprod(0).sum()))
+            n_leading_rows_alike = int(agree.cumprod(0).sum())
+            n_rows = min(self.clean.n_rows, n_leading_rows_alike)
             past = [(k[chosen], v[chosen]) for k, v in self.clean.keys_and_values]
             other.clean = Clean(n_rows, past, self.clean.logits[chosen])
         return other
@@ -149,7 +160,7 @@ class Cache:
     def _through_blocks(
         self, hook: Hook, outputs: list[Residual], start: int, stop: int
     ) -> Residual:
-        """The stream that the readout sees. It adds to the blocks' `outputs` those not known."""
+        """Run the blocks after the known `outputs`, append theirs, and return what is read out."""
 
         def hook_at(layer: int) -> Hook:
             return replace(hook, layer=layer, window=self._window(layer, hook.edits, start, stop))
@@ -172,8 +183,8 @@ class Cache:
         """
         if self.clean is None:
             return 0
-        latest = self.rows.start if recording else self.rows.stop - 1
-        return min(latest, self.clean.n_rows, *map(_first_row_needed, edits))
+        last_possible = self.rows.start if recording else self.rows.stop - 1
+        return min(last_possible, self.clean.n_rows, *map(_first_row_needed, edits))
 
     def _window(self, layer: int, edits: Sequence[Bound], start: int, stop: int) -> LastRows:
         """What a block is given and asked for. Only the last block can leave rows out."""
@@ -199,7 +210,7 @@ class Cache:
         """How many blocks, from the first, give the same output under both lists of edits."""
         n_layers, n_same = len(self.model.blocks), 0
         for one, other in zip(ours, theirs, strict=False):
-            # An edit that spans blocks may carry something from one to the next, so it runs anew.
+            # An edit that spans blocks may keep state from one for the next, so all of them run.
             if one.given != other.given or len(_blocks_changed(one, n_layers)) > 1:
                 break
             n_same += 1
@@ -222,7 +233,7 @@ class Cache:
         return trace
 
     def _run_clean(self, tokens: Tokens, record: Iterable[Activation] = ()) -> Trace:
-        """`model.run` for an intervention's `bind`, with results in the model's own precision."""
+        """`model.run` for an intervention's `bind`: by this cache's model, cast to `precision`."""
         trace = self.model.run(tokens, record=record)
         trace.logits = trace.logits.to(self.precision)
         trace.activations = {key: x.to(self.precision) for key, x in trace.activations.items()}
@@ -239,4 +250,6 @@ def _blocks_changed(edit: Bound, n_layers: int) -> set[int]:
     if "on_read" in edit.hooks:  # it is shown what every block has written
         return set(range(n_layers))
     layers = filter(edit.footprint.covers, range(n_layers))
-    return {layer + (hook == "on_resid_post") for layer in layers for hook in edit.hooks}
+    return {
+        layer + 1 if hook == "on_resid_post" else layer for layer in layers for hook in edit.hooks
+    }

@@ -53,7 +53,11 @@ class _QuickTanhGelu(nn.GELU):
 
 
 def _in_float32(model: Transformer) -> Transformer:
-    twin = _copy(model, torch.float32)
+    twin, config = _copy(model, torch.float32), model.config
+    if config.tied:  # so that the unembedding is a linear layer too
+        twin.config = config.replace(tied=False)
+        twin.unembed = nn.Linear(config.d_model, model.n_tokens, bias=False, device="meta")
+        twin.unembed.weight = twin.embed.weight
     for module in twin.modules():
         if type(module) is nn.Linear:
             module.__class__ = _QuickLinear

@@ -36,7 +36,8 @@ class Footprint:
 
     - Each example's result depends on that example alone.
     - No position reads a later one.
-    - The hooks only compute their result: they count nothing, and draw nothing at random.
+    - It only computes its result, from its own fields and the pass. It counts nothing, draws
+      nothing at random, and does not act otherwise for the interventions that are beside it.
 
     An analysis may then call the hooks on a batch at a time, and on an example more than once.
     """

@@ -84,6 +84,12 @@ class Intervention(Value):
             if name.startswith("on_") and name not in HOOKS and callable(getattr(cls, name)):
                 raise unknown("hook", name, HOOKS)
         if "footprint" not in vars(cls):  # a parent's promises are about the parent's code
+            if not getattr(cls.footprint, "__module__", "").startswith("circuitbook."):
+                raise ValueError(  # our own hooks test their layers, and a reader's need not
+                    f"{cls.__name__} needs its own method footprint, or its parent's hooks would "
+                    "act at every layer and position. If the parent's promises hold for it too, "
+                    "return super().footprint(config)."
+                )
             cls.footprint = Intervention.footprint  # type: ignore[method-assign]
         if not callable(cls.footprint):
             raise ValueError(f"{cls.__name__} needs a method: def footprint(self, config)")
