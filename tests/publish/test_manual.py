@@ -30,8 +30,8 @@ def test_the_python_runs(page):
     for snippet in blocks(page, "python"):
         if "to_transformer_lens" not in snippet:  # tests/installed runs that one
             exec(snippet, namespace)
-    model = namespace.get("model") or namespace["population"].models[0]
-    assert isinstance(model, circuitbook.TrainedModel)
+    found = [*namespace.values(), *getattr(namespace.get("population"), "models", ())]
+    assert any(isinstance(each, circuitbook.TrainedModel) for each in found)
 
 
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)

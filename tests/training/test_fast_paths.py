@@ -2,15 +2,16 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+import circuitbook
 from circuitbook.bench import benchmarks
 from circuitbook.bench.baseline import plain_loss, plain_trainer, sorting_batch
-from circuitbook.model import Transformer
+from circuitbook.model import MLP, Transformer
 from circuitbook.models.recipe import Training
 from circuitbook.tasks import IGNORE, Coins, Digits, Examples, Minimum, Sorting
 from circuitbook.tasks.base import Layout
 from circuitbook.tasks.digit_feeds import BRANCHES, PREFIX
 from circuitbook.training.fast import pieces
-from circuitbook.training.fast.folded import can_fold
+from circuitbook.training.fast.folded import can_fold, folded_gradients
 from circuitbook.training.fast.scored_rows import scored_loss
 from circuitbook.training.groups import conditions
 from circuitbook.training.loop import Run
@@ -58,12 +59,25 @@ def test_loss_and_gradients_match_the_plain_forward_pass(task, config, folds):
     torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
 
 
-def test_training_follows_an_mlp_with_another_activation():
+@pytest.mark.parametrize("change", ["module", "method"])
+def test_training_follows_an_mlp_with_another_activation(change, monkeypatch):
     task = Sorting(vocab=9, length=4)
     model, examples = random_model(task.n_tokens), task.fresh(7)
-    model.blocks[1].mlp.gelu = torch.nn.ReLU()
+    if change == "module":
+        model.blocks[1].mlp.gelu = torch.nn.ReLU()
+    else:
+        monkeypatch.setattr(MLP, "forward", lambda self, x, _=None: self.down(F.silu(self.up(x))))
     ours = fast(model, examples, Layout.causal(task.n_positions))
     torch.testing.assert_close(ours, plain(model, examples), atol=1e-10, rtol=1e-9)
+
+
+@pytest.mark.parametrize("group", ["sorting/main", "sorting/mechanism", "coins/main"])
+def test_the_books_recipes_take_the_folded_step_from_new_weights_and_from_trained_ones(group):
+    trained = circuitbook.load(group)
+    layout = Layout.causal(trained.task.n_positions)
+    for model in (trained.untrained(), trained):
+        step = Stepper(model.float().requires_grad_(), Training(), layout).gradients.args[0]
+        assert step.func is folded_gradients
 
 
 def test_the_float32_step_has_float32s_precision():

@@ -78,6 +78,18 @@ def test_a_snapshot_is_written_and_read_like_any_model(tmp_path):
     assert model.at(10).embed.weight.any()
 
 
+def test_a_changed_model_is_not_mixed_with_its_unchanged_snapshots():
+    model = tiny_model(snapshots=10)
+    model.at(60).embed.weight.zero_()
+    assert model.float().at(10).dtype == torch.float32
+    model.embed.weight.zero_()
+    with pytest.raises(ValueError, match="weights were changed"):
+        model.at(10)
+    model.blocks[0].mlp.gelu = torch.nn.ReLU()
+    with pytest.raises(ValueError, match="gelu was replaced"):
+        model.at(10)
+
+
 def test_a_damaged_snapshot_or_checkpoint_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     recipe, checkpoint, path = TINY.change(snapshots=5), tmp_path / "checkpoint", tmp_path / "model"

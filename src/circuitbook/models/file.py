@@ -65,17 +65,24 @@ class TrainedModel(Transformer):
         return sorted({*self._snapshots, self.card.kept_step})
 
     def at(self, step: int) -> "TrainedModel":
-        """The model after `step` steps of its run, which the recipe's `snapshots` must list."""
+        """A copy of the model after `step` steps, which the recipe's `snapshots` must list."""
         if step not in self.kept_steps:
             kept = ", ".join(map(str, self.kept_steps))
             raise ValueError(
                 f"Step {step!r} was not kept. This model has the steps {kept}. "
                 "To keep others, list them in the recipe's snapshots."
             )
-        if step not in self._snapshots:
-            return self
+        if current_card(self).digest != self.card.digest:
+            raise ValueError(
+                "This model's weights were changed, and its snapshots were not. Take `at` from the "
+                "model as it was trained, and change what that returns."
+            )
         earlier = {kept: weights for kept, weights in self._snapshots.items() if kept <= step}
-        return TrainedModel(self.card.at(step), earlier[step], earlier).to(self.device)
+        if step in earlier:
+            model = TrainedModel(self.card.at(step), earlier[step], earlier)
+        else:
+            model = TrainedModel(self.card, self.state_dict(), self._snapshots)
+        return model.to(self.device, self.dtype)
 
     def held_out(self, n: int = 1000) -> Examples:
         """Up to `n` examples that neither it nor any model that it started from was trained on.
@@ -97,7 +104,7 @@ class TrainedModel(Transformer):
 def _require_only_weights_changed(model: TrainedModel) -> None:
     """A card and weights must be all that it takes to build the model again."""
     weights = model.state_dict()
-    advice = "A model file holds only weights. Undo that, or write the change as an intervention."
+    advice = "Files and snapshots hold only weights. Undo that, or write it as an intervention."
     try:
         rebuilt = TrainedModel(model.card, weights).to(model.device, model.dtype)
     except RuntimeError as error:

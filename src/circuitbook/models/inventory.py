@@ -10,12 +10,14 @@ from circuitbook.parsing import format_ranges
 
 Json = dict[str, Any]
 Row = dict[str, str]
+SWITCHED_OFF: Json = {"bottleneck": 0, "snapshots": [], "stop_at": None}
+"""The settings that an older file may lack."""
 
 
 def _settings(card: Json) -> Json:
     start = card.get("start")
     parent = "another recipe" if isinstance(start, dict) else start
-    return {**card["task"], **card["model"], **card["training"], "start": parent}
+    return {**SWITCHED_OFF, **card["task"], **card["model"], **card["training"], "start": parent}
 
 
 def _beside_nearest(card: Json, shipped: dict[str, Json]) -> str:
@@ -23,8 +25,7 @@ def _beside_nearest(card: Json, shipped: dict[str, Json]) -> str:
     settings, descriptions = _settings(card), []
     for name, other in shipped.items():
         if other["name"] == settings["name"]:
-            # A file that is older than a setting lacks it, and has it switched off.
-            changed = [key for key in settings if (settings[key] or 0) != (other.get(key) or 0)]
+            changed = [key for key in settings if settings[key] != other.get(key)]
             descriptions.append([name, *(f"{key}={settings[key]}" for key in changed)])
     if not descriptions:  # a user's own task
         task = dict(card["task"])

@@ -29,7 +29,7 @@ sorting/mechanism:  # the shape behind the paper's mechanism figures
   paper: {seeds: 0-11, vocab: 512, length: 32, steps: 100000}
   smoke: *sorting-smoke
 
-sorting/loud:  # that shape, begun as the paper's own run begins, so that MLP 1 grows loud
+sorting/loud:  # that shape, begun as the paper's own run begins, so that MLP 1 grows loud; not shipped
   laptop:
     {seeds: 0-11, vocab: 512, length: 32, steps: 20000, batch_size: 128, warmup_steps: 20,
      start: {steps: 100000, stop_at: 300}}

@@ -55,7 +55,8 @@ def train(
     elif isinstance(start, Recipe):
         recipe = recipe.replace(start=start)
     elif start is not None:
-        raise ValueError(f"start must be a TrainedModel or a Recipe, not {type(start).__name__}")
+        kind = type(start).__name__
+        raise ValueError(f"start must be one model, or a recipe to continue by seed, not a {kind}")
     jobs = [Job(recipe, seed, recipe.task.key, start=weights) for seed in parse_seeds(seeds)]
     return _models_of(jobs, device, store, progress)
 

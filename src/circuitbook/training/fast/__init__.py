@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from circuitbook.devices import gpu_plan
@@ -54,14 +54,29 @@ def _by_autograd(model: Transformer, layout: Layout, bfloat16: bool) -> Gradient
     return gradients
 
 
+def _agree(by_hand: GradientFunction, plain: GradientFunction, n_tokens: int, length: int) -> bool:
+    """The written-out gradients assume an MLP that a reader may have changed in `model.py`."""
+    tokens = torch.arange(2 * length).view(2, length) % n_tokens
+    batch = tokens, tokens[:, -1:].flip(0)
+    try:
+        found, expected = by_hand(*batch)[0], plain(*batch)[0]
+        errors = [
+            (found[w] - g).norm() - 0.01 * g.norm() for w, g in expected.items() if w.ndim > 1
+        ]
+    except (AttributeError, KeyError):  # a part that is no longer there, or a new one
+        return False
+    return all(error <= 1e-7 for error in errors)
+
+
 def gradient_function(
     model: Transformer, layout: Layout, bfloat16: bool = False
 ) -> GradientFunction:
     """From a batch to the mean loss's gradient in each weight, and each target's loss."""
     if model.device.type != "cpu":
         return _by_autograd(model, layout, bfloat16)
-    has_gelu = all(type(getattr(block.mlp, "gelu", None)) is nn.GELU for block in model.blocks)
-    folds = has_gelu and not bfloat16 and can_fold(model.config, model.n_tokens)
+    gradients = _by_autograd(model, layout, bfloat16)
     by_hand = partial(folded_gradients, model, layout=layout)
-    gradients = by_hand if folds else _by_autograd(model, layout, bfloat16)
+    folds = not bfloat16 and can_fold(model.config, model.n_tokens)
+    if folds and _agree(by_hand, gradients, model.n_tokens, len(layout.positions)):
+        gradients = by_hand
     return partial(in_pieces, gradients, model.config.d_model)
