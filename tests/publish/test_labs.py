@@ -160,8 +160,15 @@ def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
 
 
 def click_middle(page, edge):
-    middle = """(path) => {
-      path.scrollIntoView({block: "center", behavior: "instant"});
+    middle = """async (path) => {
+      // The page may still be scrolling to whatever took the focus last.
+      const frame = () => new Promise(requestAnimationFrame);
+      let before;
+      do {
+        path.scrollIntoView({block: "center", behavior: "instant"});
+        before = scrollY;
+        await frame().then(frame);
+      } while (scrollY !== before);
       const local = path.getPointAtLength(path.getTotalLength() / 2);
       const point = local.matrixTransform(path.getScreenCTM());
       return [point.x, point.y];
