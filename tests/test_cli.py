@@ -76,6 +76,7 @@ from circuitbook.cli import main
 
 assert main(["claims"]) == main(["claims", "--json"]) == 0
 assert not {"torch", "numpy", "nbformat", "IPython"} & sys.modules.keys()
+assert main(["models"]) == 0
 import circuitbook.publish.export, circuitbook.publish.site
 assert not {"torch", "sphinx", "docutils"} & sys.modules.keys()
 """

@@ -44,7 +44,7 @@ def test_the_commands_run(page, tmp_path):
             subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True, capture_output=True)
         elif "models" in words and "-p" in words:  # on files that only a reader has
             assert find_chapter(words[1])
-        elif program not in ("source", "pip"):  # tests/installed installs
+        elif program not in ("source", "pip", "python3"):  # tests/installed installs
             if program == "papermill" or words[0] in ("run", "train"):
                 words += ["-p", "stop_at", "20"]
             if {"--slurm", "--bfloat16", "--until-two-stage", "reproduce"} & set(words):
