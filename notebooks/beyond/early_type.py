@@ -68,7 +68,7 @@ if settings.models and not all(model.card.curve for model in nb.models()):
 # %%
 growing = TypedPopulation(nb.shipped("sorting/growing"), settings.n_sequences)
 lists = growing.task.fresh(min(500, settings.n_sequences))
-pair = {kind: growing.example(kind) or growing.models[0] for kind in TYPES}
+pair = {kind: growing.example(kind) for kind in sorted(set(growing.table.type), reverse=True)}
 
 
 def steps_right(model, edits=()):
@@ -76,7 +76,7 @@ def steps_right(model, edits=()):
 
 
 for kind, model in pair.items():
-    print(f"seed {model.seed}, our example of a {kind} model")
+    print(f"seed {model.seed}, which ends {kind}")
     for step in model.kept_steps:
         then = model.at(step)
         whole, without = steps_right(then), steps_right(then, [RemoveAttention(1)])
@@ -96,7 +96,8 @@ for kind, model in pair.items():
 # score from the weights. A row that peaks at z + 1 is one that
 # [would still work on long lists](transplant.ipynb).
 #
-# This part is an exploration. We fixed no criterion for it, and it gets no verdict.
+# This part is an exploration. It gets no verdict, and we chose what counts as a noticeable loss
+# after seeing the curves.
 
 
 # %%
@@ -146,7 +147,9 @@ nb.figure(
 )
 
 drawn_steps, tables = [*kept[2:-1:2], kept[-1]], {}
-figure, axes = style.panels(2, len(drawn_steps), 2.0, sharex=True, sharey=True, squeeze=False)
+figure, axes = style.panels(
+    len(pair), len(drawn_steps), 2.0, sharex=True, sharey=True, squeeze=False
+)
 for row, (kind, model) in zip(axes, pair.items(), strict=True):
     for ax, step in zip(row, drawn_steps, strict=True):
         table = scores(model.at(step))
@@ -185,7 +188,7 @@ two, single = by_type("removed")
 recruits = [(own.iloc[:, :-1].max(axis=1) >= NOTICEABLE).sum() for own in (two, single)]
 drops = ((single.max(axis=1) >= NOTICEABLE) & (single.iloc[:, -1] < NOTICEABLE)).sum()
 informed = (by_type("averaged")[1].max(axis=1) >= NOTICEABLE).sum()
-first_uses = sum(recruits) == len(two) + len(single) and drops == len(single) > 0
+first_uses = bool(sum(recruits) == len(two) + len(single) and drops == len(single) > 0)
 nb.say(
     f"**{'Yes, and the single-stage ones then drop it' if first_uses else 'Not every one'}.** At "
     f"some early step, removing attention 2 costs at least {NOTICEABLE} of token accuracy in "
