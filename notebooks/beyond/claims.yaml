@@ -122,3 +122,19 @@ X11:
   values:
     auc: ["AUC, within a recipe, of the share of values z whose highest score is at z+1", "≥ 0.9"]
     pairs: [pairs of a two-stage and a single-stage model (count)]
+
+X14:
+  chapter: sorting/steering
+  anchor: figure-paper-start
+  statement: "At the paper's own recipe, its own tilt decides the type early."
+  needs_learning: false
+  limits: {staged: 0.1}
+  values:
+    up: ["share of seeds that lose ≥ {staged} of token accuracy without attention 2 at step 400, at Δ = +0.003", "≥ 0.9"]
+    down: ["the same at Δ = −0.002", "≤ 0.1"]
+    equal: ["the same at Δ = 0, where 0.26 of the paper's finished models are two-stage"]
+    accuracy: ["the lowest token accuracy of any of these models, with attention 2"]
+    rule: ["share of our finished models of this shape whose type this rule gives, at the last point of their curves before step 400"]
+  caveat: >-
+    This is an early type, and not the final one. The finished models on which the rule was checked
+    had a smaller batch and a lower rate.

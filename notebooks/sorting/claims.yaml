@@ -383,7 +383,7 @@ S24:
     delta: [that Δ]
     slight: [the share at the grid's smallest positive Δ]
   caveat: >-
-    It takes a far larger tilt than the paper's.
+    In these small models it takes a far larger tilt than the paper's. X14 tries the paper's own.
 
 S25:
   chapter: sorting/steering
@@ -397,7 +397,7 @@ S25:
     delta: [that Δ]
     slight: [the share at the grid's smallest negative Δ]
   caveat: >-
-    It takes a far larger tilt than the paper's.
+    In these small models it takes a far larger tilt than the paper's. X14 tries the paper's own.
 
 S26:
   chapter: sorting/initial_scale

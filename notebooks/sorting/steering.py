@@ -18,7 +18,8 @@
 # between their standard deviations.
 #
 # By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
-# paper's](../../book/guide/departures.md#the-sweeps).
+# paper's](../../book/guide/departures.md#the-sweeps). One section runs the start of the paper's own
+# recipe instead.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -40,10 +41,13 @@ import pandas as pd
 
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.analysis.accuracy import accuracy
+from circuitbook.analysis.seeds import over_models
 from circuitbook.interventions import RemoveAttention
+from circuitbook.notebook import plots, style
 from circuitbook.notebook.sorting import sweep_plots
 from circuitbook.papers.sorting.lengths import by_length, length_grid
-from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
+from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TWO_STAGE_ACCURACY
 
 settings = nb.start(globals(), "sorting/steering")
 plan = nb.steering_plan()
@@ -115,6 +119,92 @@ most, up = judge("S24", +1, max)
 fewest, down = judge("S25", -1, min)
 
 # %% [markdown]
+# ## Is the paper's own tilt enough, at its own recipe?
+#
+# The models of `sorting/paper-start` have the paper's shape, batch, learning rate, schedule and Δ.
+# They depart from it only in their arithmetic, and in being stopped early, at step 400 of 60,000.
+# They do not yet sort whole lists, so they need another test of their type: a run counts as
+# two-stage if it loses a tenth or more of its token accuracy without attention 2. The
+# parameters above do not change these models.
+
+# %%
+STAGED = nb.claim("X14").limits["staged"]
+started = nb.shipped("sorting/paper-start")
+their_lists = started[0].task.fresh(min(500, settings.n_sequences))
+
+
+def early_type(model):
+    whole, without = (
+        accuracy(model, their_lists, edits).token_accuracy.item()
+        for edits in ([], [RemoveAttention(1)])
+    )
+    first, second = model.config.scales
+    kind = TWO_STAGE if whole - without >= STAGED else SINGLE_STAGE
+    row = {"delta": round(second - first, 6), "token_accuracy": whole, "lost": whole - without}
+    return pd.DataFrame([row | {"type": kind}])
+
+
+early = over_models(started, early_type)
+early_shares = {delta: stats.share(own == TWO_STAGE) for delta, own in early.groupby("delta").type}
+lowest, equal, highest = early_shares.values()
+
+# %% tags=["hide-input"]
+figure, (left, right) = style.panels(1, 2, sharex=True)
+places = range(len(early_shares))
+plots.intervals(left, places, list(early_shares.values()), label="ours, stopped early")
+left.plot(places, list(PAPER.values()), label="the paper, at the end", zorder=5, **style.PAPER)
+plots.fraction_axis(left, "Δ", "two-stage share")
+plots.strips(right, early, "lost", by={"delta": "{:g}"})
+right.axhline(STAGED, color=style.GREY, linestyle="--", linewidth=1, label="threshold")
+right.set(xlabel="Δ", ylabel="token accuracy lost\nwithout attention 2")
+plots.legend(figure)
+nb.figure(
+    "paper-start",
+    figure,
+    early,
+    f"**The paper's own recipe, at step {started[0].card.kept_step}.** Left: the share of seeds "
+    "that are two-stage by then, with Wilson's 95% interval, beside the paper's shares of finished "
+    "models. Right: a point for each seed.",
+    alt="The early two-stage share at the paper's three values of Δ, and each seed's loss.",
+)
+
+# %% [markdown]
+# An early type need not be the final one. We can check the rule on the only finished models of this
+# shape that we have, from their learning curves. Those had another batch and rate.
+
+
+# %%
+def rule_is_right(model):
+    curve = pd.DataFrame(model.card.curve).set_index("step")
+    then = curve.loc[: started[0].card.kept_step].iloc[-1]
+    says_two = then.token_accuracy - then.token_accuracy_without_attn_1 >= STAGED
+    return says_two == (curve.sample_accuracy_without_attn_1.iloc[-1] <= TWO_STAGE_ACCURACY)
+
+
+checks = [rule_is_right(model) for model in nb.shipped("sorting/paper-size-unsteered")]
+nb.score(
+    "X14",
+    started,
+    up=highest,
+    down=lowest,
+    equal=equal,
+    accuracy=early.token_accuracy.min(),
+    rule=stats.share(checks),
+)
+
+# %% tags=["hide-input"]
+at_its_recipe = (
+    f"At the paper's own recipe, {lowest.value:.0%}, {equal.value:.0%} and {highest.value:.0%} of "
+    "seeds are two-stage early on, at Δ = −0.002, 0 and 0.003. The paper's finished models give "
+    "0%, 26% and 100%."
+)
+enough = {True: "Yes", False: "Not by our criterion", None: "This run cannot say"}[nb.holds("X14")]
+nb.say(
+    f"**{enough}.** {at_its_recipe} The early rule gives the final type of {sum(checks)} of our "
+    f"{len(checks)} finished models."
+)
+
+# %% [markdown]
 # ## Does a steered model behave like its type?
 #
 # Steering is only useful if a model that was pushed to two stages also sorts long lists. In the
@@ -165,12 +255,12 @@ nb.answer(
     nb.holds("S24", "S25"),
     "Yes, with a tilt as slight as the paper's."
     if max(up, -down) <= PAPERS_TILT
-    else "Yes, but it takes a larger tilt than the paper's.",
+    else "Yes, though our small models need a larger tilt than the paper's.",
     "No. The tilts that we tried do not send almost every seed both ways.",
-    f"Unsteered, {rates[0].value:.0%} of seeds are two-stage.",
+    at_its_recipe,
+    f"Of the small models, {rates[0].value:.0%} are two-stage with no tilt.",
     f"At Δ = {up:g} that is {most.value:.0%}." * pd.notna(up),
     f"At Δ = {down:g} it is {fewest.value:.0%}.".replace("-", "−") * pd.notna(down),
-    f"The paper needs a tilt of only {PAPERS_TILT} or less.",
 )
 
 # %% [markdown]

@@ -40,11 +40,11 @@ sorting/paper-start:  # the paper's own run, until the type is plain
   laptop:
     seeds: 0-11
     stop_at: 400
-    conditions: &steered
-      - {layer_scales: [0.012, 0.01]}
-      - {layer_scales: [0.01, 0.01], seeds: 0-15}
-      - {layer_scales: [0.01, 0.013]}
-  paper: {seeds: 0-11, conditions: *steered}
+    conditions:
+      - &first-larger {layer_scales: [0.012, 0.01]}
+      - {layer_scales: [0.01, 0.01], seeds: 0-7}
+      - &second-larger {layer_scales: [0.01, 0.013]}
+  paper: {seeds: 0-11, conditions: [*first-larger, {layer_scales: [0.01, 0.01]}, *second-larger]}
   smoke:
     <<: *sorting-smoke
     stop_at: 100
