@@ -127,7 +127,7 @@ titles = {
     "removed": "lost when attention 2 is removed",
     "averaged": "lost when it is replaced by its mean",
 }
-figure, axes = style.panels(2, 2, height=2.3, sharex=True)
+figure, axes = style.panels(2, 2, height=1.85, sharex=True)
 for ax, (column, title) in zip(axes.flat, titles.items(), strict=True):
     plots.curves_by_type(ax, history, "snapshot", column, settings.show_seeds)
     plots.log_axis(ax, kept)
