@@ -39,7 +39,10 @@ def text(page):
         (MISS, {"untrained": PASS}, False),
     ],
 )
-def test_a_pass_is_weak_wherever_it_is_shown_if_one_null_meets_every_condition(ours, nulls, weak):
+def test_a_pass_is_weak_wherever_it_is_shown_if_one_null_meets_every_condition(
+    ours, nulls, weak, monkeypatch
+):
+    monkeypatch.setenv("COLUMNS", "300")  # so that the terminal's row is one line
     result, plain = by_criteria(OWN, ours, nulls), by_criteria(OWN, ours)
     assert result.model_copy(update={"nulls": []}) == plain  # no verdict or figure changes
     stored = Result.model_validate(result.model_dump(mode="json"))
