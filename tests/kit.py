@@ -5,7 +5,7 @@ from unittest.mock import patch
 import jupytext
 import nbformat
 
-from circuitbook.notebook import cell_outputs, scoring
+from circuitbook.notebook import cell_outputs
 from circuitbook.publish.execute import _tidy
 from circuitbook.publish.parameters import set_parameters
 
@@ -13,10 +13,7 @@ from circuitbook.publish.parameters import set_parameters
 def executed(source, **parameters):
     notebook, variables, shown = jupytext.reads(source, "py:percent"), {}, []
     set_parameters(notebook, parameters, is_chapter=False)
-    with (
-        patch.object(cell_outputs, "display", shown.append),
-        patch.object(scoring, "display", shown.append),
-    ):
+    with patch.object(cell_outputs, "display", shown.append):
         for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
             exec(cell.source, variables)
             cell.outputs = [

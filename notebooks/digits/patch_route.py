@@ -41,7 +41,7 @@ from circuitbook.notebook import plots, style
 from circuitbook.papers import digits
 from circuitbook.papers.digits import OUTPUTS, STREAMS
 
-nb.start(globals(), "digits/patch_route")
+nb.start(globals(), "digits/patch_route", audit_last=True)
 depth = nb.recipe("digits").model.n_layers
 
 # %% [markdown]
@@ -67,6 +67,11 @@ for donor in ("N 410 B 7 D 1", "N 583 B 11 D 1", "N 583 B 7 D 2"):
     patch = patches[donor] = PatchKeyValue(position, OUTPUTS, LAYERS, donor_tokens)
     own, patched = digits.ask(model, donor), digits.ask(model, source, [patch])
     print(f"the donor {donor:14} gives {own}; the source, patched from it, gives {patched}")
+
+# %% [markdown]
+# Compare the two answers on each line. With another N or B, the donor's own answer differs, yet the
+# patched source keeps its own: whatever D_ones holds about them, the outputs do not use it. With
+# another D, the answer becomes the donor's.
 
 # %% tags=["hide-input"]
 route = patch.source, patch.targets, patch.layers
@@ -128,33 +133,23 @@ nb.figure(
 )
 
 # %% [markdown]
-# ## Verdicts
-#
-# A *source match* is an answer that stayed as it was, and a *donor match* is one that became the
-# donor's. A patch that did nothing would also leave the answers as they were, so the results for N
-# and B count only in *contrast* with a donor whose D does change them.
-
-# %%
-follows, nulls = stats.mean(rates["D"].donor_match), {"untrained": nb.no_answers(loaded)}
-nb.score("D15", loaded, kept=stats.mean(rates["N"].source_match), follows=follows, nulls=nulls)
-nb.score("D16", loaded, kept=stats.mean(rates["B"].source_match), follows=follows, nulls=nulls)
-nb.score("D17", loaded, follows=follows, nulls=nulls)
-
-# %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "scoring"]
+follows, nulls = stats.mean(rates["D"].donor_match), {"untrained": nb.no_answers(loaded)}
+kept = {factor: stats.mean(rates[factor].source_match) for factor in "NB"}
+nb.score("D15", loaded, kept=kept["N"], follows=follows, nulls=nulls)
+nb.score("D16", loaded, kept=kept["B"], follows=follows, nulls=nulls)
+nb.score("D17", loaded, follows=follows, nulls=nulls)
 nb.answer(
     nb.holds("D15", "D16", "D17"),
     f"Yes. The outputs take D from {STREAM}, and nothing that they use about N or B.",
     f"No. The outputs also take something about N or B from {STREAM}."
     if nb.holds("D15", "D16") is False
     else f"No. The outputs do not always take even D from {STREAM}.",
-    *(
-        f"With a donor that has another {factor}, {own.source_match.mean():.1%} of answers stay "
-        f"and {own.donor_match.mean():.1%} become the donor's."
-        for factor, own in rates.items()
-    ),
+    f"A donor with another N leaves {kept['N']:.1%} of the answers as they were, and one with "
+    f"another B leaves {kept['B']:.1%}.",
+    f"A donor with another D turns {follows:.1%} of them into its own.",
 )
 
 # %% [markdown]
@@ -165,13 +160,26 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Set `STREAM = "B_ones"`. Which donor changes the answer now? Note that B also has a tens digit.
-# - Set `LAYERS = [1]`, and then `range(2, depth)`. When does D cross over?
-# - Set `group = "digits/bottleneck"`, a model in which N and B [must pass through
-#   D_ones](../beyond/bottleneck.ipynb).
+# 1. Set `STREAM = "B_ones"`. Which donor changes the answer now?
+#    <details><summary>What to expect</summary>Only the one with another B: each field has a route
+#    of its own. Many answers then match neither prompt, since B's tens digit is still the
+#    source's.</details>
+# 2. Set `LAYERS = [1]`, and then `range(2, depth)`. When does D cross over?
+#    <details><summary>What to expect</summary>Early. Layer 1 alone moves most answers to the
+#    donor's, and the later layers together move few.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run digits/patch_route -p seeds 42
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# A *source match* is an answer that stayed as it was, and a *donor match* is one that became the
+# donor's. A patch that did nothing would also leave the answers as they were, so the results for N
+# and B count only in *contrast* with a donor whose D does change them.
+
+# %% tags=["hide-input"]
+nb.audit()

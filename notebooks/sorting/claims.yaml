@@ -708,7 +708,7 @@ C02:
   values:
     correlation: [rank correlation of reliance on attention 2 with sample accuracy on the largest coin sets, "clearly > 0"]
     harder: [the same on amounts that are not themselves a coin]
-    below_baseline: [share of seeds that do worse there than always answering 0]
+    below_baseline: [share of seeds that do worse on the largest coin sets than always answering 0]
   caveat: >-
     On amounts that are not themselves a coin, the correlation vanishes, and nearly every seed does
     worse on the largest sets than always answering 0. We added seeds after the first ones left it

@@ -318,3 +318,24 @@ def test_papermills_cell_is_checked_and_a_readers_own_heading_is_not():
         after("factor = 1", "# Parameters\nfacter = 2")
     with pytest.raises(ValueError, match=r"'Steps'\. Did you mean 'steps'"):
         after("import os\nseeds = None", "# Parameters\nSteps = 2", chapter="sorting/setup")
+
+
+def test_an_audit_that_comes_last_shows_the_models_and_then_each_claims_latest_card(capsys):
+    nb.start(default_parameters("digits/ablation"), "digits/ablation", audit_last=True)
+    loaded = circuitbook.load("digits/companion")
+    nb.score("D11", loaded, accuracy=0.9)
+    nb.models("digits/companion")
+    nb.score("D11", loaded, accuracy=0.3)
+    assert nb.holds("D11")
+    assert not capsys.readouterr().out
+
+    nb.audit()
+    models, card = capsys.readouterr().out.splitlines()
+    assert models.startswith("digits/companion at laptop scale")
+    assert card.startswith("D11 in this run: reproduced, 0.300")
+
+
+def test_an_audit_is_refused_where_the_cards_were_shown_at_once():
+    start("digits/ablation")
+    with pytest.raises(RuntimeError, match="audit_last=True"):
+        nb.audit()

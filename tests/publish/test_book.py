@@ -27,6 +27,7 @@ from circuitbook.notebook.sources import (
     outputs,
     read_notebook,
     read_source,
+    tags,
 )
 from circuitbook.parsing import parse_seeds
 from circuitbook.publish import paper_size, scorecard, site, summaries
@@ -77,12 +78,30 @@ def test_a_source_keeps_the_books_conventions(chapter):
 def test_a_chapter_shows_half_as_much_code_as_it_folds_and_answers_without_codes(chapter):
     lines = Counter()
     for cell in read_source(chapter).cells:
-        if cell.cell_type == "code" and (tags := cell.metadata.get("tags")) != ["parameters"]:
-            lines[bool(tags)] += sum(map(bool, cell.source.splitlines()))
+        if cell.cell_type == "code" and not {"parameters", "scoring"} & set(tags(cell)):
+            lines[bool(tags(cell))] += sum(map(bool, cell.source.splitlines()))
     assert lines[False] >= 0.4 * lines[True]
     answer = answer_of(chapter)
     assert re.match(r"\*\*(Yes|No|Only in part|Inconclusive)\b", answer)
     assert not re.search(r"\b[DSMCX]\d\d\b", answer)
+    assert len(answer.split()) < 80
+
+
+@pytest.mark.parametrize("chapter", published_chapters())
+def test_a_chapter_explains_first_and_audits_last(chapter):
+    section, sections = "", {}
+    for cell in nbformat.read(BOOK / f"{chapter}.ipynb", as_version=4).cells:
+        if cell.cell_type == "markdown":
+            section = [section, *re.findall(r"^## (.*)", cell.source, re.M)][-1]
+            sections[section] = sections.get(section, "") + cell.source
+        for output in cell.get("outputs", ()):
+            is_card = verdicts.MIME_TYPE in output.get("data", ())
+            if is_card or output.get("metadata") == {"name": "models"}:
+                assert section == "How sure is this?"
+    assert list(sections)[-3:] == ["Answer", "Things to try", "How sure is this?"]
+    things = re.split(r"\n\d\. ", sections["Things to try"])[1:]
+    assert 2 <= len(things) <= 3
+    assert all("<details><summary>What to expect</summary>" in thing for thing in things)
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +162,7 @@ def test_a_chapter_has_one_main_figure_and_answers_each_question_of_a_heading(ch
     for cell in nbformat.read(BOOK / f"{chapter}.ipynb", as_version=4).cells:
         for title in re.findall(r"^## (.*)", cell.source * (cell.cell_type == "markdown"), re.M):
             assert not waiting
-            waiting = title.endswith("?") and title
+            waiting = title.endswith("?") and title != "How sure is this?" and title
         for output in cell.get("outputs", ()):
             if "text/markdown" in output.get("data", ()) and not output.metadata:
                 waiting = None

@@ -4,7 +4,7 @@ from .lab_links import in_lab
 from .loading import each, models, plan, recipe, shipped
 from .path_diagrams import draw_paths, draw_routes
 from .run import is_papers_experiment, recipe_changes, start
-from .scoring import answer, holds, meets, no_answers, score
+from .scoring import answer, audit, holds, meets, no_answers, score
 from .sorting.populations import (
     grid,
     nearest,
@@ -17,8 +17,8 @@ from .sorting.populations import (
 )
 
 __all__ = [
-    "Claim", "answer", "claim", "draw_paths", "draw_routes", "each", "figure", "grid", "holds",
-    "in_lab", "is_papers_experiment", "meets", "models", "nearest", "no_answers", "plan",
-    "population", "recipe", "recipe_changes", "reference", "require_length", "say", "score",
-    "shipped", "shown", "source", "start", "steering_plan", "sweep", "table",
+    "Claim", "answer", "audit", "claim", "draw_paths", "draw_routes", "each", "figure", "grid",
+    "holds", "in_lab", "is_papers_experiment", "meets", "models", "nearest", "no_answers",
+    "plan", "population", "recipe", "recipe_changes", "reference", "require_length", "say",
+    "score", "shipped", "shown", "source", "start", "steering_plan", "sweep", "table",
 ]  # fmt: skip

@@ -43,10 +43,18 @@ def as_text(value: object, digits: int = 3, missing: str = "–") -> str:
     return str(value)
 
 
-def note(text: str, name: str = "") -> None:
-    """Show plain text in small print."""
+def show(output: Output) -> None:
+    display(output)
+
+
+def small_print(text: str, name: str = "") -> Output:
     page = without_mathematics(f"<p class='run-note'><small>{escape(text)}</small></p>")
-    display(Output({"text/html": page, "text/plain": text}, {"name": name} if name else {}))
+    return Output({"text/html": page, "text/plain": text}, {"name": name} if name else {})
+
+
+def note(text: str) -> None:
+    """Show plain text in small print."""
+    display(small_print(text))
 
 
 def say(markdown: str, name: str = "") -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
-from circuitbook.notebook.cell_outputs import note
+from circuitbook.notebook.cell_outputs import small_print
 from circuitbook.notebook.departures import describe_models, weights_digest
 from circuitbook.notebook.run import current_run
 from circuitbook.parsing import format_ranges
@@ -96,15 +96,19 @@ def plan(
     return Sweep(group, wanted)
 
 
+def _report(description: str) -> None:
+    current_run().report(description, small_print(description, name="models"))
+
+
 def load(group: str, wanted: Sequence[Condition], scale: str = "") -> list[TrainedModel]:
     settings = current_run().settings
     if wanted[0].name == FILES:
         own, names = current_run().files
-        note(f"From {settings.models}, with weights {weights_digest(own)}: {names}", name="models")
+        _report(f"From {settings.models}, with weights {weights_digest(own)}: {names}")
         return list(own)
     with redirect_stderr(sys.__stderr__):  # papermill would keep the progress from the terminal
         found = obtain(wanted, settings.device)
-    note(describe_models(group, scale or settings.scale, found), name="models")
+    _report(describe_models(group, scale or settings.scale, found))
     return found
 
 

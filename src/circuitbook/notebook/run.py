@@ -14,6 +14,7 @@ from circuitbook.devices import choose_device
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.recipe import Recipe
 from circuitbook.notebook import style
+from circuitbook.notebook.cell_outputs import Output, show
 from circuitbook.notebook.environment import EXPORT_VARIABLE, RECIPE_USED
 from circuitbook.notebook.own_models import read_files
 from circuitbook.notebook.paths import find_chapter
@@ -32,6 +33,8 @@ class Run:
     """Those of the kit's parameters that the notebook has."""
     settings: Settings
     recipe_changes: dict[str, Any]
+    held_back: dict[str, Output] | None
+    """The notes on models, and the cards, that wait for `audit`. None shows each at once."""
     results: dict[str, Result] = field(default_factory=dict)
     other_experiment: bool = False
     doubt: str = ""
@@ -41,6 +44,13 @@ class Run:
     def files(self) -> tuple[Sequence[TrainedModel], str]:
         """The models that the `models` parameter names, and a note of which is which."""
         return read_files(self.settings, self.use_recipe_changes().get("n_heads"))
+
+    def report(self, subject: str, output: Output) -> None:
+        """Show a part of the audit, now or later. A later report on a subject replaces this one."""
+        if self.held_back is None:
+            show(output)
+        else:
+            self.held_back[subject] = output
 
     def use_recipe_changes(self) -> dict[str, Any]:
         """The changes, for code that applies them. ``circuitbook run`` is told that some did."""
@@ -119,11 +129,14 @@ def _declared_since(names: Sequence[str], cells: Sequence[str]) -> set[str]:
     return {*names, *their_cell, *latest_first[0]}
 
 
-def start(namespace: Mapping[str, Any], chapter: str | None = None) -> Settings:
+def start(
+    namespace: Mapping[str, Any], chapter: str | None = None, audit_last: bool = False
+) -> Settings:
     """Begin a run, in the cell after its parameters: ``settings = start(globals())``.
 
     Reads the kit's parameters once, by name, and returns them checked and converted. A `chapter` of
-    the book gives its name, for `compare`.
+    the book gives its name, for `compare`. With `audit_last`, the notes on the models and the cards
+    wait for `audit`.
     """
     global _current, _namespace
     chapter = chapter and find_chapter(chapter)
@@ -138,7 +151,8 @@ def start(namespace: Mapping[str, Any], chapter: str | None = None) -> Settings:
     settings, changes = read_parameters(given)
     choose_device(settings.device)
     style.use()
-    _current, _namespace = Run(chapter, list(given), settings, changes), namespace
+    _current = Run(chapter, list(given), settings, changes, held_back={} if audit_last else None)
+    _namespace = namespace
     return settings
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from IPython.display import display
-
 from circuitbook.analysis.accuracy import accuracy
 from circuitbook.analysis.seeds import Population, over_models
 from circuitbook.claims import report
@@ -21,7 +19,7 @@ from circuitbook.claims.judge import (
 from circuitbook.claims.result import MIME_TYPE, NOT_RUN, Result
 from circuitbook.models.file import TrainedModel
 from circuitbook.notebook import claims
-from circuitbook.notebook.cell_outputs import Output, say
+from circuitbook.notebook.cell_outputs import Output, say, show
 from circuitbook.notebook.comparison import show_comparison
 from circuitbook.notebook.run import current_run
 from circuitbook.parsing import unknown
@@ -34,7 +32,7 @@ UNTRAINED_EXAMPLES = 20
 def score(
     claim: Claim | str, on: Models = (), /, *, nulls: Nulls | None = None, **measured: Measurement
 ) -> None:
-    """Judge a `Claim`, or one of the book's by its code, and show its card.
+    """Judge a `Claim`, or one of the book's by its code, and report its card.
 
     `on` is the models that were `measured`: a population or a part of one, a list of models, or a
     population for each side of a comparison.
@@ -64,7 +62,16 @@ def score(
         "text/html": report.card(result, earlier),
         "text/plain": report.line(result),
     }
-    display(Output(forms))
+    run.report(result.id, Output(forms))
+
+
+def audit() -> None:
+    """Show what ``start(..., audit_last=True)`` has held back: the models, and then each card."""
+    run = current_run()
+    if run.held_back is None:
+        raise RuntimeError("Nothing was held back. Call start(globals(), audit_last=True) first.")
+    for subject in sorted(run.held_back, key=lambda subject: subject in run.results):
+        show(run.held_back[subject])
 
 
 def no_answers(on: Population | Sequence[TrainedModel]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from circuitbook.notebook.paths import NOTEBOOKS
 
-PARAMETERS, INJECTED = "parameters", "injected-parameters"
+PARAMETERS, INJECTED, SCORING = "parameters", "injected-parameters", "scoring"
 """papermill's tags, for the cell of defaults and for the one that overrides them."""
 COLAB_CELL = """\
 import sys

@@ -12,7 +12,7 @@ import nbformat
 
 from circuitbook.claims.report import card
 from circuitbook.claims.result import MIME_TYPE, Result
-from circuitbook.notebook.sources import INJECTED, PARAMETERS, Notebook, outputs, tags
+from circuitbook.notebook.sources import INJECTED, PARAMETERS, SCORING, Notebook, outputs, tags
 from circuitbook.publish import paper_size, scorecard
 from circuitbook.publish.figures import Figure, chapter_number, figures, is_figure
 from circuitbook.templates import render
@@ -99,7 +99,7 @@ def _fold(code: Sequence[Any]) -> None:
             label = "Parameters"
         elif INJECTED in tags(cell):
             label = "Parameters of this run"
-        elif any(MIME_TYPE in output.get("data", ()) for output in cell.outputs):
+        elif SCORING in tags(cell) or any(MIME_TYPE in o.get("data", ()) for o in cell.outputs):
             label = "Scoring code"
         elif is_set_up:
             label = "Set-up"
