@@ -58,15 +58,27 @@ def jobs(n, **settings):
 
 
 @pytest.mark.slow
-def test_failures_are_listed_and_a_second_command_trains_only_what_is_missing(cluster):
-    store, (cancelled, broken, fine) = Store(), jobs(3, steps=2000)
-    options = ["--seeds", "0-2", "-p", "steps", "2000", "--partition", "cpu", "--time", "0:10:00"]
+def test_failures_are_listed_and_a_second_command_trains_only_what_is_missing(
+    cluster, tmp_path, monkeypatch
+):
+    # The first job waits to be killed, or a quick machine could finish it before that.
+    waiting = tmp_path / "waiting"
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, pathlib, time\n"
+        f"waiting = pathlib.Path({str(waiting)!r})\n"
+        "if os.environ.get('SLURM_ARRAY_TASK_ID') == '0' and not waiting.exists():\n"
+        "    waiting.touch()\n"
+        "    time.sleep(600)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    store, (cancelled, broken, fine) = Store(), jobs(3)
+    options = ["--seeds", "0-2", "--partition", "cpu", "--time", "0:10:00"]
     junk = broken.file(store, ".checkpoint")
     junk.parent.mkdir(parents=True)
     junk.write_bytes(b"junk")
 
     command = start(*options)
-    until(lambda: cancelled.steps_done(store) > 0)
+    until(waiting.exists)
     array = slurm("squeue", "--noheader", "--format=%F").split()[0]
     slurm("scancel", "--signal=KILL", "--full", f"{array}_0")
     report = command.communicate(timeout=600)[1]
@@ -80,23 +92,30 @@ def test_failures_are_listed_and_a_second_command_trains_only_what_is_missing(cl
     command = start(*options)
     assert "Models to train: 2," in command.communicate(timeout=600)[1]
     assert command.returncode == 0
-    assert store.read(cancelled.recipe, 0).card.kept_step == 2000
+    assert store.read(cancelled.recipe, 0).card.kept_step == cancelled.recipe.training.steps
 
 
 @pytest.mark.slow
 def test_a_preempted_job_is_requeued_and_resumes(cluster, tmp_path, monkeypatch):
-    # In the job, checkpoint at every chunk, and say where each run starts.
+    # In the job, checkpoint at every chunk, say where each run starts, and wait to be preempted.
+    waiting = tmp_path / "waiting"
     (tmp_path / "sitecustomize.py").write_text(
-        "import os\n"
+        "import os, time\n"
         "if 'SLURM_JOB_ID' in os.environ:\n"
         "    from circuitbook.training import loop\n"
         "    loop.CHECKPOINT_SECONDS, loop.CHECKPOINT_SHARE, chunks = 0, 1e9, loop.Run.chunks\n"
-        "    loop.Run.chunks = lambda run: print('starts at', run.step) or chunks(run)\n"
+        "    def with_a_pause(run):\n"
+        "        print('starts at', first := run.step, flush=True)\n"
+        "        for chunk in chunks(run):\n"
+        "            if first == 0 and run.step > 100:\n"
+        f"                open({str(waiting)!r}, 'w').close()\n"
+        "                time.sleep(600)\n"
+        "            yield chunk\n"
+        "    loop.Run.chunks = with_a_pause\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    store, (job,) = Store(), jobs(1, steps=2000)
-    command = start("--seeds", "0", "-p", "steps", "2000")
-    until(lambda: job.steps_done(store) > 100)
+    store, command = Store(), start("--seeds", "0")
+    until(waiting.exists)
     slurm("scancel", "--signal=USR2", slurm("squeue", "--noheader", "--format=%i"))
     command.communicate(timeout=600)
     assert command.returncode == 0
