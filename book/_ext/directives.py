@@ -14,7 +14,7 @@ from circuitbook.claims.result import VERDICTS, Result
 from circuitbook.notebook.paths import published_chapters
 from circuitbook.notebook.settings import recipe_settings
 from circuitbook.notebook.sources import default_parameters, heading
-from circuitbook.publish import paper_size, scorecard, summaries
+from circuitbook.publish import paper_size, scorecard, sections, summaries
 from circuitbook.publish.figures import chapter_figures, counterparts
 from circuitbook.publish.site import TIMES
 from circuitbook.templates import render
@@ -26,22 +26,13 @@ def _raw(template: str, macro: str, *arguments: Any) -> list[nodes.Node]:
     return [nodes.raw("", str(render(template, macro, *arguments)), format="html")]
 
 
-def _evidence(result: Result) -> str:
-    """What a pass's null controls say of it."""
-    if not result:
-        return ""
-    if not (result.nulls or result.contrast):
-        return "no null control"
-    return "weak" if result.weak else "not weak"
-
-
 def _facets(result: Result) -> dict[str, str]:
     caveat = result and result.is_books and result.claim.caveat
     why = "with a caveat" if caveat else summaries.reason(result)
     return {
         "paper": result.claim.source,
         "verdict": result.word(),
-        "evidence": _evidence(result),
+        "evidence": summaries.evidence(result),
         "reason": why,
     }
 
@@ -65,10 +56,21 @@ class Verdicts(_FromChapters):
             reasons.setdefault(summaries.reason(result), []).append(result)
         pairs = [(r, small[r.id]) for r in results if r.id in small and r.is_books]
         doubtful = [r for r in results if r and (r.close or _facets(r)["reason"])]
+        by_word = dict[str, list[Result]]()
+        for result in sorted(results, key=lambda r: VERDICTS.index(r.verdict)):
+            by_word.setdefault(result.word(), []).append(result)
+        facets = list(map(_facets, results))
         arguments = {
-            "scorecard": (results, list(map(_facets, results)), paper_size.beside, explanations),
+            "filters": (facets,),
+            "summary": (results, by_word.values(), reasons, doubtful),
+            "scorecard": (
+                results,
+                facets,
+                paper_size.beside,
+                explanations,
+                summaries.telling_values,
+            ),
             "tally": (results, VERDICTS),
-            "misses": (reasons, [r for r in results if r.weak], doubtful),
             "changed": ([(r, other) for r, other in pairs if r.verdict != other.verdict],),
         }[self.name]
         return _raw("scorecard", self.name, *arguments)
@@ -103,6 +105,15 @@ class Ours(SphinxRole):
         return [nodes.Text(summaries.quote(found, self.text))], []
 
 
+class Verdict(SphinxRole):
+    """A claim's id and verdict, which lead to its card, on a page in the book's own folder."""
+
+    def run(self) -> tuple[list[nodes.Node], list[nodes.system_message]]:
+        self.env.note_reread()
+        result = {own.id: own for own in _results(Path(self.env.srcdir) / "book")}[self.text]
+        return _raw("cards", "mention", result, f"{result.chapter or 'scorecard'}.html"), []
+
+
 class ChapterList(_FromChapters):
     """Each chapter's section of its paper, its parameters, and its time in the last whole run."""
 
@@ -127,12 +138,24 @@ def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], 
     scripts[:] = [js for js in scripts if "thebe" not in f"{js.filename}{js.attributes}".lower()]
 
 
+def _end_fold_with_its_section(app: Sphinx, tree: nodes.document) -> None:
+    """The end of a notebook lies in its last subsection, and tags must nest."""
+    html = {node.astext().strip(): node for node in tree.findall(nodes.raw)}
+    if sections.FOLD_START in html:
+        end = html[sections.FOLD_END]
+        end.parent.remove(end)
+        html[sections.FOLD_START].parent.append(end)
+
+
 def setup(app: Sphinx) -> dict[str, Any]:
-    for name in ("scorecard", "tally", "misses", "changed"):
+    for name in ("filters", "summary", "scorecard", "tally", "changed"):
         app.add_directive(name, Verdicts)
     app.add_directive("chapter-figure", ChapterFigure)
     app.add_directive("gallery", Gallery)
     app.add_directive("chapter-list", ChapterList)
     app.add_role("ours", Ours())
+    app.add_role("verdict", Verdict())
+    app.add_js_file("folds.js", loading_method="defer")
+    app.connect("doctree-read", _end_fold_with_its_section)
     app.connect("html-page-context", _drop_thebe)
     return {"parallel_read_safe": True}

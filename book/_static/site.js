@@ -7,7 +7,8 @@ function saveFile(name, text) {
   Object.assign(document.createElement("a"), { href, download: name }).click();
 }
 
-for (const link of document.querySelectorAll(".download-page, .btn-download-source-button")) {
+const figureFiles = location.protocol === "file:" ? document.querySelectorAll(".files a") : [];
+for (const link of [...document.querySelectorAll(".download-page, .btn-download-source-button"), ...figureFiles]) {
   link.addEventListener("click", (event) => {
     event.preventDefault();
     document.head.append(Object.assign(document.createElement("script"), { src: `${link.href}.js` }));
@@ -31,9 +32,10 @@ for (const image of document.querySelectorAll("figure img")) {
   image.addEventListener("keydown", (event) => event.key === "Enter" && enlarge(event));
 }
 
-// One switch opens everything that a chapter folds.
+// One switch opens every fold that holds code. The closing section holds more, so it never closes that.
 document.querySelector("#unfold")?.addEventListener("change", ({ target }) => {
-  for (const fold of document.querySelectorAll(".bd-article details")) fold.open = target.checked;
+  const folds = target.checked ? "details:has(pre)" : "details:has(pre):not(.audit)";
+  for (const fold of document.querySelectorAll(`.bd-article ${folds}`)) fold.open = target.checked;
 });
 
 // A phone draws no scroll bar until it is dragged.
@@ -46,7 +48,7 @@ function markScrolling(box) {
   else if (spare > 2) box.before(Object.assign(document.createElement("span"), { className: "scroll-note", textContent: "scrolls sideways →" }));
 }
 
-for (const box of document.querySelectorAll(".bd-article :is(pre, table:not(#claim-table))")) {
+for (const box of document.querySelectorAll(".bd-article :is(pre, table:not(#claim-table), .chart)")) {
   scrollSigns.observe(box);
   box.addEventListener("scroll", () => markScrolling(box));
 }
@@ -89,6 +91,27 @@ addEventListener("DOMContentLoaded", () => {
 });
 DOCUMENTATION_OPTIONS.SHOW_SEARCH_SUMMARY = location.protocol !== "file:";
 
+// Search ranks alike all pages that have the query's words, and takes an index entry only for the whole query.
+// Here a page also gains for each of its entries that is a part of the query. The glossary has one for everything.
+if (typeof Scorer !== "undefined") {
+  const stems = (text) => splitQuery(text.toLowerCase()).map((word) => new Stemmer().stemWord(word));
+  const gains = () => {
+    const query = stems(new URLSearchParams(location.search).get("q") ?? "");
+    const { docnames, indexentries } = Search._index;
+    const matched = {};
+    for (const [entry, places] of Object.entries(indexentries)) {
+      const words = stems(entry);
+      if (!words.every((word) => query.includes(word))) continue;
+      for (const [file, anchor, isMain] of places) {
+        if (isMain && !anchor.startsWith("term-")) matched[docnames[file]] = new Set([...(matched[docnames[file]] ?? []), ...words]);
+      }
+    }
+    return matched;
+  };
+  let matched;
+  Scorer.score = ([page, , , , score]) => score + Scorer.title * ((matched ??= gains())[page]?.size ?? 0);
+}
+
 // The scorecard. Its filters are the URL's query, and its fragment is a row to open.
 function startScorecard(table) {
   const menus = [...document.querySelectorAll("#filters select")];
@@ -97,6 +120,14 @@ function startScorecard(table) {
     row.querySelector("button").setAttribute("aria-expanded", isOpen);
     row.lastElementChild.hidden = !isOpen;
   };
+  const summarise = (kept) => {
+    for (const count of document.querySelectorAll("[data-count]")) {
+      const n = count.dataset.count.split(" ").filter((id) => kept.has(id)).length;
+      count.textContent = n;
+      count.closest(".counted")?.toggleAttribute("hidden", n === 0);
+    }
+    for (const item of document.querySelectorAll("[data-claim]")) item.hidden = !kept.has(item.dataset.claim);
+  };
   const draw = () => {
     const query = new URLSearchParams(location.search);
     for (const menu of menus) {
@@ -104,19 +135,18 @@ function startScorecard(table) {
       if (menu.selectedIndex < 0) menu.value = "";
     }
     const linked = rows.find((row) => `#${row.id}` === location.hash);
-    for (const row of rows) {
-      row.hidden = row !== linked && menus.some(({ name, value }) => value && row.dataset[name] !== value);
-    }
-    document.querySelector("#filters output").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} claims`;
+    const passes = (row) => menus.every(({ name, value }) => !value || row.dataset[name] === value);
+    for (const row of rows) row.hidden = row !== linked && !passes(row);
+    summarise(new Set(rows.filter(passes).map((row) => row.id)));
     if (linked) {
       open(linked, true);
       linked.scrollIntoView();
     }
   };
   for (const row of rows) {
-    row.firstElementChild.addEventListener("click", ({ target }) => {
+    row.addEventListener("click", ({ target }) => {
       if (target.closest("a")) history.replaceState(null, "", `#${row.id}`); // for Back to return to
-      else open(row, row.lastElementChild.hidden);
+      else if (!target.closest(".card-row")) open(row, row.lastElementChild.hidden);
     });
   }
   document.querySelector("#filters").addEventListener("change", () => {

@@ -20,18 +20,15 @@ def explanations(result: Result) -> list[str]:
 
 
 def card(
-    result: Result,
-    earlier: Iterable[Result] = (),
-    beside: Mapping[str, Result] | None = None,
-    link: str = "",
+    result: Result, earlier: Iterable[Result] = (), links: Mapping[str, str] | None = None
 ) -> str:
     """It explains the notation that the `earlier` cards have not.
 
-    `beside` has verdicts on other models, by a name for those. The claim's id leads to `link`.
+    On a page, it leads to the addresses in `links`, by their text.
     """
     known = {text for other in earlier for text in explanations(other)}
     key = [text for text in explanations(result) if text not in known]
-    return without_mathematics(str(render("cards", "card", result, key, beside or {}, link)))
+    return without_mathematics(str(render("cards", "card", result, key, links or {})))
 
 
 def line(result: Result) -> str:

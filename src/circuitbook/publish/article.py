@@ -1,4 +1,4 @@
-"""A notebook rearranged as an article: the answer and its figure first, and the set-up folded.
+"""A notebook rearranged as an article: the answer and its figure first, and the audit folded.
 
 The site and ``circuitbook run`` both show a notebook so.
 """
@@ -15,10 +15,13 @@ from circuitbook.claims.result import MIME_TYPE, Result
 from circuitbook.notebook.sources import INJECTED, PARAMETERS, SCORING, Notebook, outputs, tags
 from circuitbook.publish import paper_size, scorecard
 from circuitbook.publish.figures import Figure, chapter_number, figures, is_figure
+from circuitbook.publish.sections import fold_closing_section, headings
 from circuitbook.templates import render
 
-BRIEF = 420
-"""The opening has as many of the answer's sentences as fit in this many characters."""
+BRIEF = 80
+"""The opening has as many of the answer's sentences as fit in this many words."""
+_DIAGRAM = b"experiment,intervention"
+"""The heading of a path diagram's table, which names what was drawn, and measures nothing."""
 
 
 def dress(notebook: Notebook, name: str, site_links: str = "") -> None:
@@ -39,18 +42,27 @@ def dress(notebook: Notebook, name: str, site_links: str = "") -> None:
         question,
         _whose_run(results),
         answer and render("article", "boxed", "answer", answer),
-        main and render("article", "figure", main),
+        main and _figure(main, results),
         site_links,
         rest,
     ]
     notebook.cells[0].source = "\n\n".join(str(part) for part in opening if part)
 
+    places = {f"figure-{own.name}": f"Figure {own.number}" for own in drawn.values()}
+    for heading in reversed(headings(notebook)):
+        if tested := _tested_at(heading.anchor, results):
+            heading.follow_with(render("article", "claims", tested, "Claims tested here:"))
+            places[heading.anchor] = f"the section “{heading.title}”"
+    folded = fold_closing_section(notebook, render("article", "claims", _latest(results)))
+
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     _fold(code)
-    cards = _cards(results, on_site)
+    cards = _cards(results, places, on_site)
+    figure_pages = {name: _figure(own, results, own.main) for name, own in drawn.items()}
     for cell in code:
         kept = (output for output in cell.outputs if _name(output) != "caption")
-        cell.outputs = [_dressed(output, drawn, cards, on_site) for output in kept]
+        in_fold = any(cell is other for other in folded)
+        cell.outputs = [_dressed(own, figure_pages, cards, on_site, in_fold) for own in kept]
 
 
 def _name(output: Any) -> str:
@@ -79,7 +91,7 @@ def _brief_answer(notebook: Notebook) -> str:
     if not answers:
         return ""
     lead, *sentences = answers[-1].data["text/markdown"].splitlines() or [""]
-    while sentences[1:] and len(" ".join([lead, *sentences])) > BRIEF:
+    while sentences[1:] and len(" ".join([lead, *sentences]).split()) > BRIEF:
         sentences.pop()
     return " ".join([lead, *sentences])
 
@@ -91,10 +103,29 @@ def _whose_run(results: Sequence[Result]) -> str:
     return fullest and render("article", "another_run", fullest)
 
 
+def _latest(results: Sequence[Result]) -> list[Result]:
+    """A notebook may score a claim more than once."""
+    return list({result.id: result for result in results}.values())
+
+
+def _tested_at(anchor: str, results: Sequence[Result]) -> list[Result]:
+    return [result for result in _latest(results) if anchor and result.claim.anchor == anchor]
+
+
+def _figure(figure: Figure, results: Sequence[Result], again: bool = False) -> str:
+    columns, *rows = figure.csv.splitlines() or [b""]
+    has_data = bool(rows) and columns != _DIAGRAM
+    tested = _tested_at(f"figure-{figure.name}", results)
+    return render("article", "figure", figure, tested, has_data, again)
+
+
 def _fold(code: Sequence[Any]) -> None:
     after_parameters = False
     for cell in code:
         is_set_up, after_parameters = after_parameters, bool({PARAMETERS, INJECTED} & {*tags(cell)})
+        if cell.source.strip() == "nb.audit()":
+            cell.metadata.mystnb = {"remove_code_source": True}
+            continue
         if PARAMETERS in tags(cell):
             label = "Parameters"
         elif INJECTED in tags(cell):
@@ -109,21 +140,26 @@ def _fold(code: Sequence[Any]) -> None:
         cell.metadata.mystnb = dict.fromkeys(("code_prompt_show", "code_prompt_hide"), label)
 
 
-def _cards(results: Sequence[Result], on_site: bool) -> Iterator[str]:
-    """Each again, now that it is known whose run this is."""
+def _cards(results: Sequence[Result], places: Mapping[str, str], on_site: bool) -> Iterator[str]:
+    """Each again, now that it is known whose run this is. `places` names the page's anchors."""
     for index, result in enumerate(results):
-        link = f"../scorecard.html#{result.id}" if on_site else ""
-        yield card(result, results[:index], paper_size.beside(result), link)
+        anchor, links = result.claim.anchor, {}
+        if anchor in places:
+            links[f"See {places[anchor]}"] = f"#{anchor}"
+        if on_site:
+            more = ", with its verdict on other models" if paper_size.beside(result) else ""
+            links[f"In the scorecard{more}"] = f"../scorecard.html#{result.id}"
+        yield card(result, results[:index], links)
 
 
-def _dressed(output: Any, drawn: Mapping[str, Figure], cards: Iterator[str], on_site: bool) -> Any:
-    text: str
+def _dressed(
+    output: Any, figure_pages: Mapping[str, str], cards: Iterator[str], on_site: bool, in_fold: bool
+) -> Any:
     if is_figure(output):
-        figure = drawn[output.metadata["name"]]
-        kind, text = "markdown", render("article", "again" if figure.main else "figure", figure)
+        kind, text = "markdown", figure_pages[output.metadata["name"]]
     elif MIME_TYPE in output.get("data", ()):
         kind, text = "html", next(cards)
-    elif _name(output) == "models":
+    elif _name(output) == "models" and not in_fold:
         kind, text = "html", render("article", "models", output.data["text/plain"])
     elif _name(output) == "lab" and on_site:
         kind, text = "html", render("article", "lab", output.metadata["links"])

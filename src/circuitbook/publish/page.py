@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from markdown_it import MarkdownIt
+from mdit_py_plugins.anchors.index import anchors_plugin
 from mdit_py_plugins.dollarmath.index import dollarmath_plugin
 from nbconvert import HTMLExporter
 
@@ -13,11 +14,13 @@ from circuitbook.notebook.paths import BOOK
 from circuitbook.notebook.sources import Notebook
 from circuitbook.publish.article import dress
 from circuitbook.publish.mathematics import mathml
+from circuitbook.publish.sections import slug
 
 _TEMPLATE = Path(__file__).parents[1] / "templates" / "page.html.j2"
 _SITES_STYLE = ("circuitbook.css", "article.css")
 # Dollar signs are read as `_config.yml` has the site read them.
 _MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
+_MARKDOWN.use(anchors_plugin, min_level=2, max_level=6, slug_func=slug)
 _MARKDOWN.use(
     dollarmath_plugin,
     allow_space=False,
@@ -43,5 +46,7 @@ def page(notebook: Notebook, name: str) -> str:
     exporter = HTMLExporter(template_name="classic", raw_template=_TEMPLATE.read_text("utf-8"))
     exporter.register_filter("prose", _prose)
     style = "".join((BOOK / "_static" / sheet).read_text("utf-8") for sheet in _SITES_STYLE)
-    text, _ = exporter.from_notebook_node(article, {"metadata": {"name": name}, "style": style})
+    folds = (BOOK / "_static" / "folds.js").read_text("utf-8")
+    resources = {"metadata": {"name": name}, "style": style, "folds": folds}
+    text, _ = exporter.from_notebook_node(article, resources)
     return text

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from circuitbook.claims.result import NOT_REPRODUCED, Result
+from circuitbook.claims.result import NOT_REPRODUCED, Null, Result, Value
 from circuitbook.publish import paper_size
 
 _ABOUT_THE_CLAIM = ("id", "source", "section", "statement", "measure", "criterion")
@@ -31,6 +31,37 @@ def reason(result: Result) -> str:
         return ""
     miss = result.claim.miss
     return miss.reason if miss and result.is_books else "we give no reason"
+
+
+def _fails(null: Null) -> bool:
+    """One that lacks the figures to be judged by neither passes nor fails."""
+    return any(own.needs and not own.met and not own.undecided for own in null.values)
+
+
+def evidence(result: Result) -> str:
+    """What a pass's null controls say of it, or nothing for any other verdict."""
+    if not result:
+        return ""
+    if result.weak:
+        return "weak"
+    if result.contrast:  # which alone decides
+        return "not weak"
+    if not all(map(_fails, result.nulls)):
+        return "null could not be scored"
+    return "not weak" if result.nulls else "no null control"
+
+
+def telling_values(result: Result) -> list[Value]:
+    """The first condition that is missed, or else the first of all, after the values before it.
+
+    A label such as "that, less chance" means nothing without those.
+    """
+    if not result.conditions:
+        return []
+    telling = next((own for own in result.conditions if own.met is False), result.conditions[0])
+    order = {label: place for place, (label, *_) in enumerate(result.claim.values.values())}
+    values = sorted(result.conditions + result.context, key=lambda own: order.get(own.label, 0))
+    return values[: values.index(telling) + 1]
 
 
 def as_row(result: Result) -> dict[str, Any]:
