@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 from playwright.sync_api import sync_playwright
 
 from circuitbook.notebook.paths import ROOT
@@ -21,6 +22,12 @@ def site(tmp_path_factory):
     program = Path(sys.executable).with_name("jupyter-book")
     subprocess.run([program, "build", ROOT, "--path-output", out, "-W", "-q"], check=True)
     return out / "_build" / "html"
+
+
+@pytest.fixture(scope="session")
+def pages(site):
+    paths = (site / "book").rglob("*.html")
+    return {path: BeautifulSoup(path.read_text("utf-8"), "html.parser") for path in paths}
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
@@ -59,9 +66,9 @@ def visit(browser, site):
     page.on("pageerror", lambda error: problems.append(error))
     page.on("request", lambda r: r.url.startswith(local) or problems.append(r.url))
 
-    def visit(name, query="", wide=False):
-        if wide:  # before loading: after a resize, the sidebar slides and the page moves with it
-            page.set_viewport_size({"width": 1280, "height": 900})
+    def visit(name, query="", wide=False, width=None):
+        if wide or width:  # before loading: after a resize, the sidebar slides and the page moves
+            page.set_viewport_size({"width": width or 1280, "height": 900})
         page.goto((site / f"{name}.html").as_uri() + query)
         return page
 

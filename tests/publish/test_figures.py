@@ -13,7 +13,8 @@ from matplotlib.colors import to_rgb
 from circuitbook import notebook as nb
 from circuitbook.notebook import cell_outputs, style
 from circuitbook.notebook.environment import SVG
-from circuitbook.publish.figures import darkened
+from circuitbook.notebook.paths import BOOK, published_chapters
+from circuitbook.publish.figures import chapter_figures, darkened
 
 
 def test_a_stored_figure_keeps_its_text_and_data_and_draws_a_dense_layer_as_pixels(monkeypatch):
@@ -30,6 +31,13 @@ def test_a_stored_figure_keeps_its_text_and_data_and_draws_a_dense_layer_as_pixe
     assert (
         gzip.decompress(base64.b64decode(shown[0].metadata["csv.gz"])) == b"x,n\n0.33333,1234567\n"
     )
+
+
+@pytest.mark.parametrize("chapter", published_chapters())
+def test_no_caption_names_a_colour_that_a_dark_page_inverts(chapter):
+    for figure in chapter_figures(BOOK, chapter).values():
+        words = f"{figure.caption} {figure.alt}"
+        assert not re.search(r"\b(black|white)\b", words, re.IGNORECASE), figure.name
 
 
 def luminance(colour):

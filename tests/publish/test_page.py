@@ -5,6 +5,7 @@ import base64
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
+from playwright.sync_api import expect
 
 from circuitbook.publish.page import page
 from kit import CHAPTER, executed
@@ -17,6 +18,26 @@ nb.table(pd.DataFrame({"run": ["run_$seed_$step", "$HOME/$USER/models"]}))
 nb.say("In run_$seed_$step, `$x$` costs $5 or $6, and $a > 1$ or $B^D$.")
 nb.say(r"$\\text{<script>}$")
 """
+AUDITED = (
+    CHAPTER.replace('"digits/ablation")', '"digits/ablation", audit_last=True)')
+    .replace('circuitbook.load("digits/companion")', "nb.models()")
+    .replace('"second"', '"sweeps"')
+    + """
+# %% [markdown]
+# A last word.
+#
+# ## How sure is this?
+# Quite.
+#
+# ### A control
+
+# %%
+nb.figure("control", style.panels()[0], pd.DataFrame({"x": [3]}), "The control.")
+
+# %% tags=["hide-input"]
+nb.audit()
+"""
+)
 SCRIPT = "const [layer, head] = [1, 2]; {}.textContent = `head ${{layer}}.${{head}}`;"
 
 
@@ -39,6 +60,100 @@ def test_it_opens_with_the_question_the_answer_and_the_main_figure(chapter):
     assert opening.select("math msup") and not opening.pre
     folded = [each.text for each in chapter.select("summary")]
     assert folded == ["Parameters", "Set-up", "Scoring code"]
+
+
+@pytest.fixture(scope="module")
+def audited():
+    return executed(AUDITED)
+
+
+def test_the_closing_section_is_folded_whole_under_its_verdicts(audited):
+    shown = parsed(audited, "digits/ablation")
+    (fold,) = shown.select("details.audit:not([open])")
+    assert fold.find_previous("h2").text == "How sure is this?"
+    assert fold.find_previous("p").text.split() == ["D11", "reproduced"]
+    assert fold.find_previous("a")["href"] == "#D11"
+    assert all(fold.select(part) for part in ("h3", "#figure-control", ".run-note", "#D11"))
+    assert "Quite." in fold.text and "A last word." not in fold.text
+    assert "A last word." in shown.text and [tag.name for tag in fold.find_next_siblings()] == [
+        "script"
+    ]
+    assert len(fold("summary")) == 1 and "nb.audit" not in shown.text
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("# ## How sure is this?", "# ```\n# ## How sure is this?\n# ```"),
+        ("### A control", "## My conclusion"),
+        ("How sure is this?", "Checks"),
+    ],
+)
+def test_only_that_section_is_folded_and_only_if_it_closes_the_notebook(old, new):
+    shown = parsed(executed(AUDITED.replace(old, new)))
+    assert shown.select("#D11") and not shown.select(".audit, script")
+
+
+def test_a_card_and_its_figure_lead_to_each_other(audited):
+    shown = parsed(audited, "mine/mine")
+    assert [(a.text, a["href"]) for a in shown.select("#D11 a")] == [
+        ("See Figure 1", "#figure-sweeps")
+    ]
+    assert [a["href"] for a in shown.select("#figure-sweeps .claims a")] == ["#D11"]
+    assert not shown.select("#figure-control .claims")
+
+
+def test_a_card_and_its_section_lead_to_each_other_and_a_statement_stays_text():
+    statement = "It's <b>$x$</b>.\n\n*So.*"
+    source = f"""{CHAPTER}
+# %% [markdown]
+# ## Is D_ones used?
+# It may be.
+
+# %%
+own = nb.Claim(id="R01", statement={statement!r}, source="me", values={{"x": ["x", "> 0"]}},
+               anchor="is-d-ones-used")
+nb.score(own, loaded, x=1)
+"""
+    shown = parsed(executed(source))
+    heading = shown.select_one(shown.select_one("#R01 a")["href"])
+    mention = heading.find_next("a")
+    assert (heading.text, mention["href"]) == ("Is D_ones used?", "#R01")
+    assert mention["title"] == " ".join(statement.split())
+    assert not shown.select("#D11 a")  # whose figure is not in this notebook
+
+
+@pytest.mark.parametrize(("n_sentences", "n_shown"), [(7, 7), (12, 7)])
+def test_the_opening_has_an_answer_whole_unless_it_is_long(n_sentences, n_shown):
+    sentence = "Comparatively lengthy expressions still constitute only ten words, all told."
+    source = CHAPTER.replace('"It falls to 0.3."', f"*[{sentence!r}] * {n_sentences}")
+    assert parsed(executed(source)).select_one(".answer").text.count(sentence) == n_shown
+
+
+def test_a_diagram_or_an_empty_table_offers_no_data():
+    source = f"""{CHAPTER}
+from circuitbook.interventions import RemoveAttention
+
+nb.draw_paths(2, {{"": [RemoveAttention(1)]}}, "A path.")
+nb.draw_routes(["A", "B"], 2, {{"": []}}, "A route.")
+nb.figure("bare", style.panels()[0], pd.DataFrame(), "A sketch.")
+"""
+    shown = parsed(executed(source))
+    assert len(shown.select("figure[id]")) == 5
+    assert {link["download"] for link in shown.select(".files a")} == {"first.csv", "second.csv"}
+
+
+@pytest.mark.slow
+def test_a_link_opens_the_fold(browser, audited, tmp_path):
+    (tmp_path / "page.html").write_text(page(audited, "digits/ablation"), "utf-8")
+    tab = browser.new_page()
+    tab.goto((tmp_path / "page.html").as_uri())
+    expect(tab.locator("#D11")).to_be_hidden()
+    tab.click("#figure-sweeps .mention")
+    expect(tab.locator("#D11")).to_be_in_viewport()
+    tab.reload()
+    expect(tab.locator("#D11")).to_be_in_viewport()
+    tab.close()
 
 
 def test_it_needs_no_other_file(chapter):

@@ -21,17 +21,12 @@ from sphinx.errors import ConfigError
 
 import circuitbook
 from chapter_pages import repository
+from circuitbook.notebook import style
 from circuitbook.notebook.paths import BOOK, ROOT, published_chapters
 from circuitbook.notebook.sources import read_notebook
-from circuitbook.publish import scorecard, summaries
+from circuitbook.publish import scorecard
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def pages(site):
-    paths = (site / "book").rglob("*.html")
-    return {path: BeautifulSoup(path.read_text("utf-8"), "html.parser") for path in paths}
 
 
 def test_the_site_has_working_links_alt_text_and_nothing_remote(pages):
@@ -61,7 +56,7 @@ def test_each_chapter_links_back_and_shows_its_command(site, pages):
         assert f"circuitbook run {chapter}" in links
         assert "Colab" not in links
         for card in page.select(".verdict"):
-            assert card.a["href"] == f"../scorecard.html#{card['id']}"
+            assert card.select(".leads a")[-1]["href"] == f"../scorecard.html#{card['id']}"
 
 
 def test_a_terms_first_use_on_a_page_links_to_the_glossary(site, pages):
@@ -84,13 +79,35 @@ def test_mathematics_is_typeset_and_each_figure_is_a_numbered_vector_with_its_da
     for path, page in pages.items():
         assert not [p for p in page.select(".bd-article p") if re.search(r"\\[a-z]{3}", p.text)]
         for figure in page.select("figure[id]"):
-            numbers.append(re.match(r"\s*Figure (\d+\.\d+)\.", figure.figcaption.text)[1])
+            numbers.append(re.match(r"\s*Figure (L?\d+\.\d+)\.", figure.figcaption.text)[1])
             assert all(
                 (path.parent / each["src"]).read_text("utf-8")[:4] == "<svg"
                 for each in figure("img")
             )
-            assert (path.parent / figure.select_one("a[download]")["href"]).stat().st_size
+            assert figure.select_one("a[download$='.svg']")
+            for link in figure.select("a[download$='.csv']"):
+                table = (path.parent / link["href"]).read_text("utf-8")
+                assert len(table.splitlines()) > 1 and not re.search(r"[A-Z]\w+\(\w+=", table)
     assert len(numbers) == len(set(numbers)) > 80
+
+
+def test_the_main_figure_has_its_caption_in_both_places(site, pages):
+    for chapter in published_chapters():
+        page = pages[site / "book" / f"{chapter}.html"]
+        for again in page.select("figure.result:not([id])"):
+            first = page.select_one("figure[id]").figcaption.text
+            assert again.figcaption.text.replace(", again.", ".", 1) == first, chapter
+    assert pages[site / "book/digits/patch_route.html"].select("figure.result:not([id])")
+
+
+def test_the_front_page_gives_verdicts_as_they_stand(site, pages):
+    results = {result.id: result for result in scorecard.results(BOOK)}
+    article = pages[site / "book" / "index.html"].select_one(".bd-article")
+    mentions = {link["href"].partition("#")[2]: link for link in article.select(".mention")}
+    assert "X09" in mentions
+    for id, link in mentions.items():
+        assert link.text == " ".join([id, results[id].word(), *results[id].marks])
+    assert "miss" not in article.select_one("p:has(a[href*=steering])").text
 
 
 def test_the_front_page_is_short_and_has_a_picture_for_each_paper(site, pages):
@@ -99,13 +116,10 @@ def test_the_front_page_is_short_and_has_a_picture_for_each_paper(site, pages):
     assert len(article.select(".picture")) == 2
 
 
-def test_a_claims_link_and_a_thumbnail_lead_to_the_very_figure(site, pages):
-    def caption(page, selector):
-        file, anchor = pages[site / "book" / page].select_one(selector)["href"].split("#")
-        return pages[site / "book" / file].find(id=anchor).figcaption.text
-
-    assert "circuit of the bottleneck model" in caption("scorecard.html", "#X05 .claim a")
-    assert "Figures 25 to 27" in caption("gallery.html", "#sorting-figure-26 a")
+def test_a_thumbnail_leads_to_the_very_figure(site, pages):
+    link = pages[site / "book" / "gallery.html"].select_one("#sorting-figure-26 a")
+    file, anchor = link["href"].split("#")
+    assert "Figures 25 to 27" in pages[site / "book" / file].find(id=anchor).figcaption.text
 
 
 HIDDEN = """() => [...document.querySelectorAll(".bd-article :is(pre, table)")]
@@ -127,7 +141,7 @@ def test_a_chapters_first_screen_has_its_result_and_nothing_is_cut_off(visit, pa
             expect(page.locator("figcaption").first).to_be_in_viewport()
             assert page.locator(".tag_parameters pre").is_hidden()
             page.evaluate("document.querySelector('#unfold').click()")
-            assert page.locator("details:not([open])").count() == 0
+            assert page.locator(".bd-article pre:not(:visible)").count() == 0, name
         assert page.evaluate(HIDDEN) == [], name
 
 
@@ -138,72 +152,41 @@ def test_a_dark_page_shows_the_dark_figures(visit):
     assert shown.get_attribute("src").endswith("learning.dark.svg")
 
 
-def test_the_scorecard_filters_opens_a_row_and_leads_to_its_figure(visit):
-    page, rows = visit("book/scorecard"), [*map(summaries.as_row, scorecard.results(BOOK))]
-
-    def shown():
-        return page.locator("#claim-table > tbody:visible .claim button").all_inner_texts()
-
-    assert shown() == [row["id"] for row in rows]
-    page.select_option("[name=paper]", "digits")
-    page.select_option("[name=verdict]", "not reproduced")
-    missed = [row for row in rows if row["id"][0] == "D" and row["verdict"] == "not reproduced"]
-    assert shown() == [row["id"] for row in missed]
-    page.select_option("[name=reason]", missed[0]["reason"])
-    assert shown() == [row["id"] for row in missed if row["reason"] == missed[0]["reason"]]
-    page.go_back()
-    assert shown() == [row["id"] for row in missed]
-
-    page.click("#D18 button")
-    assert "Amended measure" in page.inner_text("#D18")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    page.click("#D18 .claim a")
-    expect(page.locator("#figure-circuit")).to_be_in_viewport()
-    page.go_back()
-    expect(page.locator("#D18 .card-row")).to_be_in_viewport()
-    page.click("#D18 .claim a")
-    page.click("#D20 a")
-    expect(page.locator("#D20 .card-row")).to_be_in_viewport()
-
-
-def test_a_tally_counts_its_weak_passes_and_leads_to_them(visit):
-    found = scorecard.results(BOOK)
-    weak = [result.id for result in found if result.weak and result.claim.source == "sorting"]
-    page = visit("book/index")
-    page.locator(".tally").last.get_by_text(f"{len(weak)} of them weak").click()
-    expect(page.locator("#claim-table > tbody:visible .claim button")).to_have_text(weak)
-    marked = page.locator("#claim-table > tbody:has(.claim > :nth-child(3) small:text-is('weak'))")
-    ids = marked.evaluate_all("rows => rows.map((row) => row.id)")
-    assert ids == [result.id for result in found if result.weak]
-
-
-def test_a_link_in_the_scorecards_summary_keeps_the_filter(visit):
-    page = visit("book/scorecard", "?paper=digits")
-    page.locator("details.summary summary").first.click()
-    page.locator("details.summary a").first.click()
-    expect(page.locator(".card-row:visible")).to_have_count(1)
-    assert page.input_value("[name=paper]") == "digits"
-
-
 def test_no_page_raises_an_error_or_scrolls_sideways_on_a_phone(site, visit):
     for path in (site / "book").rglob("*.html"):
         page = visit(path.relative_to(site).with_suffix(""))
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path.name
 
 
-def test_the_scorecard_fits_a_few_screens(visit):
-    page = visit("book/scorecard", wide=True)
-    assert page.locator("#claim-table").bounding_box()["height"] < 4 * 900
-
-
-def test_download_saves_the_notebook_from_a_file_url(visit, downloads):
-    page, wanted = visit("book/sorting/setup"), (BOOK / "sorting" / "setup.ipynb").read_bytes()
-    page.click(".download-page")
+@pytest.mark.parametrize(
+    ("link", "file"),
+    [
+        (".download-page", "_sources/book/sorting/setup.ipynb"),
+        ("#figure-learning a:text-is('SVG')", "book/sorting/setup-figures/learning.svg"),
+        ("#figure-learning a:text-is('data')", "book/sorting/setup-figures/learning.csv"),
+    ],
+)
+def test_a_download_is_saved_from_a_file_url(link, file, site, visit, downloads):
+    page = visit("book/sorting/setup")
+    wanted = (BOOK / "sorting/setup.ipynb" if file.endswith("ipynb") else site / file).read_bytes()
+    page.click(link)
     for _ in range(60):  # Firefox does not tell Playwright of a download
         page.wait_for_timeout(500)
         if wanted in [file.read_bytes() for file in downloads.iterdir()]:
             return
     pytest.fail("Nothing was saved")
+
+
+@pytest.mark.parametrize("name", ["index", "sorting/two_algorithms"])
+def test_on_a_phone_a_chart_is_legible_and_says_that_it_scrolls(visit, name):
+    page = visit(f"book/{name}")
+    for chart in page.locator(".chart:visible").all():
+        scale = chart.locator("img:visible").bounding_box()["width"] / (72 * style.WIDTH)
+        assert 9.5 * scale >= 9  # a legend's letters, in pixels
+    expect(page.locator(".scroll-note:visible + .chart")).to_have_count(
+        page.locator(".chart:visible").count()
+    )
+    assert page.locator(".chart:visible").count() >= 2
 
 
 def test_on_a_phone_figures_enlarge_drawers_close_and_tables_show_every_column(visit):
@@ -214,6 +197,7 @@ def test_on_a_phone_figures_enlarge_drawers_close_and_tables_show_every_column(v
     expect(page.locator("dialog")).to_have_count(0)
 
     page = visit("book/digits/circuit")
+    page.check("#unfold")
     expect(page.locator(".scroll-note + table.dataframe").first).to_have_class(
         re.compile("more-to")
     )
@@ -233,6 +217,10 @@ def test_on_a_phone_figures_enlarge_drawers_close_and_tables_show_every_column(v
 FIRST_RESULTS = {
     "rerun": ["guide/rerunning.html"],
     "re-run": ["guide/rerunning.html"],
+    "other seeds": ["guide/rerunning.html"],
+    "download notebook": ["guide/rerunning.html"],
+    "download a notebook": ["guide/rerunning.html"],
+    "papermill parameter": ["guide/rerunning.html"],
     "install": ["guide/package.html"],
     "license": ["guide/publishing.html"],
     "early_type": ["beyond/early_type.html"],
