@@ -8,6 +8,7 @@ import torch
 from playwright.sync_api import expect
 
 import circuitbook
+from circuitbook import notebook as nb
 from circuitbook.analysis.batches import predict
 from circuitbook.analysis.patching import answered_correctly
 from circuitbook.interventions import (
@@ -21,10 +22,16 @@ from circuitbook.interventions import (
 )
 from circuitbook.papers import digits
 from circuitbook.papers.digits import D_ONES, OUTPUTS
+from circuitbook.publish.lab_data import packed
 
 pytestmark = pytest.mark.slow
+RELEASED_HINT = (
+    "?list=257+252+250+280+254+262+268&experiment=hijack-first&after=250&decoy=280"
+    "&group=sorting%2Fmechanism&seeds=0"
+)
 LOGITS = """([seed, tokens, edits]) => {
-  const model = unpack(LAB_DATA.model ?? group.models.find((each) => each.seed === seed));
+  const entry = () => group.models.find((each) => each.seed === seed);
+  const model = LAB_DATA.model ? unpack(LAB_DATA.model) : sorter(entry());
   for (const edit of edits) {
     for (const run of ["donor", "clean"]) edit[run] &&= new Run(model, edit[run]);
   }
@@ -36,10 +43,20 @@ LOGITS = """([seed, tokens, edits]) => {
 def lab(visit):
     def open_lab(name, query="", wide=False):
         page = visit(f"book/lab/{name}", query, wide)
-        page.wait_for_selector("#lab")
-        return page
+        return ready(page)
 
     return open_lab
+
+
+def ready(page):
+    """Once the chosen models' weights have arrived."""
+    page.wait_for_selector("#lab[aria-busy=false]")
+    return page
+
+
+def link_to(capsys, models, *case):
+    nb.in_lab(models, {"a case": case})
+    return "?" + capsys.readouterr().out.split("?")[1].strip()
 
 
 def press(page, preset):
@@ -56,7 +73,7 @@ def type_in(page, **fields):
 
 def on_show(page):
     """Every control's value, the pressed presets, and the answer."""
-    return page.evaluate("""() => [
+    return ready(page).evaluate("""() => [
       [...document.querySelectorAll("#lab :is(input, select, textarea)")].map((each) => each.value),
       [...document.querySelectorAll("#presets button")].map((each) => each.ariaPressed),
       [...document.querySelectorAll("#answer, [id^=score-]")].map((each) => each.textContent),
@@ -66,8 +83,9 @@ def on_show(page):
 @pytest.mark.parametrize("name", ["digits", "sorting"])
 def test_a_lab_adds_under_4_mb_and_fits_a_phone(name, site, lab):
     page = lab(name)
-    files = re.findall(r'"[./]*(_static/lab/[^"?]+)', page.content())
-    assert 1e6 < sum((site / file).stat().st_size for file in files) < 4 * 2**20
+    files = re.findall(r'(_static/lab/[^"?]+)', page.content())
+    assert any("-weights/" in file for file in files) == (name == "sorting")
+    assert 1e5 < sum((site / file).stat().st_size for file in files) < 4 * 2**20
     for preset in page.locator("#presets button").all():
         preset.click()
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
@@ -99,9 +117,12 @@ def test_digit_logits_are_pythons(lab):
 
 
 def test_sorter_logits_are_pythons(lab):
-    page, rng = lab("sorting"), np.random.default_rng(0)
-    for length in (1, 5, 16, 96):
-        model = circuitbook.load("sorting/main", int(rng.integers(48)))
+    rng = np.random.default_rng(0)
+    small = [("sorting/main", int(rng.integers(48)), length) for length in (1, 5, 16, 96)]
+    large = [("sorting/paper-size-unsteered", 0, 16), ("sorting/mechanism", None, 32)]
+    for group, seed, length in small + large:
+        model = circuitbook.load(group, seed)
+        page = lab("sorting", f"?group={group}&seeds={model.seed}&list=1")
         tokens = model.task.replace(length=length).fresh(1).inputs
         query, key = length + int(rng.integers(length)), int(rng.integers(length))
         ours = [ForceAttention(layer, [query], torch.tensor([[key]])) for layer in (0, 1)]
@@ -119,6 +140,15 @@ def test_sorter_logits_are_pythons(lab):
             assert_same_logits(page, model, tokens, *case)
 
 
+def test_a_very_loud_mlp_is_as_precise_in_the_page(lab):
+    model = circuitbook.load("sorting/paper-size-unsteered", 0)
+    model.blocks[0].mlp.down.weight.data *= 16  # a power of two, so that it is still a float16
+    tokens = model.task.fresh(1).inputs
+    run = "([model, tokens]) => new Run(unpack(model), tokens).logits.map((row) => [...row])"
+    found = torch.tensor(lab("sorting").evaluate(run, [packed(model), tokens[0].tolist()]))
+    torch.testing.assert_close(found.double(), model(tokens)[0], atol=1e-3, rtol=0)
+
+
 def test_the_digit_presets_show_the_papers_point(lab):
     page = lab("digits")
     press(page, "Donor with another N")
@@ -130,9 +160,13 @@ def test_the_digit_presets_show_the_papers_point(lab):
     assert list(map(float, readings)) == pytest.approx([source, donor], abs=0.51)
     assert source > donor
     for preset, text, conclusion in (
-        ("Donor with another N", "05, unchanged: the source’s", "nothing about N"),
-        ("Another B", "05, unchanged: the source’s", "nothing about B"),
-        ("Another D", "04, the donor’s", "do take the place"),
+        (
+            "Donor with another N",
+            "05, unchanged: the source’s",
+            "quotient, 30, would write 02. These still",
+        ),
+        ("Another B", "05, unchanged: the source’s", "do not use the quotient in D_ones."),
+        ("Another D", "04, the donor’s", "do read D_ones"),
     ):
         press(page, preset)
         assert text in page.inner_text("#answer")
@@ -149,18 +183,21 @@ def test_edges_are_cut_by_keyboard_and_by_mouse(lab):
     tokens = torch.cat([prompt, model.generate(prompt, 2, [cut])[:, :1]], 1)
     chance, token = model(tokens, [cut])[0, -1].softmax(-1).max(0)
     assert page.locator(".chance").nth(3).inner_text() == f"{token} {chance:.1%}"
+    named = "Cut: D_ones→O[0] at every layer; D_ones→O[1] at every layer."
+    assert page.inner_text("#cut-names") == named
     assert "With 12 cuts," in page.inner_text("#answer")
     assert page.evaluate("document.activeElement.ariaPressed") == "true"
 
     page.click("#mend")
-    click_middle(page, "8-10-1")
+    click_along(page, "8-10-1", 0.5)
+    assert page.inner_text("#cut-names") == "Cut: D_ones→O[1] at layer 1."
     assert "With 1 cut," in page.inner_text("#answer")
     assert page.get_attribute("#edge-8-1", "aria-pressed") == "mixed"
     assert page.inner_text("#edge-8-1") == "½×"
 
 
-def click_middle(page, edge):
-    middle = """async (path) => {
+def point_along(page, edge, share):
+    point = """async (path, share) => {
       // The page may still be scrolling to whatever took the focus last.
       const frame = () => new Promise(requestAnimationFrame);
       let before;
@@ -169,21 +206,74 @@ def click_middle(page, edge):
         before = scrollY;
         await frame().then(frame);
       } while (scrollY !== before);
-      const local = path.getPointAtLength(path.getTotalLength() / 2);
+      const local = path.getPointAtLength(path.getTotalLength() * share);
       const point = local.matrixTransform(path.getScreenCTM());
       return [point.x, point.y];
     }"""
-    page.mouse.click(*page.locator(f"[data-cut='{edge}'] path").last.evaluate(middle))
+    return page.locator(f"[data-cut='{edge}']").evaluate(point, share)
 
 
-def test_a_click_on_the_middle_of_an_edge_cuts_that_edge(lab):
+def click_along(page, edge, share):
+    page.mouse.click(*point_along(page, edge, share))
+
+
+# For points along each line: the point, and the coloured lines that the browser paints there.
+PAINTED = """(shares) => [...document.querySelectorAll(".edge")].flatMap((line) =>
+  shares.map((share) => {
+    const point = line.getPointAtLength(line.getTotalLength() * share);
+    const over = [...document.querySelectorAll(".edge.chosen")]
+      .filter((each) => each.isPointInStroke(point));
+    const {x, y} = point.matrixTransform(line.getScreenCTM());
+    followPointer({clientX: x, clientY: y});
+    const meant = document.querySelector(".edge.hovered");
+    return [line.dataset.cut, meant.dataset.cut, over.map((each) => each.dataset.cut)];
+  }))"""
+
+
+def test_a_point_on_a_line_means_that_line_unless_a_blue_one_hides_it(lab):
+    points = lab("digits", wide=True).evaluate(PAINTED, [0.21, 0.3, 0.41, 0.59, 0.7, 0.79])
+    assert len(points) > 200
+    for line, meant, painted in points:
+        assert meant in ([line] if line in painted or not painted else painted)
+
+
+def test_a_click_on_a_line_cuts_it_and_another_restores_it(lab):
     page = lab("digits", wide=True)
-    edges = page.locator(".edge").evaluate_all("(all) => all.map((each) => each.dataset.cut)")
-    assert len(edges) > 30
-    for edge in edges[::2]:
-        click_middle(page, edge)
-        assert page.evaluate("chosen().cuts") == edge
-        page.evaluate("change({cuts: null})")
+    edges = page.eval_on_selector_all(".edge.chosen", "(all) => all.map((e) => e.dataset.cut)")
+    assert len(edges) > 20
+    for edge in edges[::4]:
+        point = point_along(page, edge, 0.3)
+        for cuts in (edge, None):
+            page.mouse.click(*point)
+            assert page.evaluate("chosen().cuts") == cuts
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_the_grid_stays_put_under_two_clicks(wide, lab):
+    page = lab("digits", wide=wide)
+    for cell in map(page.locator, ("#edge-8-1", "#edge-8-6", "#edge-0-0")):
+        cell.evaluate("(cell) => cell.scrollIntoView({block: 'center', behavior: 'instant'})")
+        box = cell.bounding_box()
+        for pressed in ("true", "false"):
+            page.mouse.click(box["x"] + 5, box["y"] + 5)
+            assert cell.get_attribute("aria-pressed") == pressed
+            assert cell.bounding_box() == box
+
+
+@pytest.mark.parametrize(
+    ("source", "preset", "reason"),
+    [
+        ((100, 7, 0), "Another B", "both quotients are 100, and no other B"),
+        ((586, 22, 3), "Donor with another N", "both quotients are 0, and no other N"),
+    ],
+)
+def test_a_query_that_no_donor_can_test_says_so(source, preset, reason, lab):
+    page = lab("digits")
+    type_in(page, **dict(zip(("source_n", "source_b", "source_d"), source, strict=True)))
+    press(page, preset)
+    assert page.inner_text("#conclusion").startswith("This query cannot tell")
+    assert reason in page.inner_text("#conclusion")
+    assert "another" not in page.inner_text("#readout")
 
 
 @pytest.mark.parametrize(
@@ -212,7 +302,8 @@ def test_a_preset_that_cannot_apply_says_why_or_stays_unlit(lab):
 
 
 def steps_right(page):
-    return [int(text.split()[0]) for text in page.locator("[id^=score-]").all_inner_texts()]
+    scores = ready(page).locator("[id^=score-]").all_inner_texts()
+    return [int(text.split()[0]) for text in scores]
 
 
 def test_the_sorting_lab_opens_on_the_papers_point_and_scores_as_python_does(lab):
@@ -221,11 +312,10 @@ def test_the_sorting_lab_opens_on_the_papers_point_and_scores_as_python_does(lab
     assert single < two
 
     page.locator(".point.two-stage:not(.picked)").first.click()
-    type_in(page, length=40)
+    type_in(ready(page), length=40)
     page.select_option("#experiment", "off")
     values = list(map(int, page.input_value("#list").split()))
     assert len(values) == 40
-    assert "told apart at the training length" in page.inner_text("#readout")
     for kind, shown in zip(("single-stage", "two-stage"), steps_right(page), strict=True):
         model = circuitbook.load("sorting/main", int(page.input_value(f"#seed-{kind}")))
         examples = model.task.encode(values)
@@ -238,9 +328,11 @@ def test_the_swap_is_the_transplant_and_turns_the_result_round(lab):
     seeds = [int(page.input_value(f"#seed-{kind}")) for kind in ("single-stage", "two-stage")]
     models = [circuitbook.load("sorting/main", seed) for seed in seeds]
     examples = models[0].task.encode(list(map(int, page.input_value("#list").split())))
-    swapped = """([host, donor, tokens]) => new Run(sorter(host), tokens, [
-      {kind: "Transplant", layer: 0, donor: new Run(sorter(donor), tokens)},
-    ]).logits.map((row) => [...row])"""
+    swapped = """([host, donor, tokens]) => {
+      const of = (seed) => sorter(group.models.find((each) => each.seed === seed));
+      const edit = {kind: "Transplant", layer: 0, donor: new Run(of(donor), tokens)};
+      return new Run(of(host), tokens, [edit]).logits.map((row) => [...row]);
+    }"""
 
     class Transplant(Intervention):
         def on_pattern(self, layer, own):
@@ -249,12 +341,12 @@ def test_the_swap_is_the_transplant_and_turns_the_result_round(lab):
     shown = steps_right(page)
     for host, donor, right in zip(models, models[::-1], shown, strict=True):
         logits = host(examples.inputs, Transplant())[0]
-        found = page.evaluate(
-            swapped, [str(host.seed), str(donor.seed), examples.inputs[0].tolist()]
-        )
+        found = page.evaluate(swapped, [host.seed, donor.seed, examples.inputs[0].tolist()])
         torch.testing.assert_close(torch.tensor(found).double(), logits, atol=1e-3, rtol=0)
         assert right == (logits[-examples.n_answers :].argmax(-1) == examples.targets).sum()
     assert shown[0] > shown[1]
+    assert "swapped: the two-stage model’s pattern" in page.inner_text("#maps-single-stage")
+    assert "swapped: the single-stage model’s pattern" in page.inner_text("#maps-two-stage")
 
 
 def test_a_hijack_in_the_page_is_pythons(lab):
@@ -300,6 +392,7 @@ MISTAKES = {
         ("list", "3 -5", "negative"),
         ("list", " ", "at least one value"),
         ("list", "<b>1</b>", "“<b>1</b>”"),
+        ("after", "five", "The current value must be"),
     ],
 }
 
@@ -378,7 +471,7 @@ def test_back_and_a_shared_link_restore_controls_and_results(name, preset, typed
     page.wait_for_url("**/setup.html")
     for expected in reversed(seen):
         page.go_back()
-        page.wait_for_selector("#lab")
+        ready(page)
         assert on_show(page) == expected
     assert on_show(lab(name, shared)) == seen[-1]
 
@@ -428,26 +521,22 @@ def test_every_seeds_point_can_be_hit(lab):
         assert str(seed) in on_show(page)[0][-2:]
 
 
-def test_an_unusual_result_of_removing_attention_2_has_a_reason(lab):
+def test_removing_attention_2_is_compared_with_the_intact_score(lab):
     page = lab("sorting")
     press(page, "Consecutive values")
     intact = steps_right(page)
     press(page, "Attention 2 off")
     for score, before in zip(page.locator("[id^=score-]").all_inner_texts(), intact, strict=True):
         assert f"(intact: {before})" in score
-    assert "small gaps" in page.inner_text("#remark")
-    press(page, "The training length")
-    for seed in page.locator("#seed-two-stage option").all_inner_texts():
-        page.select_option("#seed-two-stage", seed)
-        copes = steps_right(page)[1] == 16
-        assert copes == (f"seed {seed} sorts" in page.inner_text("#remark"))
+    lost = intact[1] - steps_right(page)[1]
+    assert f"The two-stage model loses {lost} steps." in page.inner_text("#remark")
 
 
 def test_a_hijack_that_changes_nothing_says_so(lab):
     page = lab("sorting")
     press(page, "Consecutive values")
     press(page, "Hijack attention 2")
-    assert "unchanged" in page.inner_text("#score-single-stage")
+    assert "the single-stage model’s answer unchanged" in page.inner_text("#remark")
 
 
 def test_a_cleared_list_can_be_drawn_again(lab):
@@ -462,7 +551,7 @@ def test_a_hijack_needs_a_true_decoy_and_keeps_its_aim(lab):
     page = lab("sorting", "?experiment=hijack-direct&list=5+9")
     assert "needs three values" in page.inner_text("#list-error")
     type_in(page, list="5 9 30 44", after=9, decoy=30)
-    assert "it is no decoy" in page.inner_text("#hijack-error")
+    assert "it is no decoy" in page.inner_text("#step-error")
     type_in(page, decoy=44)
     type_in(page, list="5 9 30 44 71")
     assert (page.input_value("#after"), page.input_value("#decoy")) == ("9", "44")
@@ -478,14 +567,82 @@ def test_on_a_phone_a_focused_field_is_not_under_the_readout(lab):
         assert own["y"] >= 0 and own["y"] + own["height"] <= readout["y"]
 
 
-def test_other_models_bring_their_own_list_and_back_restores_the_first(lab):
+def test_other_models_keep_a_list_that_they_can_read_and_back_restores_the_first(lab):
     page = lab("sorting")
-    before = on_show(page)
+    before, values = on_show(page), page.input_value("#list")
     page.select_option("#group", "sorting/mechanism")
-    assert max(map(int, page.input_value("#list").split())) > 256
+    assert ready(page).input_value("#list") == values
     assert page.locator("[aria-invalid]").count() == 0
     page.go_back()
     assert on_show(page) == before
+
+
+def test_a_list_that_other_models_cannot_read_gives_way_only_if_it_is_a_presets(lab):
+    for query, problems in (("", 0), ("&list=3+500+7", 1)):
+        page = lab("sorting", f"?group=sorting/mechanism{query}")
+        page.select_option("#group", "sorting/main")
+        assert ready(page).locator("[aria-invalid]").count() == problems
+    assert page.input_value("#list") == "3 500 7"
+
+
+def test_weights_that_do_not_load_get_a_message(lab):
+    page = lab("sorting")
+    page.evaluate("GROUPS.get('sorting/mechanism').models.forEach((each) => each.file = 'gone')")
+    page.select_option("#group", "sorting/mechanism")
+    assert "did not load" in ready(page).inner_text("#readout")
+
+
+@pytest.mark.parametrize("group", ["sorting/paper-size-unsteered", "sorting/mechanism"])
+def test_a_link_to_a_hint_opens_that_case_and_says_what_python_finds(group, lab, capsys):
+    held = lab("sorting").evaluate("(name) => GROUPS.get(name).models", group)
+    models = {each["type"]: circuitbook.load(group, each["seed"]) for each in held}
+    task = next(iter(models.values())).task
+    values = task.fresh(1).prompts[0, :-1].tolist()
+    tokens, in_order, middle = task.encode(values).inputs, sorted(values), task.length // 2
+    step, successor = task.length + middle, in_order[middle]
+    for hint in in_order[middle : middle + 4]:
+        force = ForceAttention(0, [step], torch.tensor([[values.index(hint)]]))
+        page = lab("sorting", link_to(capsys, list(models.values()), tokens, [force]))
+        said = page.inner_text("#readout")
+        assert f"The hint, {hint}, is" in said
+        assert "hijack" not in said and "decoy" not in said
+        for kind, model in models.items():
+            trace = model.run(tokens, [force], record=["pattern"])
+            written = int(trace.logits[0, step].argmax())
+            weight, key = trace["pattern", 1][0, 0, step, : task.length].max(0)
+            assert page.input_value(f"#seed-{kind}") == str(model.seed)
+            assert f"it writes {written}," in page.inner_text(f"#score-{kind}")
+            assert page.inner_text(f"#written-{kind} .marked").split()[-1] == str(successor)
+            assert f"top input is {values[key]} ({weight:.1%})" in said
+            assert (f"The {kind} model repairs it" in said) == (written == successor != hint)
+
+
+def test_a_released_link_to_a_hint_is_called_a_hint(lab):
+    page = lab("sorting", RELEASED_HINT)
+    assert "The hint, 280, is 5 values too far." in page.inner_text("#remark")
+
+
+def test_the_hint_preset_aims_one_value_too_far_at_the_middle_step(lab):
+    page = lab("sorting")
+    type_in(page, list="70 5 33 90 12 48")
+    press(page, "A hint too far")
+    assert (page.input_value("#after"), page.input_value("#decoy")) == ("33", "70")
+    type_in(page, decoy=90)
+    assert "The hint, 90, is 2 values too far." in page.inner_text("#remark")
+
+
+def test_a_marked_step_outlasts_a_preset_and_can_be_cleared(lab, capsys):
+    model = circuitbook.load("sorting/mechanism")
+    tokens, removed = model.task.encode([261, 7, 251, 400]).inputs, [RemoveAttention(1)]
+    page = lab("sorting", link_to(capsys, [model], tokens, removed, 251))
+    written = model(tokens, removed)[0, -2].argmax()
+    assert f"After 251 it writes {written}," in page.inner_text("#readout")
+    press(page, "No intervention")
+    assert page.locator(".marked").first.inner_text().split()[-1] == "261"
+    type_in(page, after="")
+    assert page.locator(".marked, .marked-row, [aria-invalid]").count() == 0
+    page.select_option("#experiment", "hijack-second")
+    assert page.locator("[aria-invalid]").count() == 0
 
 
 def test_a_chapters_link_opens_the_very_case_that_it_printed(visit):
@@ -509,7 +666,7 @@ def test_a_chapters_link_opens_the_very_case_that_it_printed(visit):
               .filter((pre) => pre.compareDocumentPosition(link) & Node.DOCUMENT_POSITION_FOLLOWING)
               .at(-1).textContent""")
             link.click()
-            page.wait_for_selector("#lab")
+            ready(page)
             assert page.locator("[aria-invalid]").count() == 0, chapter
             if chapter == "digits/patch_route":
                 assert printed.splitlines()[index + 1].endswith(page.inner_text("#written"))

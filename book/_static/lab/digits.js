@@ -2,22 +2,12 @@
 "use strict";
 
 const model = unpack(LAB_DATA.model);
-const LAYERS = range(model.config.n_layers);
 const { N: NUMBERS, B: BASES, D: PLACES } = LAB_DATA.ranges;
 const DEFAULTS = {
   "source-n": "917", "source-b": "7", "source-d": "1",
   "donor-n": "212", "donor-b": "7", "donor-d": "1",
   patch: "none", cuts: "", reader: OUTPUTS.join(" "), head: "mean",
 };
-
-const padded = (value, width) => String(value).padStart(width, "0");
-
-function query(number, base, place) {
-  const prompt = `N${padded(number, 3)}B${padded(base, 2)}D${place}O`;
-  const quotient = Math.floor(number / base ** place);
-  const tokens = [...prompt].map((letter) => LAB_DATA.tokens.indexOf(letter));
-  return { number, base, place, prompt, tokens, quotient, answer: padded(quotient % base, 2) };
-}
 
 function readQuery(reader, role) {
   const number = reader.wholeNumber(`${role}-n`, "N", ...NUMBERS);
@@ -94,9 +84,7 @@ function showExperiment({ source, donor, patched, cuts, readers, head }) {
     queries.push({ role: "Donor", ...donor, reading: probeReading(run) });
   }
   const result = interventions.length ? decode(source, interventions) : clean;
-  const mixed = donor && query(source.number, source.base, donor.place);
-  showAnswer(result, interventions.length ? clean : null, { source, donor, mixed }, cuts.size);
-  show("conclusion", donor && !cuts.size ? conclusion(result.written, clean.written, { source, donor, mixed }, patched) : "");
+  showAnswer(result.run, { written: result.written, untouched: clean.written, source, donor, patched }, cuts);
   measureSurvival(blocks);
   showQueries(queries);
 
@@ -110,23 +98,14 @@ function showExperiment({ source, donor, patched, cuts, readers, head }) {
   showEdges(view);
 }
 
-// No preset touches the source. A donor differs from it in one field, and if it can, in its answer,
-// which had better not be the 00 that a broken model writes too.
-function donorWithAnother(field, [low, high], stride) {
-  return (given) => {
-    const source = readQuery(new Reader(complete(given)), "source");
-    const changes = { patch: "all", cuts: null };
-    if (!source) return changes;
-    const count = high - low + 1;
-    const donors = range(count)
-      .map((i) => ({ ...source, [field]: low + ((source[field] - low + stride + i) % count) }))
-      .filter((each) => each[field] !== source[field] && each.place <= lastPlace(each.number, each.base))
-      .map(({ number, base, place }) => query(number, base, place));
-    const telling = ({ answer }) => answer !== source.answer;
-    const donor = donors.find((each) => telling(each) && each.answer !== "00") ?? donors.find(telling) ?? donors[0] ?? source;
-    return { ...changes, "donor-n": donor.number, "donor-b": donor.base, "donor-d": donor.place };
-  };
-}
+// No preset touches the source.
+const patchAnother = (field) => (given) => {
+  const source = readQuery(new Reader(complete(given)), "source");
+  const changes = { patch: "all", cuts: null };
+  if (!source) return changes;
+  const donor = bestDonor(field, source);
+  return { ...changes, "donor-n": donor.number, "donor-b": donor.base, "donor-d": donor.place };
+};
 
 const cutRoute = (layers) => () => ({ patch: null, cuts: cutNames(D_ONES, OUTPUTS, layers).join(" ") || null });
 
@@ -141,9 +120,9 @@ startLab({
   presets: {
     Patch: [
       ["No intervention", cutRoute([])],
-      ["Donor with another N", donorWithAnother("number", NUMBERS, 295)],
-      ["Another B", donorWithAnother("base", BASES, 4)],
-      ["Another D", donorWithAnother("place", PLACES, PLACES[1])],
+      ["Donor with another N", patchAnother("number")],
+      ["Another B", patchAnother("base")],
+      ["Another D", patchAnother("place")],
     ],
     "Or cut": [
       ["Cut D_ones→O", cutRoute(LAYERS)],

@@ -12,6 +12,7 @@ function showPopulation() {
   const width = 324 / Math.max(...ranked.map((models) => models.length));
   const lowest = Math.min(9, Math.floor(10 * Math.min(...group.models.map((model) => model.token_accuracy)))) / 10;
   const strips = LAB_DATA.types.map((type, row) => {
+    const heading = ranked[row].length ? type : `${type}: none`;
     const y = (accuracy) => 108 * row + 88 - (64 * (accuracy - lowest)) / (1 - lowest);
     const points = ranked[row].map(({ seed, token_accuracy: accuracy }, rank) => {
       const x = 36 + width * (rank + 0.5);
@@ -29,7 +30,7 @@ function showPopulation() {
       svg("line", { class: "stream", x1: 36, x2: 360, y1: y(tick), y2: y(tick) }),
       label(`${Math.round(100 * tick)}%`, 32, y(tick) + 4, { "text-anchor": "end" }),
     ]);
-    return svg("g", {}, label(type, 36, y(1) - 12, { "text-anchor": "start" }), ticks.flat(), points);
+    return svg("g", {}, label(heading, 36, y(1) - 12, { "text-anchor": "start" }), ticks.flat(), points);
   });
   const description = "Each seed's accuracy on long lists, for each type.";
   show("population", svg("svg", { viewBox: "0 0 360 212", role: "img", "aria-label": description }, strips));
@@ -60,66 +61,54 @@ function attentionMap(run, layer, values, sorted) {
   return canvas;
 }
 
-// Why this list shows something else than the chapters' usual result, where it does.
-function remarksOn(experiment, sorted, hijack, single, two) {
-  const gaps = sorted.slice(1).map((value, i) => value - sorted[i]);
-  const crowded = gaps.filter((gap) => gap <= 2).length > 0.75 * gaps.length;
-  const usually = ({ model }) => `Without attention 2, seed ${model.seed} sorts ${percent(model.ablated_accuracy)} of random lists`;
-  if (hijack) {
-    const direct = experiment === "hijack-direct";
-    const why = direct ? `The direct path has most control at small gaps, and this one is ${hijack.gap}.` : "Not every hijack succeeds.";
-    return [direct && "Attention 2 is frozen at its clean output.", !two.fooled && why, hijack.note];
-  }
-  if (experiment === "swap") {
-    const reversed = single.right > single.intact && two.right < two.intact;
-    const why = sorted.length < group.long_list.length ? "The types trade places on long lists, so try “A long list”." : "Not every pair trades places.";
-    return ["Each model keeps all its weights, and uses the other’s attention-1 pattern.", !reversed && why];
-  }
-  if (experiment === "none") {
-    const why = sorted.length < group.long_list.length ? "The types part on long lists, or on consecutive values." : "One list is an anecdote: draw another.";
-    return [single?.right >= two.right && `Here the single-stage model does as well. ${why}`];
-  }
-  const offLength = sorted.length !== group.length;
-  return [
-    offLength && `The types are told apart at the training length, ${group.length}. At others, both may miss attention 2.`,
-    single?.intact < sorted.length && `The single-stage model slips here even when intact${crowded ? ", as it does on small gaps" : ""}.`,
-    single?.right < single?.intact && !offLength && `${usually(single)}, and this one is harder.`,
-    crowded && "A two-stage model needs attention 2 least at small gaps, like these.",
-    two.right >= two.intact && !crowded && `${usually(two)}, and this is one that it manages.`,
-  ];
+function showAimControls(aimed, experiment) {
+  byId("aimed").hidden = !aimed;
+  byId("after-label").textContent = aimed ? "At the step after" : "Mark the step after";
+  byId("decoy-label").textContent = experiment === HINT ? "hint at" : "attend to";
 }
 
-// Returns the scores that it shows.
-function showSorter(type, run, clean, values, sorted, hijack, experiment) {
-  const name = (token) => (token === group.vocab ? "SEP" : token);
-  const [written, untouched] = [run, clean].map(({ logits }) => logits.slice(values.length).map(argmax));
-  const [right, intact] = [written, untouched].map((tokens) => tokens.filter((token, step) => token === sorted[step]).length);
-  let [hijacked, fooled] = ["", false];
-  if (hijack) {
-    const token = written[hijack.step];
-    const unchanged = token === untouched[hijack.step];
-    fooled = !unchanged && token === hijack.decoy;
-    const outcome = unchanged ? "unchanged" : fooled ? "the decoy" : token === sorted[hijack.step] ? "the right value" : "another value";
-    hijacked = ` After ${hijack.after} it writes ${name(token)}, ${outcome}.`;
-  }
-  const before = run === clean ? "" : ` (intact: ${intact})`;
-  show(`score-${type}`, html("b", {}, `${right} of ${sorted.length}`), ` steps are right${before}.${hijacked}`);
+// What an experiment does to each layer's map, and whether the model then ignores that map.
+function mapLabels(experiment, other) {
+  const forced = { label: "forced at the marked step" };
+  return {
+    none: [],
+    off: [null, { label: "its output is discarded", ignored: true }],
+    swap: [{ label: `swapped: the ${other?.type} model’s pattern` }],
+    [HINT]: [{ label: "set to the hint at the marked step" }],
+    "hijack-direct": [forced, { label: "frozen at its clean output", ignored: true }],
+    "hijack-second": [null, forced],
+  }[experiment];
+}
+
+function showSorter(result, outcome) {
+  const { experiment, values, sorted, marked } = result;
+  const { model, run, written, right, intact } = outcome;
+  const before = experiment === "none" ? "" : ` (intact: ${intact})`;
+  show(`score-${model.type}`, html("b", {}, `${right} of ${sorted.length}`), ` steps are right${before}. ${markedStepNote(result, outcome)}`);
+  show(`trials-${model.type}`, trialsNote(result, outcome));
   show(
-    `written-${type}`,
+    `written-${model.type}`,
     written.map((token, step) => {
-      const aimed = step === hijack?.step ? "aimed" : "";
-      if (token === sorted[step]) return html("span", { class: aimed }, token);
-      return html("span", { class: `wrong ${aimed}` }, html("s", {}, name(token)), ` ${sorted[step]}`);
+      const mark = step === marked ? "marked" : "";
+      if (token === sorted[step]) return html("span", { class: mark }, token);
+      return html("span", { class: `wrong ${mark}` }, html("s", {}, tokenName(token, model)), ` ${sorted[step]}`);
     }),
   );
+  const labels = mapLabels(experiment, result.outcomes.find((each) => each !== outcome)?.model);
   show(
-    `maps-${type}`,
+    `maps-${model.type}`,
     range(2).map((layer) => {
-      const off = layer === 1 && { off: " (its output is discarded)", "hijack-direct": " (frozen at its clean output)" }[experiment];
-      const caption = html("div", {}, `Attention ${layer + 1}${off || ""}`);
+      const { label, ignored } = labels[layer] ?? {};
+      const caption = html("div", {}, `Attention ${layer + 1}${label ? ` (${label})` : ""}`);
+      const mark = marked === null ? [] : html("div", { class: "marked-row", style: `--row: ${marked}; --rows: ${sorted.length}` });
+      const picture = html("div", { class: "picture" }, attentionMap(run, layer, values, sorted), mark);
       const columns = html("div", { class: "columns" }, html("span", {}, "input, by value"), html("span", {}, "SEP, then output"));
-      return html("div", { class: off ? "map off" : "map" }, caption, attentionMap(run, layer, values, sorted), columns);
+      return html("div", { class: ignored ? "map off" : "map" }, caption, picture, columns);
     }),
   );
-  return { right, intact, fooled, model: run.model };
+}
+
+function showResult(result) {
+  for (const outcome of result.outcomes) showSorter(result, outcome);
+  show("remark", notesOn(result, group.length).join(" "));
 }

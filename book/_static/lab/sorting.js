@@ -1,16 +1,21 @@
-// The sorting lab: its state, its experiments and its presets.
+// The sorting lab: its state and its presets.
 "use strict";
 
 const GROUPS = new Map(Object.entries(LAB_DATA.groups));
 const [FIRST_GROUP] = GROUPS.keys();
 const groupIn = (state) => GROUPS.get(state.group) ?? GROUPS.get(FIRST_GROUP);
 const seedsOf = (own, type) => own.models.filter((each) => each.type === type).map(({ seed }) => String(seed));
-const ascending = (values) => [...values].sort((a, b) => a - b);
 let group = groupIn({}); // the one on show
 
-function sorter(seed) {
-  const entry = group.models.find((each) => String(each.seed) === seed);
-  return (entry.unpacked ??= { ...entry, ...unpack(entry) });
+// Each model's weights are a script of their own, which is fetched when the model is first chosen.
+const WEIGHTS = {};
+const WEIGHTS_FOLDER = new URL("sorting-weights/", document.currentScript.src);
+const weightsScript = ({ file }) => new URL(`${file}.js`, WEIGHTS_FOLDER).href;
+const entriesIn = (state) => groupIn(state).models.filter(({ seed, type }) => state[`seed-${type}`] === String(seed));
+
+function sorter(entry) {
+  if (!(entry.file in WEIGHTS)) return null;
+  return (entry.unpacked ??= { ...entry, ...unpack(WEIGHTS[entry.file]) });
 }
 
 function readList(reader) {
@@ -41,85 +46,58 @@ function checkLength(reader, values) {
   }
 }
 
-const tokensOf = (values) => [...values, group.vocab, ...ascending(values).slice(0, -1)];
-
-function hijackOf(values, after, decoy) {
-  const step = ascending(values).indexOf(after) + 1;
-  return { step, after, decoy, query: values.length + step, key: values.indexOf(decoy) };
+function readListed(reader, id, name, values) {
+  const value = reader.wholeNumber(id, name, 0, group.vocab - 1);
+  return value === null || values.includes(value) ? value : reader.refuse(id, `${name} must be in the list, and ${value} is not.`);
 }
 
-function interventions(experiment, hijack, cleanRun, otherRun) {
-  const force = (layer) => ({ kind: "ForceAttention", layer, query: hijack.query, key: hijack.key });
-  return {
-    none: () => [],
-    off: () => [{ kind: "RemoveAttention", layer: 1 }],
-    swap: () => [{ kind: "Transplant", layer: 0, donor: otherRun() }],
-    "hijack-direct": () => [force(0), { kind: "Freeze", layer: 1, clean: cleanRun() }],
-    "hijack-first": () => [force(0)],
-    "hijack-second": () => [force(1)],
-  }[experiment]();
+function readAfter(reader, values) {
+  const after = readListed(reader, "after", "The current value", values);
+  return after === Math.max(...values) ? reader.refuse("after", `Nothing is written after ${after}, the largest value.`) : after;
 }
 
-// Try every step with a decoy one to three values too far, and take one at which the model is fooled.
-function aim(values, experiment, model) {
-  const [sorted, tokens] = [ascending(values), tokensOf(values)];
-  const clean = new Run(model, tokens);
-  const tries = [2, 3, 4].flatMap((ahead) => sorted.slice(ahead).map((decoy, i) => hijackOf(values, sorted[i], decoy)));
-  const fooled = tries.filter(
-    (each) =>
-      argmax(clean.logits[each.query]) !== each.decoy &&
-      clean.writesInstead(each.query, each.after, interventions(experiment, each, () => clean)) === each.decoy,
-  );
-  const note = `On this list, a nearby decoy fools the two-stage model in ${fooled.length} of ${tries.length} tries.`;
-  return { ...(fooled[0] ?? tries[0]), note };
+// What the visitor has not aimed is aimed for them, on `model`.
+function readAim(reader, values, experiment, model) {
+  const [kind, target] = experiment === HINT ? ["hint", "hint"] : ["hijack", "decoy"];
+  if (values.length < 3) return reader.refuse("list", `A ${kind} needs three values: the current one, its successor and a ${target}.`);
+  const baseline = Baseline.of(model, values);
+  reader.state.after ??= String(baseline.aim(experiment).after);
+  const after = readAfter(reader, values);
+  reader.state.decoy ??= String(baseline.aim(experiment, after).decoy);
+  const decoy = readListed(reader, "decoy", `The ${target}`, values);
+  if (experiment !== HINT && after !== null && decoy === baseline.sorted[baseline.stepAfter(after)]) {
+    reader.refuse("decoy", `${decoy} is the right answer after ${after}, so it is no decoy.`);
+  }
+  return { after, decoy };
 }
 
-function readHijack(reader, values, experiment, seed) {
-  if (values.length < 3) return reader.refuse("list", "A hijack needs three values: the current one, its successor and a decoy.");
-  const aimed = aim(values, experiment, sorter(seed));
-  const [after, decoy] = [["after", "The current value"], ["decoy", "The decoy"]].map(([id, name]) => {
-    reader.state[id] ??= String(aimed[id]);
-    const value = reader.wholeNumber(id, name, 0, group.vocab - 1);
-    return value === null || values.includes(value) ? value : reader.refuse(id, `${name} must be in the list, and ${value} is not.`);
+// In the order of LAB_DATA.types, which ends with the two-stage model.
+function readModels(reader) {
+  return LAB_DATA.types.flatMap((type) => {
+    const [id, held] = [`seed-${type}`, seedsOf(group, type)];
+    if ([...byId(id).options].map(({ value }) => value).join() !== held.join()) setOptions(id, held.map((seed) => [seed, seed]));
+    for (const part of byId("lab").querySelectorAll(`[data-type=${type}]`)) part.hidden = !held.length;
+    if (!held.length) return [];
+    const seed = reader.option(id);
+    const entry = group.models.find((each) => String(each.seed) === seed);
+    return [entry && (sorter(entry) ?? reader.refuse(id, `The weights of seed ${seed} did not load. Reload the page to try again.`))];
   });
-  const successor = ascending(values).find((value) => value > after);
-  if (after !== null && successor === undefined) reader.refuse("after", `Nothing is written after ${after}, the largest value.`);
-  if (after !== null && decoy === successor) reader.refuse("decoy", `${decoy} is the right answer after ${after}, so it is no decoy.`);
-  return { ...hijackOf(values, after, decoy), gap: successor - after, note: aimed.note };
 }
 
 function read(reader) {
   reader.option("group");
   group = groupIn(reader.state);
-  const seeds = {};
-  for (const type of LAB_DATA.types) {
-    const held = seedsOf(group, type);
-    if ([...byId(`seed-${type}`).options].map(({ value }) => value).join() !== held.join()) {
-      setOptions(`seed-${type}`, held.map((seed) => [seed, seed]));
-    }
-    for (const part of byId("lab").querySelectorAll(`[data-type=${type}]`)) part.hidden = !held.length;
-    if (held.length) seeds[type] = reader.option(`seed-${type}`);
-  }
-  const [values, experiment] = [readList(reader), reader.option("experiment")];
+  const [models, values, experiment] = [readModels(reader), readList(reader), reader.option("experiment")];
   checkLength(reader, values);
-  if (experiment === "swap" && Object.keys(seeds).length < 2) {
+  if (experiment === "swap" && models.length < 2) {
     reader.refuse("experiment", "A swap needs a model of each type, and the lab holds only one of these.");
   }
-  byId("hijack").hidden = !experiment?.startsWith("hijack");
-  const aimable = !byId("hijack").hidden && values && seeds["two-stage"];
-  return { values, experiment, seeds, hijack: aimable ? readHijack(reader, values, experiment, seeds["two-stage"]) : null };
-}
-
-function showExperiment({ values, experiment, seeds, hijack }) {
-  const [tokens, sorted, scores] = [tokensOf(values), ascending(values), {}];
-  const clean = Object.fromEntries(Object.entries(seeds).map(([type, seed]) => [type, new Run(sorter(seed), tokens)]));
-  for (const [type, intact] of Object.entries(clean)) {
-    const other = Object.values(clean).find((each) => each !== intact);
-    const edits = interventions(experiment, hijack, () => intact, () => other);
-    const run = edits.length ? new Run(intact.model, tokens, edits) : intact;
-    scores[type] = showSorter(type, run, intact, values, sorted, hijack, experiment);
-  }
-  show("remark", remarksOn(experiment, sorted, hijack, scores["single-stage"], scores["two-stage"]).filter(Boolean).join(" "));
+  const aimed = isAimed(experiment ?? "");
+  showAimControls(aimed, experiment);
+  let step = { after: null, decoy: null };
+  if (values && aimed && models.at(-1)) step = readAim(reader, values, experiment, models.at(-1));
+  if (values && !aimed && plain(reader.state.after ?? "")) step.after = readAfter(reader, values);
+  return { models, values, experiment, ...step };
 }
 
 // The length follows any new list. The aim follows one that was drawn, and stays with one that is edited.
@@ -132,12 +110,22 @@ function randomList(text) {
   return { ...(length ? newList(values) : {}), length: text };
 }
 
+// The list stays, unless it is a preset's and the other models cannot read it.
+function followGroup(name) {
+  const [list, seeds] = [byId("list").value, { seeds: null, "seed-single-stage": null, "seed-two-stage": null }];
+  const preset = [group.long_list, group.short_list].find((values) => values.join(" ") === list);
+  const unreadable = preset?.some((value) => value >= GROUPS.get(name).vocab);
+  return unreadable ? { ...seeds, ...UNAIMED, length: null, list: null } : { ...seeds, list };
+}
+
 function follow(id, text) {
   if (id === "list") return { length: null };
   if (id === "length") return randomList(text);
-  if (id === "group") return { ...newList([]), list: null, seeds: null, "seed-single-stage": null, "seed-two-stage": null };
+  if (id === "group") return followGroup(text);
+  if (id === "experiment") return plain(byId("after").value) ? {} : UNAIMED;
+  if (id !== "after" && id !== "decoy") return {};
   // Once one half of the aim is the reader's, the other stays as it is shown.
-  return ["after", "decoy"].includes(id) ? { after: byId("after").value, decoy: byId("decoy").value } : {};
+  return byId("aimed").hidden ? { decoy: null } : { after: byId("after").value, decoy: byId("decoy").value };
 }
 
 // A chapter's link names its `seeds`, without their types.
@@ -148,7 +136,8 @@ function defaults(given) {
   return { group: FIRST_GROUP, list: own.long_list.join(" "), experiment: "none", ...Object.fromEntries(seeds) };
 }
 
-const intervene = (experiment) => () => ({ experiment, ...UNAIMED });
+// A preset that aims does so afresh. Any other keeps the marked step.
+const intervene = (experiment) => () => (isAimed(experiment) ? { experiment, ...UNAIMED } : { experiment, decoy: null });
 const consecutive = (values) => values.map((value) => 40 + ascending(values).indexOf(value));
 
 setOptions("group", [...GROUPS].map(([name, { vocab, length }]) => [name, `N = ${vocab}, trained on ${length} (${name})`]));
@@ -158,9 +147,10 @@ startLab({
   defaults,
   read,
   follow,
+  scripts: (state) => entriesIn(state).map(weightsScript),
   show: (experiment) => {
     showPopulation();
-    if (experiment) showExperiment(experiment);
+    if (experiment) showResult(runExperiment(experiment));
   },
   presets: {
     List: [
@@ -169,9 +159,10 @@ startLab({
       ["Consecutive values", () => newList(consecutive(group.short_list))],
     ],
     Experiment: [
-      ["No intervention", intervene(null)],
+      ["No intervention", intervene("none")],
       ["Attention 2 off", intervene("off")],
       ["Swap attention 1", intervene("swap")],
+      ["A hint too far", intervene(HINT)],
       ["Hijack attention 1", intervene("hijack-direct")],
       ["Hijack attention 2", intervene("hijack-second")],
     ],

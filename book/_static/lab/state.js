@@ -63,9 +63,27 @@ function showProblems(problems) {
   show("no-answer", problems.length ? `No answer until the input is right. ${problems[0][1]}` : "");
 }
 
+// A script's address → whether it has arrived or failed. It is for `read` to say that one failed.
+const settled = new Map();
+
+function fetchScript(src) {
+  if (settled.has(src)) return;
+  settled.set(src, false);
+  const settle = () => {
+    settled.set(src, true);
+    draw();
+  };
+  document.head.append(html("script", { src, load: settle, error: settle }));
+}
+
 function draw() {
   const start = performance.now();
   const given = chosen();
+  const awaited = lab.scripts(complete(given)).filter((src) => !settled.get(src));
+  awaited.forEach(fetchScript);
+  byId("lab").setAttribute("aria-busy", awaited.length > 0);
+  if (awaited.length) return;
+  byId("lab").hidden = false;
   const reader = new Reader(complete(given));
   const experiment = lab.read(reader); // which may fill in fields that follow from others
   for (const control of byId("lab").querySelectorAll("input, select, textarea")) {
@@ -86,9 +104,9 @@ function draw() {
 // defaults: from what the URL gives, to each other control's text, by its id.
 // read: a Reader → an experiment.  show: draws one, or is given null if the input is wrong.
 // presets: named rows of labels, each with a function from the state to its changes.
-// follow: what else changes when a control does.
+// follow: what else changes when a control does.  scripts: those that a state needs before it is read.
 function startLab(parts) {
-  lab = { follow: () => ({}), ...parts };
+  lab = { follow: () => ({}), scripts: () => [], ...parts };
   const button = ([label, preset]) => html("button", { type: "button", click: () => change(preset(chosen())) }, label);
   const row = ([name, presets]) => html("div", { class: "fields" }, html("b", {}, name), presets.map(button));
   show("presets", Object.entries(lab.presets).map(row));
@@ -99,10 +117,8 @@ function startLab(parts) {
   // The browser counts a field under the sticky readout as in view.
   byId("lab").addEventListener("focusin", ({ target }) => {
     const [own, readout] = [target, byId("readout")].map((each) => each.getBoundingClientRect());
-    const covered = own.bottom > readout.top && own.top < readout.bottom;
-    if (covered && target.matches("input, textarea, :focus-visible")) {
-      const above = target.compareDocumentPosition(byId("readout")) & Node.DOCUMENT_POSITION_FOLLOWING;
-      scrollBy({ top: above ? own.bottom - readout.top + 40 : own.top - readout.bottom - 40, behavior: "instant" });
+    if (own.bottom > readout.top && own.top < readout.bottom && target.matches("input, textarea, :focus-visible")) {
+      scrollBy({ top: own.bottom - readout.top + 40, behavior: "instant" });
     }
   });
   for (const event of ["popstate", "pageshow"]) {
@@ -111,6 +127,5 @@ function startLab(parts) {
       draw();
     });
   }
-  byId("lab").hidden = false;
   draw();
 }

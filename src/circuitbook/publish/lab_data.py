@@ -1,6 +1,8 @@
 """What the browser labs need from the shipped models, as data that a script can hold."""
 
 import base64
+import hashlib
+import json
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,10 @@ LONG_LISTS, LONGEST, TEST_QUERIES = 8, 128, 200
 
 
 def packed(model: TrainedModel) -> dict[str, Any]:
-    """The shape, and each tensor's little-endian float16 bytes in base64."""
+    """The shape, and each tensor's little-endian float16 bytes in base64.
+
+    Model files hold float16 too, so nothing is rounded here. The labs compute in float64.
+    """
     weights = {
         name: base64.b64encode(weight.cpu().numpy().astype("<f2").tobytes()).decode()
         for name, weight in model.state_dict().items()
@@ -66,24 +71,37 @@ def digit_lab() -> dict[str, Any]:
     }
 
 
-def _sorters(group: str) -> dict[str, Any]:
+def _sorters(group: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What the lab shows of a group, and its models' weights by the name of their file."""
     population = TypedPopulation(load_all(group, HELD[group], device="cpu")).learned
     task = sorting_task(population.task)
     long = task.replace(length=min(3 * task.vocab // 4, LONGEST)).fresh(LONG_LISTS)
     table = population.measure(accuracy, long)
-    columns = table[["type", "token_accuracy", "ablated_accuracy"]].to_dict("records")
-    return {
-        "models": [packed(m) | row for m, row in zip(population.models, columns, strict=True)],
+    rows = table[["type", "token_accuracy", "ablated_accuracy"]].to_dict("records")
+    entries, files = [], {}
+    for model, row in zip(population.models, rows, strict=True):
+        weights = packed(model)
+        # Named by content, so that no browser's cache gives a retrained model its old weights.
+        name = hashlib.sha256(json.dumps(weights).encode()).hexdigest()[:16]
+        files[name] = weights
+        entries.append({"seed": model.seed, "file": name, "separator": task.vocab} | row)
+    shown = {
+        "models": entries,
         "vocab": task.vocab,
         "length": task.length,
         "long_list": long.prompts[0, :-1].tolist(),
         "short_list": task.fresh(1).prompts[0, :-1].tolist(),
     }
+    return shown, files
 
 
 def sorting_lab() -> dict[str, Any]:
-    groups = {group: _sorters(group) for group in HELD if group.startswith("sorting/")}
-    return {"groups": groups, "types": TYPES[::-1], "long_lists": LONG_LISTS}
+    groups, files = {}, {}
+    for group in HELD:
+        if group.startswith("sorting/"):
+            groups[group], weights = _sorters(group)
+            files.update(weights)
+    return {"groups": groups, "types": TYPES[::-1], "long_lists": LONG_LISTS, "on_demand": files}
 
 
 LABS = {"digits": digit_lab, "sorting": sorting_lab}
