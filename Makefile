@@ -9,11 +9,13 @@ unexport PYTHONDONTWRITEBYTECODE
 # in the order given, so the long ones go first and the notebooks fill the gaps.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder -rs --nbval
 QUICK := $(patsubst %,book/%.ipynb,digits/setup digits/ablation digits/patch_layer \
-	digits/patch_route digits/companion sorting/setup sorting/smoothness sorting/split_hints)
+	digits/patch_route digits/companion sorting/setup sorting/smoothness sorting/split_hints \
+	learn/transformer learn/sorter)
+FIRST_PAGE := notebooks/digits/patch_route.ipynb
 
-.PHONY: book html lab paper-size check-paper-size test check test-installed lint refresh install dev
+.PHONY: book html lab lessons paper-size check-paper-size test check test-installed lint refresh install dev
 
-book: $(READY)  ## Re-execute every chapter from the shipped models, and build the site
+book: $(READY)  ## Re-execute every lesson and chapter from the shipped models, and build the site
 	$(BIN)/circuitbook build
 
 html: $(READY)  ## Render the stored notebooks only
@@ -21,7 +23,10 @@ html: $(READY)  ## Render the stored notebooks only
 
 lab: $(READY)  ## Open the chapters in JupyterLab; saving one also writes its .py source
 	test -x $(BIN)/jupyter-lab || $(INSTALL) ".[lab]"
-	$(BIN)/python -m circuitbook.publish.pairing --LabApp.default_url=/lab/tree/notebooks/digits/patch_route.ipynb $(LAB_OPTIONS)
+	$(BIN)/python -m circuitbook.publish.pairing --LabApp.default_url=/lab/tree/$(FIRST_PAGE) $(LAB_OPTIONS)
+
+lessons: FIRST_PAGE := lessons/lesson-1-transformer.ipynb
+lessons: lab  ## The same, at the first lesson. Your work stays in lessons/, which git ignores
 
 paper-size: $(READY)  ## Rewrite the scorecard's verdicts on models of other sizes
 	$(BIN)/circuitbook paper-size

@@ -2,7 +2,7 @@ title: circuitbook
 author: the circuitbook contributors
 copyright: ""
 only_build_toc_files: true
-exclude_patterns: [".*", "_build", "dist", "notebooks", "reproduced", "runs", "src", "tests", "**.ipynb_checkpoints"]
+exclude_patterns: [".*", "_build", "dist", "lessons", "notebooks", "reproduced", "runs", "src", "tests", "**.ipynb_checkpoints"]
 
 repository:
   url: ""  # such as https://github.com/owner/name; it gives each chapter source and Colab links

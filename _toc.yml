@@ -1,6 +1,19 @@
 format: jb-book
 root: book/index
 parts:
+  - caption: Lessons
+    chapters:
+      - file: book/learn/transformer
+        title: "1. A transformer by hand"
+      - file: book/learn/sorter
+        title: "2. How a sorter sorts"
+      - file: book/learn/probes
+        title: "3. Probes, and how they mislead"
+      - file: book/learn/patching
+        title: "4. Ablation and patching"
+      - file: book/learn/study
+        title: "5. Your own study"
+      - file: book/learn/teaching
   - caption: Results
     chapters:
       - file: book/scorecard

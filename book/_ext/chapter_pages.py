@@ -10,11 +10,12 @@ import nbformat
 from sphinx.application import Sphinx
 from sphinx.errors import ConfigError
 
-from circuitbook.notebook.paths import DOWNLOADS
+from circuitbook.notebook.paths import DOWNLOADS, LEARN, is_lesson, lessons
 from circuitbook.notebook.sources import COLAB_CELL, Notebook
 from circuitbook.publish import scorecard
 from circuitbook.publish.article import dress
 from circuitbook.publish.figures import figures
+from circuitbook.publish.lessons import students_file, students_notebook
 from circuitbook.templates import render
 
 PAGES_BRANCH = "gh-pages"
@@ -37,15 +38,24 @@ def _tidy_repository(app: Sphinx, config: Any) -> None:
     config.html_theme_options["repository_url"] = name and f"https://github.com/{name}"
 
 
+def _in_colab(name: str, download: str) -> str:
+    site = f"https://colab.research.google.com/github/{name}/blob/{PAGES_BRANCH}"
+    return f"{site}/_sources/book/{download}"
+
+
+def _lessons_link(app: Sphinx, lesson: str) -> str:
+    name, file = repository(app), students_file(lesson)
+    return render("lesson", "exercises", file, name and _in_colab(name, f"{LEARN}/{file}"))
+
+
 def _links(app: Sphinx, chapter: str, notebook: Notebook) -> str:
     more = {}
     if found := scorecard.scored(notebook):
         paper = quote_plus(found[0].claim.source)
         more["Scorecard"] = f"../scorecard.html?paper={paper}#{found[0].id}"
     if name := repository(app):
-        colab = f"https://colab.research.google.com/github/{name}/blob/{PAGES_BRANCH}"
         more["Source"] = f"https://github.com/{name}/blob/HEAD/notebooks/{chapter}.py"
-        more["Open in Colab"] = f"{colab}/_sources/book/{chapter}.ipynb"
+        more["Open in Colab"] = _in_colab(name, f"{chapter}.ipynb")
     return render("article", "links", chapter, more)
 
 
@@ -54,7 +64,10 @@ def _dress(app: Sphinx, page: str, source: list[str]) -> None:
         chapter, notebook = page.removeprefix("book/"), nbformat.reads(source[0], as_version=4)
         for figure in figures(notebook, chapter).values():
             figure.save(Path(app.outdir, "book"))
-        dress(notebook, chapter, _links(app, chapter, notebook))
+        links = (
+            _lessons_link(app, chapter) if is_lesson(chapter) else _links(app, chapter, notebook)
+        )
+        dress(notebook, chapter, links)
         source[0] = json.dumps(notebook)
         app.env.metadata[page]["html_theme.sidebar_secondary.remove"] = True  # room for figures
 
@@ -67,6 +80,12 @@ def _add_install_cell(path: Path, name: str) -> None:
     notebook.cells = [each for each in notebook.cells if each.id != cell.id]
     notebook.cells.insert(1, cell)
     nbformat.write(notebook, path)
+
+
+def _add_students_notebooks(app: Sphinx, error: Exception | None) -> None:
+    for lesson in [] if error else lessons():
+        path = Path(app.outdir, "_sources", "book", LEARN, students_file(lesson))
+        nbformat.write(students_notebook(lesson), path)
 
 
 def _prepare_downloads(app: Sphinx, error: Exception | None) -> None:
@@ -82,5 +101,6 @@ def _prepare_downloads(app: Sphinx, error: Exception | None) -> None:
 def setup(app: Sphinx) -> dict[str, Any]:
     app.connect("config-inited", _tidy_repository)
     app.connect("source-read", _dress)
+    app.connect("build-finished", _add_students_notebooks)
     app.connect("build-finished", _prepare_downloads)
     return {"parallel_read_safe": True}

@@ -198,7 +198,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     build.add_argument("--no-execute", action="store_true", help="render the stored notebooks")
 
-    run = command(_run, "execute a chapter or a notebook with your own parameters", "-p", "--store")
+    run = command(_run, "execute a chapter, a lesson or a notebook of your own", "-p", "--store")
     run.add_argument(
         "chapter", metavar="CHAPTER", help="such as sorting/two_algorithms, or a .py or .ipynb file"
     )

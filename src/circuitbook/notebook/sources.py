@@ -11,6 +11,8 @@ from circuitbook.notebook.paths import NOTEBOOKS
 
 PARAMETERS, INJECTED, SCORING = "parameters", "injected-parameters", "scoring"
 """papermill's tags, for the cell of defaults and for the one that overrides them."""
+EXERCISE, SOLUTION = "exercise", "solution"
+"""A lesson's tags, for a stub and for the cell after it, which defines the same name in full."""
 COLAB_CELL = """\
 import sys
 

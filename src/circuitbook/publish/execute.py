@@ -14,12 +14,13 @@ from nbformat import NotebookNode
 
 from circuitbook.files import write_atomically
 from circuitbook.notebook.paths import NOTEBOOKS
-from circuitbook.notebook.sources import read_notebook
+from circuitbook.notebook.sources import SOLUTION, read_notebook, tags
 from circuitbook.publish.kernels import kernel_manager
 from circuitbook.publish.parameters import set_parameters
 
 _KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 _KEPT = ("tags", "lines_to_next_cell")  # the second lets jupytext write the source back unchanged
+_FOLD_LABELS = ("code_prompt_show", "code_prompt_hide")
 
 
 class ChapterError(RuntimeError):
@@ -30,7 +31,7 @@ def _is_chapter(path: Path) -> bool:
     return path.resolve().parent.parent == NOTEBOOKS.resolve()
 
 
-def _tidy(notebook: NotebookNode) -> None:
+def tidy(notebook: NotebookNode) -> None:
     """Drop whatever differs between two runs with the same results."""
     language = {"name": "python", "pygments_lexer": "ipython3"}
     notebook.metadata = {"kernelspec": _KERNEL, "language_info": language}
@@ -40,6 +41,8 @@ def _tidy(notebook: NotebookNode) -> None:
         cell.metadata = {key: cell.metadata[key] for key in _KEPT if cell.metadata.get(key)}
         if "hide-input" in cell.metadata.get("tags", ()):  # in the form that JupyterLab reads
             cell.metadata["jupyter"] = {"source_hidden": True}
+        if SOLUTION in tags(cell):  # the label of its fold, on a page
+            cell.metadata["mystnb"] = dict.fromkeys(_FOLD_LABELS, "Solution")
         if cell.cell_type == "code":  # stderr holds progress bars, which were shown as it ran
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     # Where a kernel cuts its printed text into outputs depends on timing.
@@ -74,7 +77,7 @@ def execute_notebook(
     for cell in notebook.cells:  # papermill takes sys.exit() for a success
         if any(output.output_type == "error" for output in cell.get("outputs", ())):
             raise ChapterError(f"{path.name} exited in cell {cell.execution_count}, before its end")
-    _tidy(notebook)
+    tidy(notebook)
     return notebook
 
 

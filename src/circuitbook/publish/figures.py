@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from circuitbook.notebook.environment import SVG
-from circuitbook.notebook.paths import BOOK, published_chapters
+from circuitbook.notebook.paths import BOOK, is_lesson, lessons, published_chapters
 from circuitbook.notebook.sources import Notebook, outputs, read_notebook
 
 
@@ -68,11 +68,21 @@ def chapter_number(chapter: str) -> int | None:
     return chapters.index(chapter) + 1 if chapter in chapters else None
 
 
+def _prefix(name: str) -> str:
+    """Of its figures' numbers. Lessons count apart, as L1, L2 and so on."""
+    if name in lessons():
+        return f"L{lessons().index(name) + 1}."
+    return f"{number}." if (number := chapter_number(name)) else ""
+
+
 def figures(notebook: Notebook, chapter: str, embedded: bool = False) -> dict[str, Figure]:
-    """A notebook's figures by name. The main one, or else the first, leads, as on its page."""
+    """A notebook's figures by name. The main one, or else the first, leads, as on its page.
+
+    In a lesson none does, since each would give away what the student is about to find.
+    """
     pairs = [pair for pair in pairwise(outputs(notebook)) if is_figure(pair[0])]
     pairs.sort(key=lambda pair: not pair[0]["metadata"]["main"])
-    prefix = f"{number}." if (number := chapter_number(chapter)) else ""
+    prefix = _prefix(chapter)
     return {
         image["metadata"]["name"]: Figure(
             chapter=chapter,
@@ -82,7 +92,7 @@ def figures(notebook: Notebook, chapter: str, embedded: bool = False) -> dict[st
             alt=image["metadata"]["alt"],
             caption=caption["data"]["text/markdown"],
             packed_data=image["metadata"]["csv.gz"],
-            main=count == 1,
+            main=count == 1 and not is_lesson(chapter),
             embedded=embedded,
         )
         for count, (image, caption) in enumerate(pairs, 1)

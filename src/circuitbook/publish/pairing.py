@@ -1,10 +1,14 @@
-"""For ``make lab``: JupyterLab, with each chapter's executed notebook paired with its source."""
+"""For ``make lab``: JupyterLab, with each chapter's executed notebook paired with its source.
+
+The students' notebooks go in ``lessons/``, where nothing is paired.
+"""
 
 import os
 import shutil
 
-from circuitbook.notebook.paths import BOOK, NOTEBOOKS, published_chapters
+from circuitbook.notebook.paths import BOOK, NOTEBOOKS, ROOT, published_chapters
 from circuitbook.notebook.sources import spare_comments
+from circuitbook.publish.lessons import hand_out
 
 
 def pair_chapters() -> None:
@@ -20,6 +24,7 @@ def main() -> None:
     from jupyterlab.labapp import main as serve
 
     pair_chapters()
+    hand_out(ROOT / "lessons")
     spare_comments()  # the server reads the sources, so it must be this process
     serve()
 

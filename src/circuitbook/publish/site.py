@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from circuitbook.files import set_aside, write_atomically
-from circuitbook.notebook.paths import BOOK, ROOT, offline_chapters
+from circuitbook.notebook.paths import BOOK, ROOT, is_lesson, lessons, offline_chapters
 from circuitbook.publish.figures import chapter_figures
 
 MARKER = ".circuitbook"
@@ -47,7 +47,7 @@ def execute_all(
     seconds: dict[str, int] = {}
     try:
         futures = {
-            pool.submit(execute, name, parameters, out, forked=True): name
+            pool.submit(execute, name, {} if is_lesson(name) else parameters, out, True): name
             for name in _slowest_first(chapters)
         }
         for count, future in enumerate(as_completed(futures), 1):
@@ -60,10 +60,11 @@ def execute_all(
 
 
 def execute_book(parameters: Mapping[str, Any], out: Path) -> None:
-    """Run every chapter that needs no network, and keep their times for the list of chapters."""
+    """Run all that needs no network, and keep the chapters' times for the list of them."""
     from circuitbook.devices import choose_device, hardware_name
 
-    seconds = execute_all(offline_chapters(), parameters, out)
+    taken = execute_all([*offline_chapters(), *lessons()], parameters, out)
+    seconds = {name: taken[name] for name in offline_chapters()}
     device = choose_device(parameters.get("device", "auto"))
     times = json.dumps({"hardware": hardware_name(device), "seconds": seconds}, indent=1)
     write_atomically(out / TIMES, f"{times}\n".encode())
