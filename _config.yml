@@ -23,7 +23,7 @@ sphinx:
     words: book/_ext
   config:
     html_static_path: [book/_static]
-    html_css_files: [circuitbook.css, article.css]
+    html_css_files: [circuitbook.css, article.css, lessons.css]
     html_js_files: [[site.js, {defer: defer}]]
     html_show_copyright: false
     default_role: code

@@ -144,8 +144,8 @@ nb.table(pd.DataFrame(left.items(), columns=["layers cut", "answers right"]))
 #
 # ## Patching: what does the route carry?
 #
-# *Patching* swaps instead of removing. We run the model on one query, the *source*, but where the
-# outputs read D_ones, we hand them what they would have read in another query, the *donor*. The
+# *Patching* swaps instead of removing. We run the model on one prompt, the *source*, but where the
+# outputs read D_ones, we hand them what they would have read in another prompt, the *donor*. The
 # donor differs from the source in just one of N, B and D. Now two stories disagree:
 #
 # | The donor has another | If the route carries the quotient | If it carries only D |
@@ -233,7 +233,7 @@ def match_rate(written, answers):
 check("match_rate")
 
 # %% [markdown]
-# `matched_pairs` finds donors among the held-out queries. Each has another right answer than its
+# `matched_pairs` finds donors among the held-out prompts. Each has another right answer than its
 # source, or we could not tell whose answer came out. The paper also drops the few sources that the
 # model gets wrong anyway. We keep them.
 
@@ -436,7 +436,7 @@ gentle = exact_sweep(model, sources.inputs, [c / 100 for c in changes], logit_di
 draw_sweep(
     "estimated-sweep",
     estimate,
-    "**The same sweep, estimated from gradients,** Note the scale of the colours: the largest "
+    "**The same sweep, estimated from gradients.** Note the scale of the colours: the largest "
     f"effect is now only {estimate.max():.1f}.",
 )
 figure, axes = style.panels(1, 2, height=2.9)
@@ -468,10 +468,10 @@ nb.say(
 )
 
 # %% [markdown]
-# A gradient knows only the slope where the model now stands. A confident model stands on a plateau:
-# move a digit's embedding slightly towards another digit's, and almost nothing happens, though
-# going all the way changes the answer. So use the estimate to choose what to patch first, and do
-# not take a small estimate as proof that a site does not matter.
+# A gradient knows only the slope where the model now stands. This model stands on a plateau: move
+# a digit's embedding slightly towards another digit's, and almost nothing happens, though going all
+# the way has a large effect. So treat the estimate as a cheap first guess, and confirm it by
+# patching. A small estimate is no proof that a site does not matter.
 #
 # ## What you now know
 #
@@ -487,7 +487,7 @@ nb.say(
 #
 # ## How sure is this?
 #
-# You used one model, and a sample of its queries. The chapters on [the
+# You used one model, and a sample of its prompts. The chapters on [the
 # ablation](../digits/ablation.ipynb) and [the patch](../digits/patch_route.ipynb) reproduce both
 # results on every seed. **One of the paper's claims misses here**: the small set of routes that its
 # [search](../digits/circuit.ipynb) keeps is enough for 93% of answers in its models, and for

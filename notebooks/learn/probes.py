@@ -68,6 +68,7 @@ nb.figure(
 # stream at D_ones.
 #
 # We use questions, or *queries*, that are *held out*: training never showed their N and B together.
+# (These queries have nothing to do with those of attention.)
 
 # %%
 queries = np.random.default_rng(0).permutation(digits.held_out(model, "val", "test"))[:1500]

@@ -13,7 +13,7 @@
 #
 # **Nobody told this transformer how to sort. What did it come up with?** It writes one value at a
 # time, and at each step it must find the *successor*: the smallest value in the list that is above
-# the one just written. Here is one real step.
+# the one just written. The picture shows one real step.
 
 # %% tags=["hide-input", "set-up"]
 import pandas as pd
@@ -91,8 +91,8 @@ def draw_algorithm(model):
         figure,
         pd.DataFrame({"value": values, **bars}),
         "**One step of a two-stage sorter.** The bars are from a real pass, and are drawn over the "
-        "list's values in rising order. The words are the paper's reading of them, which this "
-        "lesson tests. We show the first of our lists on which attention 1 gives most of its "
+        "list's values in rising order. The words are the paper's reading of them, whose hint "
+        "we test below. We show the first of our lists on which attention 1 gives most of its "
         "weight to a value beyond the successor. More often it is already right. Weight that is "
         "not drawn goes to SEP and to what has been written.",
         alt="Three bar charts over a list's values. Attention 1 peaks beyond the successor, while "

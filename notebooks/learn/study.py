@@ -291,7 +291,7 @@ def report(name, result, found, null):
             estimate = own[measured]
             ax.plot([estimate.low, estimate.high], [y, y], color=colour)
             ax.plot(estimate.value, y, "o", color=colour, markersize=6)
-            ax.text(min(max(estimate.value, 0.14), 0.84), y + 0.25, f"{estimate:.2f}", ha="center")
+            ax.text(min(max(estimate.value, 0.18), 0.82), y + 0.25, f"{estimate:.2f}", ha="center")
             rows.append((measured, who, estimate.value, estimate.low, estimate.high))
         ax.set_yticks([0, 1], ["untrained", "trained"])
         ax.set(xlim=(-0.03, 1.03), ylim=(-0.5, 1.8))
@@ -305,7 +305,8 @@ def report(name, result, found, null):
     )
     control = "passes too, so this pass is **weak**" if result.weak else "does not pass"
     remark = f" The null control {control}." if result else ""
-    nb.say(f"The claim is **{result.word()}**.{remark}")
+    means = (f"`{m}` is {found[m].value:.2f}, and {null[m].value:.2f} untrained." for m in found)
+    nb.say(" ".join([f"The claim is **{result.word()}**.{remark}", *means]))
 
 
 report("prediction", result, found, null)
@@ -350,7 +351,7 @@ report("careless", weak, left, left_untrained)
 # 3. Intervene as well as watch.
 # 4. Use several seeds. In lesson 2, two seeds learned different algorithms.
 # 5. Run the same test where the mechanism is absent.
-# 6. Report the verdict, whichever it is, and claim no more. Ours is about these small models and
+# 6. Report the verdict, whichever it is, and claim no more. Ours is about these tiny models and
 #    this training, and not about transformers at large.
 #
 # ## Now ask your own question

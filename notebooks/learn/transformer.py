@@ -20,9 +20,9 @@
 # - **You will be able to** write embeddings, LayerNorm and attention, and say what the residual
 #   stream is and who reads and writes it. The other lessons rest on this.
 #
-# Run the cells in order, with Shift+Enter. In each exercise, put your code in place of `raise
-# NotImplementedError`, and run the `check` below it. If you leave one unwritten, its check lends
-# you the book's solution, so the rest still works.
+# In the notebook, run every cell in order, with Shift+Enter. The folded ones only draw. In each
+# exercise, put your code in place of `raise NotImplementedError`, and run the `check` below it. If
+# you leave one unwritten, its check lends you the book's solution, so the rest still works.
 
 # %% tags=["set-up"]
 import pandas as pd
@@ -84,7 +84,7 @@ print(tokens.tolist())
 # %% [markdown]
 # The row stops one short: the largest value is the last thing to predict, and nothing reads it.
 #
-# `tokens` is a PyTorch *tensor*, an array of numbers with a `shape`. These are all the operations
+# `tokens` is a PyTorch *tensor*, an array of numbers with a `shape`. Here are the main operations
 # that this lesson needs:
 #
 # | Write | To get |

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 from circuitbook.notebook.paths import BOOK, ROOT
+from circuitbook.publish.lessons import hand_out
 
 pytestmark = pytest.mark.installed
 PINS = ["--constraint", ROOT / "requirements.txt"]
@@ -94,6 +95,15 @@ def test_the_wheel_works_without_the_extras(environment):
     environment.check_commands("from wheel")
     with pytest.raises(AssertionError, match=r'pip install "\.\[site\]"'):
         environment.check_site("from wheel")
+
+
+def test_a_students_notebook_needs_only_the_wheel(environment):
+    hand_out(environment.folder / "downloads")
+    environment.run("circuitbook", "run", "downloads/lesson-1-transformer.ipynb")
+    (executed,) = environment.folder.glob("runs/lesson-1-*/*.ipynb")
+    text = executed.read_text("utf-8")
+    assert "`forward` is not written yet" in text
+    assert "its logits are the package's: True" in text
 
 
 def test_a_readers_study_from_the_manual_is_right_and_loses_nothing(environment):
