@@ -260,7 +260,7 @@ matches = pd.DataFrame(rates, index=["source", "donor"]).T.rename_axis("donor di
 figure, ax = style.panels(height=2.6)
 for shift, whose in ((-0.18, "source"), (0.18, "donor")):
     look = {"color": style.COLOURS[whose], "label": f"the {whose}'s answer"}
-    ax.bar_label(ax.bar(torch.arange(3) + shift, matches[whose], 0.34, **look), fmt="{:.0%}")
+    ax.bar_label(ax.bar([x + shift for x in range(3)], matches[whose], 0.34, **look), fmt="{:.0%}")
 ax.set_xticks(range(3), [f"a donor with another {field}" for field in rates])
 ax.set(ylabel="share of answers", ylim=(0, 1.12))
 plots.legend(figure)
@@ -359,7 +359,7 @@ def draw_sweep(name, effects, caption):
     figure, ax = style.panels(height=2.9)
     limit = effects.abs().max().item()
     image = ax.imshow(
-        effects, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect="auto"
+        effects.numpy(), cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect="auto"
     )
     ax.set_xticks(range(len(STREAMS)), STREAMS, rotation=30, ha="right", size=9)
     ax.set_ylabel("entering layer")

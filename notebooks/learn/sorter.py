@@ -68,18 +68,20 @@ def draw_algorithm(model):
     for y, title, story in stories:
         ax.text(0, y, title, weight="bold", size=10)
         ax.text(0, y - 0.35, story, va="top", size=9.5, linespacing=1.4)
-    xs = 11.3 + 0.94 * torch.arange(length)
+    xs = 11.3 + 0.94 * torch.arange(length).numpy()
     for index, name, tint, side in ((done - 1, "just written", 1, 1), (done, "successor", 0, -1)):
         ax.bar(xs[index], 12.3, 0.94, bottom=0, color=diagrams.TINTS[tint])
         ax.text(xs[index] + 0.1 * side, 12.5, name, ha="right" if side > 0 else "left", size=9.5)
     for floor, (name, heights) in zip((9.3, 4.7, 0.8), bars.items(), strict=True):
-        ax.bar(xs, 2.6 * heights, 0.7, bottom=floor, color=style.COLOURS.get(name, style.BLUE))
+        ax.bar(
+            xs, 2.6 * heights.numpy(), 0.7, bottom=floor, color=style.COLOURS.get(name, style.BLUE)
+        )
         ax.plot([10.8, 26], [floor, floor], color=style.GREY, linewidth=0.8)
         label = "probability" if name == "readout" else f"weight of {name}"
         ax.text(10.8, floor + 1.9, label, size=8.5, color="#555555")
         for x, value in zip(xs, values, strict=True):
             ax.text(x, floor - 0.15, value, ha="center", va="top", size=7.5)
-    tip = (xs[hint] + 0.4, 9.3 + 1.6 * first[shown, hint])
+    tip = (xs[hint] + 0.4, 9.3 + 1.6 * first[shown, hint].item())
     ax.annotate("the hint", tip, (tip[0] + 1.2, 11.2), arrowprops={"arrowstyle": "->"}, size=9.5)
     span = {"arrowstyle": "|-|,widthA=0.3,widthB=0.3", "shrinkA": 0, "shrinkB": 0}
     ax.annotate("", (xs[done - 1], 7.8), (xs[hint], 7.8), arrowprops=span)
@@ -231,7 +233,7 @@ check("qk_table")
 table = qk_table(model)[:256, :256]
 table = table - table.max(1, keepdim=True).values  # a softmax ignores a shift of the whole row
 figure, (left, right) = style.panels(1, 2, height=3.2, width_ratios=[1, 1.25])
-figure.colorbar(left.imshow(table, vmin=-12, origin="lower", aspect="auto"), extend="min")
+figure.colorbar(left.imshow(table.numpy(), vmin=-12, origin="lower", aspect="auto"), extend="min")
 left.axhline(100, color=style.GREEN, linewidth=1)
 left.set(xlabel="key: a value in the list", ylabel="query: the value just written")
 left.set_title("Every score")

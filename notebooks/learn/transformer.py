@@ -255,7 +255,7 @@ pattern = attention_pattern(q, k)
 # %% tags=["hide-input"]
 names = model.task.token_names(tokens)
 figure, ax = style.panels(height=3.4)
-image = ax.imshow(pattern, vmin=0, vmax=1, aspect=0.55)
+image = ax.imshow(pattern.numpy(), vmin=0, vmax=1, aspect=0.55)
 ax.set_xticks(range(len(names)), names, size=9)
 ax.set_yticks(range(len(names)), names, size=9)
 ax.set(xlabel="key: the position that is read", ylabel="query: the position that reads")
