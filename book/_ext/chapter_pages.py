@@ -69,14 +69,21 @@ def _add_install_cell(path: Path, name: str) -> None:
     nbformat.write(notebook, path)
 
 
-def _prepare_downloads(app: Sphinx, error: Exception | None) -> None:
+def _write_as_script(path: Path) -> None:
     """A page opened from a file can read no other file, but it can run one as a script."""
+    arguments = json.dumps([path.name, path.read_text("utf-8")])
+    Path(f"{path}.js").write_text(f"saveFile(...{arguments});\n", "utf-8")
+
+
+def _prepare_downloads(app: Sphinx, error: Exception | None) -> None:
     for path in [] if error else list(Path(app.outdir, "_sources").rglob("*")):
         if path.suffix == ".ipynb" and repository(app):
             _add_install_cell(path, repository(app))
         if path.suffix in (".ipynb", ".md"):
-            arguments = json.dumps([path.name, path.read_text("utf-8")])
-            Path(f"{path}.js").write_text(f"saveFile(...{arguments});\n", "utf-8")
+            _write_as_script(path)
+    for path in [] if error else list(Path(app.outdir, "book").glob("*/*-figures/*")):
+        if path.suffixes in ([".svg"], [".csv"]):
+            _write_as_script(path)
 
 
 def setup(app: Sphinx) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from circuitbook.claims.report import card
 from circuitbook.claims.result import INCONCLUSIVE, NOT_REPRODUCED, NOT_RUN, REPRODUCED
 from circuitbook.notebook.claims import all_claims, claim
 from circuitbook.publish import paper_size
+from circuitbook.templates import render
 from helpers import random_model
 
 
@@ -120,16 +121,18 @@ def test_no_claim_is_named_in_the_scoring_code():
         assert not {n.value for n in nodes if isinstance(n, ast.Constant)} & {*all_claims()}
 
 
-def test_each_measure_of_a_card_has_its_own_paper_value_and_that_of_the_small_models():
+def test_each_measure_on_the_scorecard_has_its_own_paper_value_and_that_of_the_small_models():
     measured = dict.fromkeys(claim("S16").rows, 0.5) | {"highest": 1.35}
     small = paper_size.stored().small.results["S16"]
-    shown = card(by_criteria(claim("S16"), measured), beside={"small models": small})
+    shown = render(
+        "cards", "body", by_criteria(claim("S16"), measured), (), {"small models": small}
+    )
     page = BeautifulSoup(shown, "html.parser")
     assert [[cell.text for cell in row("td")[1:]] for row in page.table.tbody("tr")] == [
         ["0.500", "", "", "0.42 (1.5 / 3.6)", small.headline],
         ["1.350", "< 1", "not met", "below 1", small.conditions[0].text],
     ]
-    assert page.text.count("reproduced") == 2
+    assert f"Small models: {small.in_words}" in page.text
 
 
 def test_an_appendix_is_cited_as_one():

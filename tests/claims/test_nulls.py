@@ -51,7 +51,7 @@ def test_a_pass_is_weak_wherever_it_is_shown_if_one_null_meets_every_condition(
         card(stored),
         line(stored),
         render("scorecard", "tally", [stored], VERDICTS),
-        render("scorecard", "scorecard", [stored], [{}], lambda _: {}, lambda _: []),
+        render("scorecard", "scorecard", [stored], [{}], lambda _: {}, lambda _: [], lambda _: []),
         terminal.scorecard([stored]).splitlines()[2],
     ]
     assert ["weak" in each for each in shown] == [weak] * len(shown)
