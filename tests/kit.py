@@ -6,7 +6,7 @@ import jupytext
 import nbformat
 
 from circuitbook.notebook import cell_outputs
-from circuitbook.publish.execute import _tidy
+from circuitbook.publish.execute import tidy
 from circuitbook.publish.parameters import set_parameters
 
 
@@ -21,7 +21,7 @@ def executed(source, **parameters):
                 for each in shown
             ]
             shown.clear()
-    _tidy(notebook)
+    tidy(notebook)
     return notebook
 
 
