@@ -11,13 +11,11 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 16.1, Figures 16 and 17
 #
-# **Given four layers, does a sorter use its first few, and no others?** With two layers, [some
-# seeds leave the second idle](two_algorithms.ipynb). The paper finds that a four-layer model needs
-# its first one, two, three or four attention layers. Smaller initial weights in the later layers
-# favour using just the first, and using more than one still helps on long lists.
-#
-# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
-# paper's](../../book/guide/departures.md#the-sweeps).
+# **Given four attention layers, does a sorter use its first few, and no others?** One is enough to
+# sort, and with two, [some models leave the second idle](two_algorithms.ipynb). The paper removes
+# attention layers from trained four-layer models, to see which they need. It finds that each needs
+# its first one, two, three or four, and never skips a layer. Smaller starting weights in the later
+# layers favour using just the first, and models that use more do better on long lists.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -48,7 +46,7 @@ from circuitbook.papers.sorting.attention import attention_summary
 from circuitbook.papers.sorting.gaps import by_layer_and_gap, choose_gaps
 from circuitbook.papers.sorting.lengths import by_length, length_grid
 
-settings = nb.start(globals(), "sorting/depth")
+settings = nb.start(globals(), "sorting/depth", audit_last=True)
 plan = nb.plan("sorting/depth")
 task, depth = plan.recipes[0].task, plan.recipes[0].model.n_layers
 N, K = task.vocab, task.length
@@ -59,8 +57,8 @@ nb.require_length(plan.recipes, N)
 # ## One model by hand
 #
 # We keep the first few attention layers, and remove the rest. Every MLP stays. The outcomes that
-# `nb.sweep` prints call a model two-stage if it sorts at most half of its lists with attention 1
-# alone. The next section has finer rules.
+# `nb.sweep` prints call a model two-stage if it sorts at most half of its lists with the first,
+# *attention 1*, alone. The next section has a finer rule.
 
 # %%
 population = nb.sweep(plan)
@@ -72,6 +70,10 @@ for kept in [range(count) for count in range(depth + 1)]:
     sorts = examples.exact(predicted).double().mean()
     print(f"with attention {[layer + 1 for layer in kept]} kept, it sorts {sorts:.1%}")
 
+# %% [markdown]
+# The default model sorts few lists, or none, until its last attention layer is back. It has spread
+# over all four layers a task that one could do.
+
 # %% tags=["hide-input"]
 later = [RemoveAttention(index) for index in range(depth // 2, depth)]
 nb.draw_paths(depth, {"": later}, "**One subset:** the earlier attention layers are kept.")
@@ -79,41 +81,36 @@ nb.draw_paths(depth, {"": later}, "**One subset:** the earlier attention layers 
 # %% [markdown]
 # ## Every subset and seed
 #
-# A model *needs* the smallest subset of its attention layers that is enough, and is single-stage
-# if that is attention 1 alone. By our rule, a subset is enough if it stays within 0.01 of the
-# model's own sample accuracy. The paper's rule asks for 0.999, which assumes far longer training:
-# under it, a model that is below 0.999 when intact has no type. Both count a layer that mends one
-# list in fifty as a stage. So, after seeing the results, we added the rule of the two-layer
-# chapters, *by halves*: a subset is enough if it sorts more than half of the lists.
+# A model might also skip a layer, so we try every subset. A model *needs* the smallest subset that
+# is enough, and is *single-stage* if that is attention 1 alone. By our rule, a subset is enough if
+# its *sample accuracy*, the share of lists sorted perfectly, stays within 0.01 of the intact
+# model's.
 #
-# The recipes come in two pairs. Each has one recipe with equal scales, and one with smaller scales
-# after the first layer. The first pair is the paper's. We added the second, whose first layer
-# starts larger, because the first gave almost no single-stage models. The paper's pair has 12 seeds
-# a recipe. For ours we trained 18, and then 12 more because too few were single-stage. None was
-# dropped, and the verdicts pool all the models.
+# The models come from four *recipes*, which differ in their *initial scales*: the standard
+# deviation of the starting weights in the first layer, and then in the later ones. The paper's pair
+# starts the first layer at 0.01, and the later ones the same or smaller. We add a pair whose first
+# layer starts larger.
 
 # %%
 learned = population.learned
 subsets = learned.measure(removals.by_layers_kept, examples)
-subsets["prefix"] = [kept == tuple(range(len(kept))) for kept in subsets.kept]
-subsets["single"] = [kept == (0,) for kept in subsets.kept]
-
-
-def smallest(enough):
-    ranked = subsets[enough].sort_values(["n_kept", "sample_accuracy"], ascending=[True, False])
-    return ranked.groupby("model").head(1).set_index("model")
-
-
-ours = subsets[subsets.needed].set_index("model")
-strict, halves = smallest(subsets.sample_accuracy >= 0.999), smallest(subsets.sample_accuracy > 0.5)
-
+subsets["prefix"] = np.array([kept == tuple(range(len(kept))) for kept in subsets.kept], bool)
+subsets["single"] = np.array([kept == (0,) for kept in subsets.kept], bool)
 recipes = pd.Series(
     [f"{m.config.scales[0]:g}, then {m.config.scales[-1]:g}" for m in population.models]
 )
-for rule, needed in (("our rule", ours), ("the paper's rule", strict), ("halves", halves)):
+
+
+def count_by_recipe(needed, rule):
     names = needed.kept.map(lambda kept: "+".join(str(layer + 1) for layer in kept))
     outcomes = names.reindex(recipes.index).fillna("no type").rename(f"layers needed, by {rule}")
     nb.table(pd.crosstab(outcomes, recipes))
+
+
+ours = subsets[subsets.needed].set_index("model")
+papers_pair = ours[recipes[ours.index].isin(recipes.unique()[:2])]
+lowered, equal = ours[ours.delta < 0].single, ours[ours.delta == 0].single
+count_by_recipe(ours, "our rule")
 nb.source(removals.by_layers_kept, removals.accuracy_keeping)
 
 # %% tags=["hide-input"]
@@ -150,21 +147,48 @@ nb.figure(
     "needed",
     figure,
     subsets.assign(scales=subsets.model.map(recipes)),
-    "**How many attention layers are needed**, by our rule (the paper's Figure 16). Left: by "
-    "recipe, hatched where those layers are not the first few. Right: accuracy with only the first "
-    "few attention layers, for models grouped by how many they need.",
+    "**How many attention layers a model needs** to sort almost as well as with all four (the "
+    "paper's Figure 16). Left: a bar for each choice of scales, the size of the starting weights. "
+    "The paper's choices begin with 0.01. Hatching marks models that skip a layer, and diamonds "
+    "the paper's share that need only one. Right: the lists sorted with only the first few "
+    "attention layers. Thin lines are models, and thick lines are means.",
     alt="The share of seeds that need each number of layers, and accuracy as more layers are kept.",
     main=True,
 )
+nb.say(
+    f"The needed layers are the first few in {ours.prefix.sum()} of {len(ours)} models, and in "
+    f"{papers_pair.prefix.sum()} of the {len(papers_pair)} with the paper's scales. With smaller "
+    f"later layers, {lowered.sum()} of {len(lowered)} models need attention 1 alone, against "
+    f"{equal.sum()} of {len(equal)} with equal scales."
+)
+
+# %% [markdown]
+# ## Does the rule for "enough" matter?
+#
+# The paper's rule asks for a sample accuracy of 0.999, so under it a model that is below 0.999 when
+# intact has no type. Both that rule and ours count a layer that mends one list in fifty as needed.
+# The rule of the two-layer chapters, *by halves*, is far looser: a subset is enough if it sorts
+# more than half of the lists.
 
 
 # %%
+def smallest(enough):
+    ranked = subsets[enough].sort_values(["n_kept", "sample_accuracy"], ascending=[True, False])
+    return ranked.groupby("model").head(1).set_index("model")
+
+
+strict, halves = smallest(subsets.sample_accuracy >= 0.999), smallest(subsets.sample_accuracy > 0.5)
+papers_halves = halves.prefix[halves.index.isin(papers_pair.index)]
+count_by_recipe(strict, "the paper's rule")
+count_by_recipe(halves, "halves")
+
+
+# %% tags=["hide-input", "scoring"]
 def more_single(needed):
     lowered, equal = needed[needed.delta < 0].single, needed[needed.delta == 0].single
     return stats.share_difference(stats.share(lowered), stats.share(equal))
 
 
-papers_pair = ours[recipes[ours.index].isin(recipes.unique()[:2])]
 nb.score(
     "S35",
     learned,
@@ -176,7 +200,6 @@ nb.score(
     by_halves=stats.share(halves.prefix),
     multi_stage=stats.share(halves[~halves.single].prefix),
 )
-lowered, equal = ours[ours.delta < 0].single, ours[ours.delta == 0].single
 nb.score(
     "S36",
     learned,
@@ -186,11 +209,21 @@ nb.score(
     papers_pair=more_single(papers_pair),
     strict_more=more_single(strict),
 )
+changed = sum(kept != halves.kept.get(index) for index, kept in ours.kept.items())
+nb.say(
+    f"**{'Yes' if changed else 'Not here'}.** Going by halves changes the needed layers of "
+    f"{changed} of the {len(ours)} models. They are then the first few in {halves.prefix.sum()}, "
+    f"and in {papers_halves.sum()} of the {len(papers_halves)} with the paper's scales. By the "
+    f"paper's rule, they are the first few in {strict.prefix.sum()} of the {len(strict)} models "
+    "that are accurate enough for it."
+)
 
 # %% [markdown]
-# ## Long lists
+# ## Do more layers help on long lists?
 #
-# A seed counts once for each type, because its models under several recipes are not independent.
+# We lengthen the lists from the training length K until they hold all N values of the vocabulary,
+# and score *token accuracy*, the share of steps that are right. The figure groups the models by our
+# rule, and the table by halves.
 
 # %%
 curves = learned.measure(by_length, grid, settings.n_sequences)
@@ -203,6 +236,11 @@ def lead(k, needed):
         *(each.groupby("seed").token_accuracy.mean() for each in (multi, single))
     )
 
+
+by_our_rule, by_halves = lead(N, ours), lead(N, halves)
+stages = halves.n_kept.clip(upper=3).rename("layers needed by halves, up to 3")
+whole = curves[curves.eval_length == N].join(stages, on="model").groupby(stages.name)
+nb.table(whole.token_accuracy.agg(**{"models": "size", "token accuracy at K = N": "mean"}))
 
 # %% tags=["hide-input"]
 figure, ax = style.panels(height=3)
@@ -220,27 +258,31 @@ nb.figure(
     alt="Token accuracy against list length, with a colour for each number of layers needed.",
 )
 
-# %%
+# %% tags=["hide-input", "scoring"]
 nb.score(
     "S37",
     [learned.where(~ours.single), learned.where(ours.single)],
-    lead=lead(N, ours),
+    lead=by_our_rule,
     half=lead(N // 2, ours),
     single=int(ours.single.sum()),
     strict_lead=lead(N, strict),
-    by_halves=lead(N, halves),
+    by_halves=by_halves,
     half_by_halves=lead(N // 2, halves),
 )
-stages = halves.n_kept.clip(upper=3).rename("layers needed by halves, up to 3")
-whole = curves[curves.eval_length == N].join(stages, on="model").groupby(stages.name)
-nb.table(whole.token_accuracy.agg(**{"models": "size", "token accuracy at K = N": "mean"}))
+helps = {True: "Yes", False: "Not clearly", None: "This run cannot say"}[nb.holds("S37")]
+nb.say(
+    f"**{helps}.** On the whole vocabulary, the lead in token accuracy of models that need more "
+    f"than attention 1 is {by_our_rule:z.2f} by our rule, and {by_halves:z.2f} by halves. Brackets "
+    "hold 95% intervals."
+)
 
 # %% [markdown]
 # ## Does the two-layer mechanism carry over?
 #
-# With two layers, the first takes the small gaps, and the second narrows the first's candidates.
-# The natural extension is a chain, in which each layer takes larger gaps and keeps fewer
-# candidates than the one before. The paper looked briefly and found neither.
+# With two layers, the first [takes the small *gaps*](gaps.ipynb), the steps at which the next value
+# is near. The second [narrows the first's *candidates*](hints.ipynb), the inputs that get more than
+# a trace of its attention. The natural extension is a chain, in which each layer takes larger gaps
+# and keeps fewer candidates than the one before. The paper looked briefly and found neither.
 #
 # We test the models that need three layers or more. A layer's *own gap* is the mean of the gaps
 # that we try, weighted by its attention to the input at each.
@@ -281,7 +323,8 @@ nb.figure(
     "chain",
     figure,
     {"by gap": binned, "by layer": attention},
-    "**The needed layers of the deeper solutions.** Thin lines are seeds, and thick ones means.",
+    "**The needed layers of models that need three or more.** Left: each layer's weight on the "
+    "input, by gap. Right: its number of candidates. Thin lines are seeds, and thick ones means.",
     alt="Each layer's weight on the input against the gap, and its number of candidates.",
 )
 usual = sum(each.value > 0.5 for each in (larger_gaps, fewer))
@@ -289,39 +332,61 @@ nb.say(
     f"**{['No', 'In part', 'Yes'][usual]}.** Of the {len(deep)} models that need three layers or "
     f"more, each layer takes larger gaps than the one before in {larger_gaps.value:.0%}, and keeps "
     f"fewer candidates in {fewer.value:.0%}."
+    if len(deep)
+    else "**This run cannot say:** no model needs three layers or more."
 )
 
 # %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
-papers_halves = halves.prefix[halves.index.isin(papers_pair.index)]
+# %% tags=["hide-input", "scoring"]
 nb.answer(
     nb.holds("S35"),
     "Yes. The layers that a model needs are nearly always its first few, and how many varies.",
-    "No, not over all our recipes, though nearly always with the paper's own scales."
+    "No, not over all our models, though nearly always with the paper's starting weights."
     if papers_pair.prefix.mean() >= 0.9
     else "No, not as regularly as in the paper.",
-    f"The needed layers are the first few in {ours.prefix.sum()} of {len(ours)} models: in "
-    f"{papers_pair.prefix.sum()} of the {len(papers_pair)} with the paper's scales, and, by the "
-    f"paper's rule, in {strict.prefix.sum()} of the {len(strict)} that are accurate enough for it.",
-    f"By the looser rule of halves, it is {papers_halves.sum()} of the {len(papers_halves)} with "
-    "the paper's scales.",
-    f"With smaller later layers, {lowered.sum()} of {len(lowered)} models need attention 1 alone, "
-    f"against {equal.sum()} of {len(equal)} with equal scales.",
-    f"On the whole vocabulary, needing more layers goes with a token accuracy that is "
-    f"{lead(N, ours):z.2f} higher, or {lead(N, halves):z.2f} by the rule that we added later.",
+    f"The needed layers are the first few in {ours.prefix.mean():.0%} of our models, and in "
+    f"{papers_pair.prefix.mean():.0%} of those whose weights start at the paper's scales."
+    if len(papers_pair)
+    else "",
+    f"That last share is {papers_halves.mean():.0%} if a model need only sort more than half of "
+    "its lists."
+    if len(papers_pair)
+    else "",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the model by hand, let `kept` run over `[[0, 2, 3], [0, 1, 3]]`, which counts from 0. Can it
-#   do without a middle layer?
-# - Take `population.models[-1]` there, whose later layers started small. How many does it need?
+# 1. In the model by hand, let `kept` run over `[[1, 2, 3], [0, 2, 3], [0, 1, 3]]`, which counts
+#    from 0. Which layer does it miss least?
+#    <details><summary>What to expect</summary>The first, though every one of these removals costs
+#    it many lists. Unlike the paper's two-layer sorters, this model still sorts most lists without
+#    attention 1.</details>
+# 2. Take `population.models[-1]` there, whose later layers started small. How many does it need?
+#    <details><summary>What to expect</summary>Attention 1 alone sorts nearly as many lists as all
+#    four. It falls just outside our tolerance, so this model needs two layers by our rule, and one
+#    by halves.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run sorting/depth -p seeds 0-7
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
+# paper's](../../book/guide/departures.md#the-sweeps). Many are below the paper's 0.999 when intact,
+# which is why the verdicts use our rule. We added the rule by halves after seeing the results, and
+# the cards give it as an *amended* measure.
+#
+# We added the second pair of recipes because the paper's gave almost no single-stage models. The
+# paper's pair has 12 seeds a recipe. For ours we trained 18, and then 12 more because too few were
+# single-stage. None was dropped, and the verdicts pool all the models. On long lists, a seed counts
+# once for each type, because its models under several recipes are not independent.
+
+# %% tags=["hide-input"]
+nb.audit()

@@ -11,15 +11,14 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 16.2, Figures 18 and 19
 #
-# **Does a layer that is in use need all of its heads?** One attention head is enough to sort, so
-# every further head is spare capacity, like [a second layer](two_algorithms.ipynb). The paper finds
-# that it behaves differently: a layer that is used needs all of two or three heads, and can spare
-# one only with four or eight. It also finds that a second head cures the single-stage model's
-# failure on long lists. We add *steered* models, whose second layer starts larger so that they use
-# it.
+# **Does an attention layer that is in use need all of its heads?** A layer's *heads* are attentions
+# that work side by side. One is enough to sort, so any others are spare capacity, like [a second
+# layer](two_algorithms.ipynb), which *single-stage* sorters leave idle and *two-stage* ones come to
+# need. The paper finds that heads are not left idle: a layer in use needs all of two or three, and
+# can spare one only if it has four or eight. We also test *steered* models, whose second layer
+# starts with larger weights so that they come to use it.
 #
-# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
-# paper's](../../book/guide/departures.md#the-sweeps).
+# The paper also finds that a second head cures the single-stage model's failure on long lists.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -46,7 +45,7 @@ from circuitbook.notebook.sorting import sweep_plots
 from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
-settings = nb.start(globals(), "sorting/heads")
+settings = nb.start(globals(), "sorting/heads", audit_last=True)
 plan = nb.plan("sorting/heads", min_layers=1)
 task = plan.recipes[0].task
 N, K = task.vocab, task.length
@@ -55,29 +54,14 @@ usual, wide = sorted({recipe.model.d_model for recipe in plan.recipes})
 nb.require_length(plan.recipes, N)
 
 # %% [markdown]
-# ## The models
+# ## One model by hand
 #
-# The models have one or two layers, whose width the heads share equally. A model might then need
-# all its heads only because each is too narrow. So, like the paper, we include one-layer models of
-# twice the width with two heads, and the table's first row shows whether one head of the usual
-# width can sort. A one-layer model is single-stage by definition.
-#
-# With several heads, our seeds leave their second layer idle, and the paper finds its
-# removable heads in second layers. So we added models that are [steered](steering.ipynb) to use
-# theirs, by a tilt Δ. Their seeds were fixed before training.
+# The models have one or two layers, whose width the heads share equally. `RemoveHead` zeroes one
+# head before the layer's output projection. We take one model with the most heads, and remove each
+# in turn.
 
 # %%
 population = nb.sweep(plan)
-titles = {"n_layers": "layers", "d_model": "width", "delta": "Δ", "n_heads": "heads"}
-nb.table(population.shares(*titles).rename_axis(list(titles.values())))
-
-# %% [markdown]
-# ## One model by hand
-#
-# `RemoveHead` zeroes one head before the layer's output projection. Here is each head of one model
-# with the most heads, in turn.
-
-# %%
 examples = task.fresh(settings.n_sequences)
 model = max(reversed(population.models), key=lambda model: model.config.n_heads)
 
@@ -90,11 +74,18 @@ for index in range(model.config.n_layers):
     print(f"lists sorted without these heads of attention {index + 1}:\n   ", ", ".join(scores))
 
 # %% [markdown]
+# By default, this is a steered model. It can lose any one of several heads of its first layer,
+# *attention 1*, at no cost. It misses every head of attention 2, though it sorts most lists without
+# any one.
+#
 # ## Every model
 #
-# Heads have no order, so in each layer we take the one that the model misses least, and call it
-# *removable* if sample accuracy falls by 0.01 or less. As in the paper, a single-stage model's
-# second layer is not used, and is left out.
+# Heads have no order, so in each layer we take the one that the model misses least. We call it
+# *removable* if the share of lists sorted perfectly falls by 0.01 or less. As in the paper, a
+# single-stage model's second layer is not in use, and is left out.
+#
+# With several heads, our default seeds leave their second layer idle, and the paper finds its
+# removable heads in second layers. That is why we add the [steered](steering.ipynb) models.
 
 # %%
 learned = population.learned
@@ -135,20 +126,22 @@ nb.figure(
     "removals",
     *draw_removals(table[table.delta == 0], used[~used.steered]),
     "**A spare layer against a spare head** (the paper's Figure 18). Each point is an unsteered "
-    "model, and the head that is removed is the one that costs least. In the paper's figure, some "
-    "seeds can spare attention 2, and none can spare one of two heads in a layer that it uses. A "
-    "panel is empty if no model used that layer; the next figure has the steered ones.",
+    "model, at the share of lists that it sorts after a removal. The first panel removes the whole "
+    "second attention layer. The others remove the one head that costs least, from a layer in use, "
+    "and are empty if no model uses that layer. In the paper's figure, some models can spare the "
+    "second layer, and none can spare one of two heads.",
     alt="Accuracy against the number of heads, without attention 2 and without the cheapest head.",
     main=True,
 )
 nb.figure(
     "steered",
     *draw_removals(table[table.delta > 0], used[used.steered]),
-    "**The same in models that we steered** to use their second layer. The paper has none.",
+    "**The same in models that we steered** to use their second layer, so none has just one layer. "
+    "The paper has no such models.",
     alt="The same four panels, for the models whose second layer started at a larger scale.",
 )
 
-# %%
+# %% tags=["hide-input", "scoring"]
 few, many, roomy = used[used.n_heads <= 3], used[used.n_heads > 3], used[used.d_model == wide]
 alone = population.table.query("n_layers == 1 and n_heads == 1").type == SINGLE_STAGE
 nb.score(
@@ -162,13 +155,26 @@ nb.score(
     first_layers=int(used[used.layer == 0].removable.sum()),
     second_layers=int(used[used.layer == 1].removable.sum()),
 )
+spare = used[used.removable]
+nb.say(
+    f"A head is removable in {few.removable.sum()} of the {len(few)} layers in use with two or "
+    f"three heads, and in {many.removable.sum()} of the {len(many)} with four or eight."
+)
+if len(spare):
+    nb.say(
+        f"Of those {len(spare)} layers, {spare.steered.sum()} are in steered models, and "
+        f"{(spare.layer == 1).sum()} are second layers, where the paper finds them."
+    )
 
 # %% [markdown]
-# ## Long lists
+# Zeroing a head also shifts the stream that the next MLP reads. A model that fails without a head
+# depends on it, but that does not show that the head does a separate job.
 #
-# This claim is about single-stage models, so the verdict pools the unsteered ones of one and of
-# two layers, at the usual width. A seed counts once for each number of heads, because its models
-# share their first layer's start.
+# ## Does a second head help on long lists?
+#
+# With one head, single-stage models fail as the lists grow toward all N values of the vocabulary.
+# We compare them with single-stage models that have two, by *token accuracy*, the share of steps
+# that are right. Brackets hold 95% intervals.
 
 # %%
 unsteered = learned.where(learned.table.delta == 0)
@@ -201,51 +207,76 @@ nb.figure(
     "long-lists",
     sweep_plots.length_panels(parts or {"": curves}, 4, K, settings.show_seeds),
     curves,
-    "**Length generalisation by the number of heads** (the paper's Figure 19). Thin lines are "
-    "seeds, and thick lines are each type's mean. "
-    "In the paper's figure, single-stage models fail on long lists only if they have one head.",
+    "**Accuracy on longer lists, by the number of layers and heads** (the paper's Figure 19), in "
+    "the unsteered models. Thin lines are seeds, and thick lines are each type's mean. The axis "
+    "does not start at zero. In the paper's figure, single-stage models fail on long lists only if "
+    "they have one head.",
     alt="For each number of layers and heads, token accuracy against list length.",
 )
 
-# %%
+# %% tags=["hide-input", "scoring"]
 compared = [learned.having(single[single.n_heads == count]) for count in (2, 1)]
-nb.score("S39", compared, gain=gain(single, N), half=gain(single, N // 2))
+pooled = gain(single, N)
+nb.score("S39", compared, gain=pooled, half=gain(single, N // 2))
+helps = {True: "Yes", False: "Not clearly", None: "This run cannot say"}[nb.holds("S39")]
+nb.say(
+    f"**{helps}.** On the whole vocabulary, a single-stage model's gain in token accuracy from a "
+    f"second head is {pooled:z.2f}."
+)
 
 # %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
-spare = used[used.removable]
+# %% tags=["hide-input", "scoring"]
 nb.answer(
     nb.meets("S38", "few"),
     "Yes with two or three heads, and less often with four or eight."
     if nb.holds("S38")
     else "Yes with two or three heads, though we do not see the rest of the paper's pattern.",
-    "Only in part. Unsteered models do, but steered ones can often spare a head."
+    "Only in part. Unsteered models need every head, but steered ones can often spare one."
     if len(spare) and spare.steered.all()
     else "No, not always, even with two or three heads.",
-    f"A head is removable in {few.removable.sum()} of {len(few)} used layers with two or three "
-    f"heads, and in {many.removable.sum()} of {len(many)} with four or eight.",
-    f"Of those {len(spare)} layers, {spare.steered.sum()} are in steered models, and "
-    f"{(spare.layer == 1).sum()} are second layers, where the paper finds them." * (len(spare) > 0),
-    "On the whole vocabulary, a second head raises a single-stage model's token accuracy by "
-    f"{gain(single, N):z.2f}.",
+    f"Over all our models, a head can be removed at almost no cost from {few.removable.mean():.0%} "
+    f"of the layers in use that have two or three, and from {many.removable.mean():.0%} of those "
+    "that have four or eight."
+    if len(few) and len(many)
+    else "",
 )
-
-# %% [markdown]
-# Zeroing a head also shifts the stream that the next MLP reads. A model that fails without a head
-# depends on it, but that does not show that the head does a separate job.
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the model by hand, let `gone` run over `[[0], [4], [0, 4], [0, 4, 5, 6]]`. Can heads be
-#   spared alone, but not together?
-# - Choose a model with two heads there: `model = next(m for m in population.models if
-#   m.config.n_heads == 2)`.
+# 1. In the model by hand, let `gone` run over `[[0], [0, 4], [0, 4, 5, 6]]`. Can heads that are
+#    spared alone also be spared together?
+#    <details><summary>What to expect</summary>In attention 1, nearly: half of its heads can go at
+#    little cost. In attention 2 the losses add up, until few lists are sorted.</details>
+# 2. Choose an unsteered model with two heads there:
+#    `model = next(m for m in population.models if m.config.n_heads == 2)`.
+#    <details><summary>What to expect</summary>It sorts almost nothing without either head, although
+#    a model with one head can learn the task. Training has spread the work over both.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run sorting/heads -p lengths "16, 48"
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
+# paper's](../../book/guide/departures.md#the-sweeps). The steered models are our addition. Their
+# second layer's initial scale is larger by the tilt Δ, and their seeds were fixed before training.
+#
+# A model might need all its heads only because each is too narrow. So, like the paper, we include
+# one-layer models of twice the width with two heads, and the table's first row shows whether one
+# head of the usual width can sort. A one-layer model is single-stage by definition.
+#
+# The claim about long lists is about single-stage models, so its verdict pools the unsteered ones
+# of one and of two layers, at the usual width. A seed counts once for each number of heads, because
+# its models share their first layer's start.
+
+# %% tags=["hide-input"]
+titles = {"n_layers": "layers", "d_model": "width", "delta": "Δ", "n_heads": "heads"}
+nb.table(population.shares(*titles).rename_axis(list(titles.values())))
+nb.audit()

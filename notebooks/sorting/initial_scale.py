@@ -11,14 +11,14 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 13, Figures 7 and 8
 #
-# **Does the size of the initial weights decide a sorter's type, even when both layers share it?**
-# The paper finds an even split between [the two types](two_algorithms.ipynb) at tiny scales,
-# single-stage models at large ones, and no simple rule between. It also warns that
-# [steering](steering.ipynb) with a much larger second layer gives two-stage models that divide
-# their work less well.
+# **Does the size of the starting weights decide a sorter's type, even when both layers share it?**
+# A two-layer sorter either [comes to need its second attention layer](two_algorithms.ipynb)
+# (*two-stage*) or does not (*single-stage*). Its weights start as random numbers, drawn from a
+# *seed*, whose standard deviation σ is the *initial scale*. The paper finds an even split between
+# the two types at tiny scales, single-stage models at large ones, and no simple rule between.
 #
-# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
-# paper's](../../book/guide/departures.md#the-sweeps).
+# It also warns against [steering](steering.ipynb) too far, by starting the second layer much larger
+# than the first. The second half of this chapter tests that.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -50,7 +50,7 @@ from circuitbook.papers.sorting.gaps import by_gap, choose_gaps
 from circuitbook.papers.sorting.lengths import by_length
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE
 
-settings = nb.start(globals(), "sorting/initial_scale")
+settings = nb.start(globals(), "sorting/initial_scale", audit_last=True)
 common_plan = nb.plan("sorting/common-scale", nb.each("init_scale", settings.scales))
 tilted_plan = nb.steering_plan()
 task = tilted_plan.recipes[0].task
@@ -61,7 +61,7 @@ nb.require_length(tilted_plan.recipes, N)
 # ## One seed by hand
 #
 # Every matrix, and the embedding, starts with the same standard deviation σ. Here is one seed at
-# each σ, scored with and without attention 2.
+# each σ, scored with and without its second attention layer, *attention 2*.
 
 # %%
 common = nb.sweep(common_plan)
@@ -80,42 +80,58 @@ for model in common.where(common.table.seed == common.table.seed.min()).models:
     )
 
 # %% [markdown]
+# With the default seed, the type does not follow σ in one direction. The model needs attention 2 at
+# one middle scale, and sorts most lists without it on either side. At the largest scale it never
+# learns to sort.
+#
 # ## Every seed
 #
-# We say that a σ *still learns* if more than half of its seeds sort 95% of fresh lists.
+# A model has *learned* if it sorts 95% of fresh lists, and is then two-stage if it sorts at most
+# half without attention 2. We say that a σ *still learns* if more than half of its seeds do.
+# Brackets hold 95% intervals.
 
 # %%
 shares = common.shares("init_scale")
 nb.table(shares.rename_axis("σ"))
+
+rates = shares["two-stage share"]
+learning = rates[shares[TWO_STAGE] + shares[SINGLE_STAGE] > shares[NOT_LEARNED] + shares[DIVERGED]]
 
 # %% tags=["hide-input"]
 nb.figure(
     "shares",
     sweep_plots.outcomes(common, "init_scale", "common initial scale σ"),
     common.table,
-    "**Solution type against the common scale** (the paper's Figure 7). Left: the share among the "
-    "seeds that learned, with Wilson's 95% interval. Right: a point for each seed. The scales are "
-    "evenly spaced, not to scale. "
-    "In the paper's figure, about half of the seeds are two-stage at tiny scales, and almost none "
-    "at large ones.",
+    "**The type of sorter against the initial scale** (the paper's Figure 7). Left: the share of "
+    "two-stage models among those that learned to sort, with 95% intervals. A bar is the share "
+    "that failed to learn. Right: the share of lists that each model sorts without its second "
+    "attention layer. The scales are evenly spaced, not to scale. In the paper's figure, about "
+    "half are two-stage at tiny scales, and almost none at large ones.",
     alt="The share of two-stage seeds at each σ, and each seed's accuracy without attention 2.",
     main=True,
 )
 
-# %%
-rates = shares["two-stage share"]
-learning = rates[shares[TWO_STAGE] + shares[SINGLE_STAGE] > shares[NOT_LEARNED] + shares[DIVERGED]]
+# %% tags=["hide-input", "scoring"]
 large, small = learning.iloc[-1] if len(learning) else stats.share([]), rates.iloc[0]
-
 ends = common.where(common.table.init_scale.isin([rates.index[0], learning.index.max()]))
 nb.score("S27", ends, large=large, small=small)
 
+peak = rates.map(lambda share: share.value).fillna(-1).idxmax()
+if len(learning):
+    nb.say(
+        f"The smallest scale is σ = {rates.index[0]:g}, and the largest that still learns is "
+        f"{learning.index.max():g}. The two-stage share is highest at σ = {peak:g}."
+    )
+
 # %% [markdown]
-# ## The cost of steering too far
+# ## Does steering too far have a cost?
 #
-# We return to the steered models, and keep the two-stage ones with Δ ≥ 0. If their layers [divide
-# the work by gap](gaps.ipynb), the first layer can take a gap of 1 by itself. Single-stage models
-# are left out, because they pass that test by definition.
+# We return to the steered models, whose second layer starts larger than their first by a *tilt* Δ,
+# and keep the two-stage ones with Δ ≥ 0. The paper's concern is that the layers then stop [dividing
+# the work by *gap*](gaps.ipynb), the distance from one sorted value to the next. If they do divide
+# it, the first layer can take a gap of 1 by itself. Single-stage models are left out, because they
+# pass that test by definition. The table also has *token accuracy*, the share of steps that are
+# right, on long lists.
 
 # %%
 tilted = nb.sweep(tilted_plan).of_type(TWO_STAGE)
@@ -154,8 +170,8 @@ nb.figure(
 )
 
 # %% [markdown]
-# The registered measure compares the hardest steering with none. A cost of going *too far* should
-# also show between the gentlest steering and the hardest.
+# We first compare the hardest steering with none. But that would also show a cost of steering at
+# all. A cost of going *too far* should show between the gentlest steering and the hardest, too.
 
 
 # %%
@@ -166,35 +182,58 @@ def fall(start, end):
 
 hardest = max(round(r.model.scales[-1] - r.model.scales[0], 12) for r in tilted_plan.recipes)
 cost, beyond_gentle = fall(0, hardest), fall(unit.delta[unit.delta > 0].min(), hardest)
+
+# %% tags=["hide-input", "scoring"]
 compared = [tilted.where(tilted.table.delta == delta) for delta in (0, hardest)]
 nb.score("S26", compared, cost=cost, beyond_gentle=beyond_gentle)
+is_shown = cost.clearly_above(0) and beyond_gentle.clearly_above(0)
+nb.say(
+    f"**{'Yes' if is_shown else 'We have not shown one'}.** Under the hardest steering, the fall "
+    f"in the first layer's own accuracy at gap 1 is {cost:z.2f} against no steering, and "
+    f"{beyond_gentle:z.2f} against the gentlest."
+)
 
 # %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
-peak = rates.map(lambda share: share.value).fillna(-1).idxmax()
+# %% tags=["hide-input", "scoring"]
 nb.answer(
     nb.holds("S27"),
     "Yes. A tiny scale gives both types, and a large one mostly single-stage models.",
     "No, not in the way that the paper describes.",
-    f"Of the seeds that learned, {small.value:.0%} are two-stage at σ = {rates.index[0]:g}, and "
-    f"{large.value:.0%} at σ = {learning.index.max():g}.",
-    f"The share is highest at σ = {peak:g}, where it is {rates[peak].value:.0%}.",
-    f"We have {'shown' if beyond_gentle.low > 0 else 'not shown'} a cost of steering too far.",
-    f"The hardest steering lowers the first layer's own accuracy at gap 1 by {cost:z.2f} against "
-    f"none, and by {beyond_gentle:z.2f} against the gentlest.",
+    f"Of the models that learned to sort, {small.value:.0%} are two-stage at our smallest scale, "
+    f"and {large.value:.0%} at the largest at which most still learn."
+    if pd.notna(small.value - large.value)
+    else "",
+    f"The highest share, at any scale, is {rates[peak].value:.0%}." if len(learning) else "",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the seed by hand, put 1 in place of `common.table.seed.min()`, or any seed up to 11. At which
-#   σ is it two-stage?
-# - Use `RemoveAttention(0)` there. Does any scale give a model that can do without attention 1?
+# 1. In the seed by hand, put 2 in place of `common.table.seed.min()`. At which σ is it two-stage?
+#    <details><summary>What to expect</summary>At two of the small scales, and again at a large one,
+#    with a single-stage model between. The scale shifts the odds, and does not fix the type of any
+#    one seed.</details>
+# 2. Set `scales = [0.03, 0.3]`. Does the answer survive without the tiny scales?
+#    <details><summary>What to expect</summary>No. The smaller of these two gives nearly all
+#    two-stage models, and not an even split. The share does not simply fall as σ grows, so it
+#    matters where a sweep starts.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run sorting/initial_scale -p scales "0.01, 0.3"
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# By default, these models have N = 64 values and lists of K = 8, which is [smaller than the
+# paper's](../../book/guide/departures.md#the-sweeps). The intervals on shares are Wilson's. For the
+# cost of steering, the *registered* measure, which was fixed beforehand, compares the hardest
+# steering with none. The comparison with the gentlest is its *control*, and a pass whose control
+# fails is inconclusive.
+
+# %% tags=["hide-input"]
+nb.audit()

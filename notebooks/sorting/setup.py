@@ -12,13 +12,10 @@
 # *Transformers Learn Two Competing Sorting Algorithms*, §2
 #
 # **Can a two-layer transformer learn to sort?** It reads a list such as `9 3 40`, and must write
-# `3 9 40`. The paper's models get almost every list right, and its question is *how*. This chapter
-# sets out the task, what changes when a list gets longer, and the models that the later chapters
-# take apart.
-#
-# By default, the models are those of `sorting/paper-size-unsteered`. They have the paper's own
-# architecture, with N = 256 values and lists of K = 16, but [train for less
-# time](../../book/guide/departures.md#sorters).
+# `3 9 40`. The paper's models get almost every list right, and its question is *how*. It finds that
+# different random starting weights, or *seeds*, give two types of sorter. A *two-stage* model needs
+# both of its attention layers, and a *single-stage* one can do without the second, which we call
+# *attention 2*. This chapter sets out the task, and the models that the later chapters take apart.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -42,9 +39,10 @@ batch_size = None
 import pandas as pd
 
 from circuitbook import notebook as nb
+from circuitbook.analysis.seeds import LEARNED_ACCURACY
 from circuitbook.notebook import plots, style
 
-settings = nb.start(globals(), "sorting/setup")
+settings = nb.start(globals(), "sorting/setup", audit_last=True)
 GROUP = nb.nearest("sorting/paper-size-unsteered")
 recipe = nb.recipe("sorting", group=GROUP)
 task = recipe.task
@@ -74,9 +72,12 @@ print("writes:", *task.token_names(written[0]))
 nb.in_lab([model], {"this list": (task.encode(values).inputs, [])})
 
 # %% [markdown]
-# One slip can derail all that follows it. So the book mostly scores each step alone, after the
-# *right* values so far, which takes one forward pass. Here is that view of a longer list, in the
-# first few seeds.
+# With the default model and list, the second line is the first in order. The model wrote it one
+# value at a time, and read each of its own values back to find the next.
+#
+# So one slip can derail all that follows it. The book therefore mostly scores each step alone,
+# after the *right* values so far, which takes one forward pass. Here is that view of a list far
+# longer than those of training, in the first few seeds.
 
 # %%
 LENGTH = N  # the longest there is: every value once
@@ -90,6 +91,11 @@ for model in population.models[:5]:
     for step in slips[:2]:
         print(f"    at step {step} it writes {guessed[step]}, where {right[step]} comes next")
 nb.in_lab(population.models[:1], {"this list, in the first seed": (example.inputs, [])})
+
+# %% [markdown]
+# With the default models, every seed slips on so long a list, and the slips shown skip past the
+# successor. But some seeds slip now and then, and others at most steps, though all were trained
+# alike. That is the first sign of the two types.
 
 # %% [markdown]
 # ## Longer lists have smaller gaps
@@ -133,15 +139,15 @@ nb.figure(
 )
 
 # %% [markdown]
+# A model that trains on short lists thus has little practice at the small gaps that make up a long
+# one. [A later chapter](gaps.ipynb) tests whether that is what makes long lists hard.
+#
 # ## Learning
 #
-# Each training step draws fresh lists, so there is no training set to memorise. We use two
-# measures throughout. *Token accuracy* is the share of steps at which the model names the right
-# value, given the right values so far. *Sample accuracy* is the share of lists with every step
-# right, which is the same as the share that greedy decoding sorts perfectly.
-#
-# We count a model as having *learned* the task at a sample accuracy of 0.95. That threshold is our
-# choice, and models that miss it are counted and drawn, never dropped.
+# Each training step draws fresh lists, so there is no training set to memorise. We use two measures
+# throughout. *Token accuracy* is the share of steps at which the model names the right value, given
+# the right values so far. *Sample accuracy* is the share of lists with every step right, which is
+# the same as the share that the model sorts perfectly when it reads back its own values.
 
 # %%
 curves = population.measure(lambda model: pd.DataFrame(model.card.curve))  # stored in each file
@@ -170,24 +176,28 @@ nb.figure(
     "learning",
     figure,
     curves,
-    "**Learning curves**, on a fixed set of validation lists. Thin lines are seeds, and thick "
-    "lines are means. Two-stage models come to need their second attention layer, and single-stage "
-    "ones do not.",
+    "**Learning curves.** Thin lines are seeds, and thick lines are each type's mean. Sample "
+    "accuracy is the share of lists that are sorted perfectly, and token accuracy the share of "
+    "single values that are right. The third panel tells the types apart: it scores each model "
+    "with its second attention layer removed. The fourth shows the size of that layer's weights.",
     alt="Loss, accuracy, accuracy without the last attention, and its weight norm, by step.",
     main=True,
 )
 
 # %% [markdown]
+# With the default models, sample accuracy alone would hardly tell the types apart. The third panel
+# does, and from early in training.
+#
 # ## Answer
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "scoring"]
 learned = len(population.learned)
 nb.answer(
     learned > len(population) / 2,
-    "Yes, at the length that it was trained on.",
+    "Yes, on lists as long as those that it was trained on.",
     "No, not with this recipe.",
-    f"Of {len(population)} models with {recipe.model.n_parameters(task.n_tokens):,} parameters "
-    f"each, {learned} learned to sort lists of {K} values below {N}.",
+    f"Of {len(population)} models, each from its own seed, {learned} learned to sort: they get at "
+    f"least {LEARNED_ACCURACY:.0%} of new lists entirely right.",
     on=population,
 )
 
@@ -198,13 +208,34 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the list by hand, set `values = [200, 3]`, and then `list(range(40))`. Does the model sort a
-#   list that is so unlike its training?
-# - Train two new small sorters with the command below. That is too few for an answer, but you get
-#   their curves. They are kept in your store, so the next run reads them.
+# 1. In the list by hand, set `values = [200, 3]`. Is a shorter list easier?
+#    <details><summary>What to expect</summary>No. The default model finds the 3, and then falls
+#    well short of the 200. So large a gap hardly ever occurs in training.</details>
+# 2. Set `LENGTH = 64`, and then 128. At which length do the seeds part?
+#    <details><summary>What to expect</summary>At 64 every seed is perfect, or nearly. At 128, those
+#    that failed on the longest list already miss many steps, and the others hardly any.</details>
 #
-# To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
+# To [re-run](../../book/guide/rerunning.md) this chapter from a shell, here on two new small
+# sorters, which are too few for an answer but show their curves:
 #
 # ```bash
 # circuitbook run sorting/setup -p seeds 100-101 -p steps 1000
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# By default, the models are those of `sorting/paper-size-unsteered`. They have the paper's own
+# architecture, with N = 256 values and lists of K = 16, but [train on smaller batches, at a lower
+# rate and for fewer steps](../../book/guide/departures.md#sorters).
+#
+# We count a model as having *learned* the task at a sample accuracy of 0.95. That threshold is our
+# choice, and models that miss it are counted and drawn, never dropped. The learning curves were
+# measured during training, on a fixed set of validation lists.
+
+# %% tags=["hide-input"]
+nb.say(
+    f"Each model has {recipe.model.n_parameters(task.n_tokens):,} parameters, and was trained on "
+    f"lists of {K} values below {N}."
+)
+nb.audit()

@@ -11,14 +11,12 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §3, Figures 1 and 2
 #
-# **Does the random seed decide which of two algorithms a sorter learns?** One attention layer is
-# enough for [the task](setup.ipynb), and these models have two. The paper reports that some seeds
-# leave the second idle, that others depend on it, and that only those others can sort lists longer
-# than they were trained on, up to one that holds the whole vocabulary of values.
-#
-# By default, the models are those of `sorting/paper-size-unsteered`. They have the paper's own
-# architecture, with N = 256 values and lists of K = 16, but [train for less
-# time](../../book/guide/departures.md#sorters).
+# **Does the random seed decide which of two algorithms a sorter learns?** A *sorter* is a small
+# transformer that is [trained to sort lists](setup.ipynb), and its *seed* sets only its starting
+# weights. One attention layer is enough for the task, and these models have two. The paper finds
+# that some seeds give a *single-stage* model, which still sorts when its second attention layer is
+# removed, and others a *two-stage* model, which does not. Only the two-stage models can sort lists
+# much longer than those that they were trained on.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -53,7 +51,7 @@ from circuitbook.papers.sorting.attention import attention_summary
 from circuitbook.papers.sorting.lengths import by_length, length_grid
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
-settings = nb.start(globals(), "sorting/two_algorithms")
+settings = nb.start(globals(), "sorting/two_algorithms", audit_last=True)
 GROUP = nb.nearest("sorting/paper-size-unsteered")
 recipe = nb.recipe("sorting", min_layers=2, group=GROUP)
 task = recipe.task
@@ -65,9 +63,9 @@ nb.require_length(recipe, N)
 # ## One list by hand
 #
 # `RemoveAttention` zeroes the whole output of one attention layer, and keeps everything else. Code
-# counts layers from 0, so the paper's attention 2 is layer 1. We call a model
-# **two-stage** if it sorts at most half of its lists without attention 2, and **single-stage**
-# otherwise.
+# counts layers from 0, so the second, the paper's *attention 2*, is layer 1. We call a model
+# two-stage if it sorts at most half of its lists without attention 2, and single-stage otherwise.
+# Here is one model of each type.
 
 # %%
 without_first, without_second = [RemoveAttention(0)], [RemoveAttention(1)]
@@ -83,6 +81,11 @@ for model in shown.values():
         written = model.generate(one.prompts, K, edits)[0]
         print(f"seed {model.seed}, {name}:".ljust(24), *task.token_names(written))
 
+# %% [markdown]
+# With the default models, both sort the list when intact, so their answers cannot tell them apart.
+# The removal does: the two-stage model skips values and loses its way, and the single-stage model
+# writes just what it wrote before.
+
 # %% tags=["hide-input"]
 nb.draw_paths(
     recipe.model.n_layers,
@@ -97,15 +100,24 @@ nb.in_lab(list(shown.values()), cases)
 # ## Every seed
 #
 # We score each model with each attention removed, on fresh lists of the training length K. Then we
-# give the intact models lists of other lengths, from 2 values up to the whole vocabulary N. Lists
-# above the training length are scored on at most 128 samples.
+# give the intact models lists of other lengths, from 2 values up to all N values of the
+# *vocabulary* that lists are drawn from. *Sample accuracy* is the share of lists that are sorted
+# perfectly. *Token accuracy* is the share of steps that are right, each given the right values
+# before it.
 
 # %%
 ablations = population.table.assign(
     first=population.measure(accuracy, examples, without_first).sample_accuracy.to_numpy(),
-    second=population.measure(accuracy, examples, without_second).sample_accuracy.to_numpy(),
+    second=population.table.ablated_accuracy,  # already measured, to give each model its type
 )
 curves = population.learned.measure(by_length, grid, settings.n_sequences)
+
+
+def scores(kind, k, measure="token_accuracy"):
+    return curves[(curves.type == kind) & (curves.eval_length == k)][measure]
+
+
+two, single = scores(TWO_STAGE, N).mean(), scores(SINGLE_STAGE, N).mean()
 nb.source(accuracy, by_length)
 
 # %% tags=["hide-input"]
@@ -123,17 +135,35 @@ nb.figure(
     "headline",
     figure,
     {"ablations": ablations, "lengths": curves},
-    "**Solution type and length generalisation** (the paper's Figure 1). Two-stage models fail "
-    "without attention 2, and single-stage ones do not. Right: the share of steps that are right, "
-    "with a thin line for each seed. In the paper's figure, two-stage models stay near 1 at every "
-    "length, and single-stage ones fall away.",
+    "**Two types of sorter** (the paper's Figure 1). Left: the share of lists that each model "
+    "sorts, intact and with either attention layer removed. Right: how often the intact models "
+    "write the right next value, on lists of other lengths. Thin lines are seeds, and thick lines "
+    "are means. In the paper's figure, two-stage models stay near 1 at every length, and "
+    "single-stage ones fall away.",
     alt="Accuracy with each attention removed, and accuracy against list length by type.",
     main=True,
 )
 
+# %% tags=["hide-input", "scoring"]
+limits, sorts = nb.claim("S01").limits, ablations.type.isin(TYPES)
+low, high = ablations["second"] < limits["low"], ablations["second"] > limits["high"]
+smaller = min((low & sorts).mean(), (high & sorts).mean())
+nb.score("S01", population, clustered=stats.share(low | high), smaller=smaller)
+nb.score("S02", population, highest=stats.extreme(ablations["first"], max))
+
+
+lead, half = (stats.difference(scores(TWO_STAGE, k), scores(SINGLE_STAGE, k)) for k in (N, N // 2))
+nb.score("S03", population.learned, lead=lead, half=half)
+median, half = (stats.median(scores(TWO_STAGE, k)) for k in (N, N // 2))
+nb.score("S04", population.of_type(TWO_STAGE), median=median, half=half)
+nb.say(
+    f"Of {len(population)} models trained in the same way, {(low & sorts).sum()} fail without "
+    f"attention 2, {(high & sorts).sum()} hardly miss it, and {(~low & ~high).sum()} lie between."
+)
+
 # %% [markdown]
 # One wrong step spoils a whole list, so sample accuracy is the harsher test. Very short lists are
-# unfamiliar too, because their gaps are larger than those of training.
+# unfamiliar too, because their values lie further apart than those of training.
 
 # %% tags=["hide-input"]
 figure, ax = style.panels(height=3)
@@ -148,33 +178,20 @@ nb.figure(
     "**Whole lists sorted, by length.** Thin lines are seeds, and thick lines are means.",
     alt="Sample accuracy against list length, with a line for each seed, coloured by type.",
 )
-
-# %% [markdown]
-# A list of length N holds every value, so "add 1 to the current value" sorts it without looking at
-# the input at all. To rule out that shortcut, each claim about K = N must also hold at K = N/2.
-
-# %%
-limits, sorts = nb.claim("S01").limits, ablations.type.isin(TYPES)
-low, high = ablations["second"] < limits["low"], ablations["second"] > limits["high"]
-smaller = min((low & sorts).mean(), (high & sorts).mean())
-nb.score("S01", population, clustered=stats.share(low | high), smaller=smaller)
-nb.score("S02", population, highest=stats.extreme(ablations["first"], max))
-
-
-def scores(kind, k):
-    return curves[(curves.type == kind) & (curves.eval_length == k)].token_accuracy
-
-
-lead, half = (stats.difference(scores(TWO_STAGE, k), scores(SINGLE_STAGE, k)) for k in (N, N // 2))
-nb.score("S03", population.learned, lead=lead, half=half)
-median, half = (stats.median(scores(TWO_STAGE, k)) for k in (N, N // 2))
-nb.score("S04", population.of_type(TWO_STAGE), median=median, half=half)
+if len(scores(TWO_STAGE, N)):
+    at_half, at_whole = (scores(TWO_STAGE, k, "sample_accuracy").mean() for k in (N // 2, N))
+    nb.say(
+        f"A long list gives many chances to slip. Two-stage models sort {at_half:.0%} of the lists "
+        f"of {N // 2} values without a mistake, and {at_whole:.0%} of those of all {N}."
+    )
 
 # %% [markdown]
 # ## Where the attention goes
 #
-# `record=["pattern"]` keeps each layer's attention weights. We rearrange the input's columns into
-# sorted order, so that attending to the successor lights up the diagonal.
+# At each step, a model holds the *current value*, which it has just written, and must find its
+# *successor*, the next larger input. `record=["pattern"]` keeps each layer's attention weights. We
+# rearrange the input's columns into sorted order, so that attending to the successor lights up the
+# diagonal.
 
 
 # %%
@@ -216,22 +233,29 @@ nb.figure(
 )
 
 # %% [markdown]
-# If a single-stage model simply copied the value that it attends to most, it would be wrong
-# whenever that value is not the successor. We find those steps, and check the answers. A seed
-# needs 200 such steps to count. We also ask how often its idle attention 2 looks most at the token
-# that the model goes on to write. An untrained network, our *null control*, would seldom do that
-# either, so a low rate counts only in *contrast* with two-stage models, whose attention 2 does find
-# the answer.
+# With the default models, the two-stage model's attention 2 picks out the successor more sharply
+# than its attention 1 does. The single-stage model's attention 1 is smeared over the next few
+# values, and its attention 2 mostly looks away from the input.
+#
+# ## Does a single-stage model copy the value that it attends to?
+#
+# If it did, it would be wrong whenever the value that it attends to most is not the successor. We
+# find those steps in every single-stage model, and check the answers. We also ask how often its
+# attention 2 looks most at the value that it goes on to write. Brackets hold 95% intervals over the
+# seeds.
 
 # %%
 single_stage = population.of_type(SINGLE_STAGE)
 attention = single_stage.measure(attention_summary, examples)
 first, second = attention[attention.layer == 0], attention[attention.layer == 1]
+
+when_misled = stats.mean(first.correct_when_misled)
+finds_prediction = stats.mean(second.finds_prediction)
 nb.source(attention_summary)
 
+# %% tags=["hide-input", "scoring"]
 misled = single_stage.having(first[first.correct_when_misled.notna()])
-nulls = {"untrained": nb.no_answers(misled)}
-nb.score("S05", misled, accuracy=stats.mean(first.correct_when_misled), nulls=nulls)
+nb.score("S05", misled, accuracy=when_misled, nulls={"untrained": nb.no_answers(misled)})
 
 few = examples[:50]
 blank = single_stage.untrained().measure(attention_summary, few)
@@ -240,40 +264,52 @@ n_keys = np.arange(K + 2, 2 * K + 1)  # at each step after the first
 nb.score(
     "S41",
     single_stage,
-    rate=stats.mean(second.finds_prediction),
+    rate=finds_prediction,
     even=np.mean(1 / n_keys),
     lead=stats.mean(contrast[contrast.layer < 2].groupby("model").finds_successor.diff()),
     nulls={"untrained": {"rate": stats.mean(blank[blank.layer == 1].finds_prediction)}},
+)
+copies = {
+    True: "No. It still picks the successor out of the blend that it reads",
+    False: "It may, in part",
+    None: "This run cannot say",
+}
+nb.say(
+    f"**{copies[nb.holds('S05')]}.** Where attention 1 looks most at a wrong value, accuracy is "
+    f"{when_misled:.1%}. The share of steps at which attention 2 looks most at the value that is "
+    f"then written is {finds_prediction:.1%}."
 )
 
 # %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
-perfectly = curves[(curves.type == TWO_STAGE) & (curves.eval_length == N)].sample_accuracy.mean()
+# %% tags=["hide-input", "scoring"]
 nb.answer(
     nb.holds("S01"),
     "Yes. The seed decides whether a model needs its second attention layer.",
     "No. These seeds do not fall into two clean groups.",
-    f"Of {len(population)} models trained in the same way, {(low & sorts).sum()} fail without it, "
-    f"{(high & sorts).sum()} hardly miss it, and {(~low & ~high).sum()} lie between.",
-    f"On lists of the whole vocabulary, two-stage models get {scores(TWO_STAGE, N).mean():.1%} of "
-    f"the steps right, and single-stage models {scores(SINGLE_STAGE, N).mean():.1%}.",
-    f"With so many steps, two-stage models sort {perfectly:.0%} of those lists without a mistake.",
+    f"Though all were trained in the same way, {(low & sorts).mean():.0%} of the models fail "
+    "without that layer.",
+    "On the longest lists, which hold every possible value, two-stage models write the right next "
+    f"value {two:.0%} of the time, and single-stage models {single:.0%}."
+    if pd.notna(two - single)
+    else "",
 )
 
 # %% [markdown]
-# This shows that both solutions can be reached from one recipe. It does not show how common each is
-# in general: we chose our recipes, on separate pilot seeds, to give both types. The [next
-# chapter](gaps.ipynb) asks what it is about long lists that matters.
+# The [next chapter](gaps.ipynb) asks what it is about long lists that matters.
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the list by hand, add `("no attention 1", without_first)` to the loop. Can either type do
-#   without attention 1?
-# - Set `group = "sorting/main"`, our small sorters. At which length do their types part?
-# - Give a model of each type a list of your own in the [sorting lab](../../book/lab/sorting.md).
+# 1. In the list by hand, add `("no attention 1", without_first)` to the loop. Can either type do
+#    without attention 1?
+#    <details><summary>What to expect</summary>No. Neither writes anything like the sorted list. The
+#    types differ only over the second layer.</details>
+# 2. Set `group = "sorting/main"`, our small sorters. At which length do their types part in token
+#    accuracy?
+#    <details><summary>What to expect</summary>Later. At half the vocabulary both types are still
+#    nearly perfect. The single-stage models fall away only beyond that, and less far.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell, on the small sorters that
 # naming seeds gives:
@@ -281,3 +317,24 @@ nb.answer(
 # ```bash
 # circuitbook run sorting/two_algorithms -p seeds 0-15 -p lengths "4, 24, 64"
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# By default, the models are those of `sorting/paper-size-unsteered`. They have the paper's own
+# architecture, with N = 256 values and lists of K = 16, but [train on smaller batches, at a lower
+# rate and for fewer steps](../../book/guide/departures.md#sorters). We chose our recipes, on
+# separate pilot seeds, to give both types. So this chapter shows that one recipe can reach both,
+# and not how common each is in general.
+#
+# Lists above the training length are scored on at most 128 samples. A list of length N holds every
+# value, so "add 1 to the current value" sorts it without looking at the input at all. To rule out
+# that shortcut, each claim about K = N must also hold at K = N/2.
+#
+# A seed's accuracy where its attention is misled counts only if it has 200 such steps. An untrained
+# network, our *null control*, would also seldom look at the value that it writes. So a low rate in
+# single-stage models counts only in *contrast* with two-stage models, whose attention 2 does find
+# the answer.
+
+# %% tags=["hide-input"]
+nb.audit()
