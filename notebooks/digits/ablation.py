@@ -11,11 +11,12 @@
 #
 # *Represented Is Not Computed*, §2.3, Figure 3A
 #
-# **Do the outputs need to read D_ones only in the early layers?** D_ones is the residual stream at
-# the prompt's token for the place D, where [a probe finds the quotient](probes.ipynb). If the two
-# output streams picked up a finished quotient there, the layers after it forms should matter most.
-# The paper finds the opposite: the read at layer 1 matters, and those in the deep layers do not. We
-# cut that one read, at some layers.
+# **Do the outputs need to read D_ones only in the early layers?** The model is asked for [the digit
+# at place D of a number N in base B](setup.ipynb). Its *outputs*, the two positions that write the
+# answer, can attend to D_ones, the residual stream at D's token, where [a probe finds the
+# quotient](probes.ipynb) $\lfloor N / B^D \rfloor$. We block that attention at chosen layers. If
+# the outputs picked up a finished quotient, the layers after it forms should matter most. The paper
+# finds the opposite: layer 1 matters, and the deep layers do not.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -39,15 +40,16 @@ from circuitbook.notebook import plots, style
 from circuitbook.papers import digits
 from circuitbook.papers.digits import OUTPUTS, STREAMS
 
-nb.start(globals(), "digits/ablation")
+nb.start(globals(), "digits/ablation", audit_last=True)
 depth = nb.recipe("digits", min_layers=2).model.n_layers
 
 # %% [markdown]
 # ## One query by hand
 #
-# An *ablation* removes a part, to see what breaks. `BlockEdge` stops some positions from attending
-# to another at some layers, and changes nothing else. Layers count from 0, and attention at layer 1
-# reads what layer 0 wrote. 583 is 1462 in base 7, so the right answer here is 06.
+# An *ablation* removes a part, to see what breaks. The part here is a *route*: the outputs'
+# attention to one stream. `BlockEdge` cuts it at some layers, and changes nothing else. Layers
+# count from 0, and attention at layer 1 reads what layer 0 wrote. 583 is 1462 in base 7, so the
+# right answer here is 06.
 
 # %%
 STREAM = "D_ones"  # the stream that the outputs may not read, here and below
@@ -62,17 +64,29 @@ source = "N 583 B 7 D 1"
 for name, edits in {"nothing": [], **cuts}.items():
     print(f"with {name} cut:", digits.ask(loaded[0], source, edits))
 
+# %% [markdown]
+# With the defaults, the early cut spoils the answer, although the outputs may still read D_ones at
+# every later layer. The deep cut changes nothing. So for this query, the outputs take what they
+# need early.
+
 # %% tags=["hide-input"]
 nb.is_papers_experiment(STREAM == "D_ones")
-nb.draw_routes(STREAMS, depth, cuts, f"**The two cuts** of the route from {STREAM} to the outputs.")
+nb.draw_routes(
+    STREAMS,
+    depth,
+    cuts,
+    f"**The two cuts** of the route from {STREAM} to the outputs. Each column is one position's "
+    "stream, and layers run upward. The dashed arrows are the reads that are blocked.",
+)
 tokens = digits.encode(digits.parse_prompt(source)).inputs
 nb.in_lab(loaded[:1], {f"{name} cut": (tokens, edits) for name, edits in cuts.items()})
 
 # %% [markdown]
 # ## Every test query and seed
 #
-# The *forward* sweep blocks layer 0, then layers 0 and 1, and so on. The *reverse* sweep starts
-# from the last layer.
+# The *forward* sweep blocks layer 0, then layers 0 and 1, and so on. It shows when the outputs
+# begin to need the route. The *reverse* sweep starts from the last layer, and shows when they have
+# finished with it.
 
 
 # %%
@@ -105,18 +119,17 @@ nb.figure(
     "sweeps",
     figure,
     sweeps,
-    f"**Test accuracy with the route from {STREAM} blocked** (the paper's Figure 3A). Thin lines "
-    "are seeds, and the band is the 95% interval. Diamonds are the values that the paper states "
-    "for its ten-layer models, layer for layer.",
+    f"**Share of test queries answered correctly, as the outputs lose sight of {STREAM}** (the "
+    "paper's Figure 3A). Left: more and more layers are blocked, starting from the first. Right: "
+    "starting from the last. Thin lines are our seeds, and the band is the 95% interval of their "
+    "mean. Diamonds are the paper's ten-layer models, at the same layer numbers.",
     alt="Exact accuracy as the route is blocked at more layers, from the front and from the back.",
     main=True,
 )
 
 # %% [markdown]
-# ## Verdicts
-#
-# A *null control* asks whether a network without the mechanism would pass too, but an untrained one
-# has no accuracy to lose, so its staying low under every cut counts for nothing.
+# Look for the step at which each curve falls. If both fall at the same layer, the read at that
+# layer matters most.
 
 
 # %%
@@ -127,6 +140,16 @@ def blocked(sweep, count):
 clean, first, early, every = (blocked(forward, count) for count in (0, 1, 2, depth))
 deep, late = blocked(reverse, depth - depth // 2), blocked(reverse, depth - 1)
 
+nb.say(
+    f"Accuracy is {clean.value:.1%} with nothing blocked, {first.value:.1%} with layer 0 blocked, "
+    f"and {early.value:.1%} with layer 1 blocked too. With every layer blocked it is "
+    f"{every.value:.1%}, and opening layer 0 alone makes that {late.value:.1%}."
+)
+
+# %% [markdown]
+# ## Answer
+
+# %% tags=["hide-input", "scoring"]
 costs = {"cost": clean.value - early.value, "first_cost": clean.value - first.value}
 nulls = {"untrained": nb.no_answers(loaded)}
 
@@ -136,17 +159,12 @@ nb.score("D11", loaded, accuracy=every, nulls=nulls)
 nb.score("D12", loaded, accuracy=deep, change=deep.value - clean.value, **costs, nulls=nulls)
 nb.score("D13", loaded, accuracy=late, change=late.value - every.value, nulls=nulls)
 
-# %% [markdown]
-# ## Answer
-
-# %% tags=["hide-input"]
 nb.answer(
     nb.holds("D10", "D11", "D12"),
     f"Yes. The outputs need {STREAM} from layer 1, and have finished with it by the deeper half.",
     f"No. The outputs' need for {STREAM} does not follow the paper's pattern.",
-    f"Accuracy is {clean.value:.1%} with nothing cut, and {first.value:.1%} with layer 0 cut.",
-    f"Cutting layers 0 and 1 leaves {early.value:.1%}, and cutting from layer {depth // 2} on "
-    f"leaves {deep.value:.1%}.",
+    f"Blocking it at layers 0 and 1 takes accuracy from {clean.value:.1%} to {early.value:.1%}.",
+    f"Blocking it in the deeper half of the layers leaves {deep.value:.1%}.",
 )
 
 # %% [markdown]
@@ -156,12 +174,28 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Set `STREAM = "N_ones"`. Until which layer do the outputs go on reading the number?
-# - In the query by hand, cut one output alone, with `OUTPUTS[:1]` and then `OUTPUTS[1:]`. Which
-#   output needs the route for this query?
+# 1. Set `STREAM = "B_ones"`, and then `"N_ones"`. Until which layer do the outputs go on reading
+#    the base, and the number?
+#    <details><summary>What to expect</summary>The base is like D: layer 1 matters, and the deep
+#    layers do not. The number is the opposite. Blocking the first two layers costs nothing, and
+#    each later one costs a little, up to the last.</details>
+# 2. In the query by hand, cut one output alone, with `OUTPUTS[:1]` and then `OUTPUTS[1:]`. Which
+#    output needs the route?
+#    <details><summary>What to expect</summary>Only the second, which writes the 6. In base 7 the
+#    answer's first digit is 0 at every place, so the first output has no need of D.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run digits/ablation -p group digits/companion
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# A *null control* asks whether a network without the mechanism would pass too. An untrained one has
+# no accuracy to lose, so its staying low under every cut counts for nothing. That the deep cut does
+# no harm counts only in *contrast* with the early cut, which shows that a cut can.
+
+# %% tags=["hide-input"]
+nb.audit()

@@ -12,12 +12,14 @@
 # *Represented Is Not Computed*, §2.5, Figure 3B
 #
 # **Do the outputs take only the place D from D_ones, and no quotient?** The model is asked for [the
-# digit at place D of N in base B](setup.ipynb). A probe [reads the quotient](probes.ipynb)
-# $\lfloor N / B^D \rfloor$ from D_ones, the residual stream at D's digit. We answer one prompt, the
-# *source*, but patch in D_ones from another, the *donor*. If the outputs read a quotient there, a
-# donor with another N, B or D should change the answer.
+# digit at place D of a number N in base B](setup.ipynb). A probe [reads the quotient](probes.ipynb)
+# $\lfloor N / B^D \rfloor$ from D_ones, the residual stream at D's token. We run one prompt, the
+# *source*, but show the *outputs*, the two positions that write the answer, the D_ones of another,
+# the *donor*. If they read a quotient there, a donor with another N, B or D should change the
+# answer. The paper finds that only another D does.
 #
-# This is the paper's deciding test. It finds that only a donor with another D changes the answer.
+# This is the paper's deciding test, and the reason for its title: the quotient is represented at
+# D_ones, but the answer is not computed from it.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -69,9 +71,9 @@ for donor in ("N 410 B 7 D 1", "N 583 B 11 D 1", "N 583 B 7 D 2"):
     print(f"the donor {donor:14} gives {own}; the source, patched from it, gives {patched}")
 
 # %% [markdown]
-# Compare the two answers on each line. With another N or B, the donor's own answer differs, yet the
-# patched source keeps its own: whatever D_ones holds about them, the outputs do not use it. With
-# another D, the answer becomes the donor's.
+# Compare the two answers on each line. With the defaults, a donor with another N or B has another
+# answer, yet the patched source keeps its own: whatever D_ones holds about them, the outputs do not
+# use it. With another D, the answer becomes the donor's.
 
 # %% tags=["hide-input"]
 route = patch.source, patch.targets, patch.layers
@@ -126,7 +128,8 @@ nb.figure(
     figure,
     data,
     f"**Whose answer comes out when the outputs read the donor's {STREAM}** (after the paper's "
-    f"Figure 3B), over {len(pairs) // 3:,} sources. Dots are seeds, and bars are their means. "
+    f"Figure 3B), over {len(pairs) // 3:,} sources. Each donor differs from its source in N, in B "
+    "or in D. Dots are our seeds, bars are their means, and any diamonds are the paper's values. "
     "Answers that match neither make up the rest.",
     alt="Bars of how often the patched answer is the source's and the donor's, for each donor.",
     main=True,
@@ -147,9 +150,9 @@ nb.answer(
     f"No. The outputs also take something about N or B from {STREAM}."
     if nb.holds("D15", "D16") is False
     else f"No. The outputs do not always take even D from {STREAM}.",
-    f"A donor with another N leaves {kept['N']:.1%} of the answers as they were, and one with "
-    f"another B leaves {kept['B']:.1%}.",
-    f"A donor with another D turns {follows:.1%} of them into its own.",
+    f"A donor with another N leaves {kept['N'].value:.1%} of the answers as they were, and one "
+    f"with another B leaves {kept['B'].value:.1%}.",
+    f"A donor with another D turns {follows.value:.1%} of them into its own.",
 )
 
 # %% [markdown]
@@ -161,9 +164,9 @@ nb.answer(
 # ## Things to try
 #
 # 1. Set `STREAM = "B_ones"`. Which donor changes the answer now?
-#    <details><summary>What to expect</summary>Only the one with another B: each field has a route
-#    of its own. Many answers then match neither prompt, since B's tens digit is still the
-#    source's.</details>
+#    <details><summary>What to expect</summary>The one with another B, while the other two hardly
+#    ever do: each field has a route of its own. Many answers then match neither prompt, since B's
+#    tens digit is still the source's.</details>
 # 2. Set `LAYERS = [1]`, and then `range(2, depth)`. When does D cross over?
 #    <details><summary>What to expect</summary>Early. Layer 1 alone moves most answers to the
 #    donor's, and the later layers together move few.</details>

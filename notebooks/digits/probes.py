@@ -11,11 +11,12 @@
 #
 # *Represented Is Not Computed*, §2.2, Figure 2
 #
-# **Can the steps of the textbook method be read from inside the model?** To find [N's digit at
-# place D in base B](setup.ipynb), it takes $B^D$, then $N / B^D$, then the quotient
-# $\lfloor N / B^D \rfloor$, and last the remainder. With linear probes, the paper reads the first
-# three almost perfectly from D_ones, the residual stream at D's digit, and the answer from the
-# outputs, O[0] and O[1]. Our control N·[D=0] is N at place 0, and otherwise 0.
+# **Does the model hold the steps of the textbook method?** To find [the digit at place D of N in
+# base B](setup.ipynb), that method takes $B^D$, then $N / B^D$, then the *quotient*
+# $\lfloor N / B^D \rfloor$, and last its remainder modulo B. A *probe* is a linear fit from the
+# model's inner state to such a quantity. The paper's probes read the first three almost perfectly
+# from D_ones, the residual stream at D's token, and the answer from the positions that write it,
+# O[0] and O[1].
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -43,26 +44,25 @@ from circuitbook.papers import digits
 from circuitbook.papers.digits import D_ONES, OUTPUTS, STREAMS
 from circuitbook.papers.digits.probe_controls import probe_controls, quotient_predictions
 
-nb.start(globals(), "digits/probes")
+nb.start(globals(), "digits/probes", audit_last=True)
 depth = nb.recipe("digits").model.n_layers
 POWER, RATIO, QUOTIENT, ANSWER = TARGETS = ["B^D", "N/B^D", "⌊N/B^D⌋", "answer"]
 nb.draw_routes(
     STREAMS,
     depth,
     {"": []},
-    "**The three streams in which the paper finds the steps,** drawn on our model. A probe only "
-    "reads, and changes nothing.",
+    "**The three streams in which the paper finds the steps,** drawn on our model. Each column "
+    "is one position's stream, and layers run upward. A probe only reads, and changes nothing.",
     probed=[D_ONES, *OUTPUTS],
 )
 
 # %% [markdown]
 # ## One probe by hand
 #
-# A *stream* is the residual stream at one position. A linear *probe* is a least-squares fit from
-# one stream at one layer to one quantity. Its score is R², by five-fold cross-validation over
-# held-out queries: 1 is perfect, and 0 is no better than the mean. The quotient runs up to 999, so
-# a high R² need not mean that the probe reads it exactly. Layer 0 is the stream after the first
-# block.
+# A *stream* is the vector that the model keeps at one position, which each layer adds to. We record
+# D_ones after a middle layer, for queries that training never showed, and fit the quotient to it by
+# least squares. The score is R², on queries that were left out of the fit, a fifth at a time: 1 is
+# perfect, and 0 is no better than always guessing the mean.
 
 # %%
 loaded = nb.models()
@@ -87,16 +87,17 @@ print(
 )
 
 # %% [markdown]
+# With the defaults, R² is high, which looks like a clear success. But see the typical error beside
+# it. The answer is the quotient's remainder, which an error of just one would change, so this probe
+# is far too rough to answer from. We come back to that below.
+#
 # ## Every stream, layer and seed
 #
-# `probe_streams` makes the same fit everywhere at once, on the validation and test queries
-# together. O[1] holds the model's own first digit, right or wrong.
-#
-# A high score could be cheap, so there are two controls. One fits the same quantities from the
-# three raw numbers. The other probes the same networks before any training. *Gap closed* is the
-# share of the distance from that untrained score to 1 which training covers. The paper floors it at
-# 0, which hides any probe that training makes worse, so we keep the signed value too. The next
-# section explains a third control, `probe_shortcut`.
+# `probe_streams` makes the same fit for each step, at every stream and layer. Layer 0 is the stream
+# after the first block. A high score could be cheap, so we compare it with three fits that owe
+# nothing to training: from the three raw numbers, from the same networks before training, and from
+# a *shortcut* that the next section explains. *Gap closed* is the share of the distance from the
+# untrained score to 1 that training covers.
 
 
 # %%
@@ -159,9 +160,12 @@ nb.figure(
     "probes",
     figure,
     {"streams": scores, "raw inputs": raw, "shortcut": shortcut},
-    "**Probe scores by layer** (the paper's Figure 2, with its insets below), with 95% bands. "
-    "In the lower row, which is cut off at −1, training did harm where a line is below 0. Diamonds "
-    "are the paper's peaks, with its later layers at the same relative depth.",
+    "**How well a probe reads each step, layer by layer** (the paper's Figure 2). Above: R², "
+    "where 1 is perfect, with a colour for each stream, 95% bands, and dashes for the same "
+    "stream before training. N_ones and B_ones come before D, and cannot know it. Below: the "
+    "share of the way from the untrained score to 1 that training covers. Its signed form, cut "
+    "off at −1, is negative where training did harm. Diamonds are the paper's peaks, with its "
+    "later layers at the same relative depth.",
     alt="R² against the layer for four quantities and five streams, and the gap closed.",
     main=True,
 )
@@ -180,20 +184,14 @@ nb.figure(
     "all-streams",
     figure,
     scores.groupby(["target", "stream", "layer"])[["r2"]].mean(),
-    "**Every stream and layer**, as the mean over seeds. A stream can only know the tokens up to "
-    "its own, so D_ones is the first that could hold any of these quantities.",
+    "**Every stream and layer**, as the mean over seeds. Bright cells can be read well, and "
+    "scores below 0 are drawn as 0. A stream can only know the tokens up to its own, so D_ones "
+    "is the first that could hold any of these quantities.",
     alt="Four heat maps of R², one for each quantity, over all eleven streams and every layer.",
 )
 
 # %% [markdown]
-# ## Does the probe read a quotient?
-#
-# At D = 0 the quotient is N itself, up to 999, and at the other places it is mostly small. R² is
-# ruled by the largest values. So a stream could score well by holding N when D is 0, and nothing
-# otherwise. We fit a probe to that one feature, $N \cdot [D = 0]$, which divides nothing.
-#
-# We chose this control, and those below, after seeing the results, and they change no verdict. They
-# are measured on our models, which are smaller than the paper's.
+# The paper's claims are about the best layer for each step.
 
 
 # %%
@@ -204,7 +202,30 @@ def best(targets, streams, column="r2"):
     return places.get_group(places[column].mean().round(6).idxmax())
 
 
-for_power, for_quotient = best([POWER], ["D_ones"], "gain"), best([QUOTIENT], ["D_ones"], "gain")
+def top(targets, streams, column="r2"):
+    return stats.mean(best(targets, streams, column)[column])
+
+
+power, quotient = top([POWER], ["D_ones"]), top([QUOTIENT], ["D_ones"])
+untrained = top([QUOTIENT], ["D_ones"], "before")
+plain = {target: stats.mean(own.r2) for target, own in raw.groupby("target")}
+peak = best([ANSWER], STREAMS)
+nb.say(
+    f"From D_ones, a probe reads $B^D$ with an R² of {power.value:z.2f}, and the quotient with "
+    f"{quotient.value:z.2f}. The raw numbers give the quotient {plain[QUOTIENT].value:z.2f}, and "
+    f"the untrained networks {untrained.value:z.2f}. The answer is read best from "
+    f"{peak.stream.max()} at layer {peak.layer.max()}, with {peak.r2.mean():z.2f}."
+)
+
+# %% [markdown]
+# ## Does the probe read a quotient?
+#
+# At D = 0 the quotient is N itself, up to 999, and at the other places it is mostly small. R² is
+# ruled by the largest values. So a stream could score well by holding N when D is 0, and nothing
+# otherwise. That one feature, $N \cdot [D = 0]$, is the shortcut, and it divides nothing. To tell
+# it from a real quotient, we look at each place apart.
+
+# %%
 layer, power_layer = (int(best([target], ["D_ones"]).layer.max()) for target in (QUOTIENT, POWER))
 
 predictions = quotient_predictions(model, layer)
@@ -231,34 +252,24 @@ nb.figure(
     figure,
     predictions,
     f"**Predicted against true quotients, by place,** for seed {model.seed} at layer {layer}. Each "
-    "point is a held-out query, and each panel has its own scales. Only places from 1 up need a "
-    "division.",
+    "point is a held-out query, and a perfect probe would put it on the line. Each panel has its "
+    "own scales. Only places from 1 up need a division.",
     alt="Predicted against true quotients at place 0, place 1 and higher places, for two probes.",
 )
 nb.say(
     f"**{'Poorly, where a division is needed' if control['higher'].value < 0.5 else 'Yes'}.** "
-    f"The one feature has an R² of {control['shortcut'].value:z.2f}. Scored only where D ≥ 1, the "
-    f"probe has {control['higher'].value:z.1f} (from {controls.higher.min():z.1f} to "
-    f"{controls.higher.max():z.1f} over the seeds), where always guessing their mean would have 0. "
-    f"A new probe that is fitted only there reaches {control['refitted'].value:z.2f}, and "
-    f"{control['refitted_untrained'].value:z.2f} before any training."
+    f"The shortcut alone has an R² of {control['shortcut'].value:z.2f}. On the places from 1 up, "
+    f"the probe scores {control['higher'].value:z.1f}, where always guessing their mean would "
+    "score 0. A new probe that is fitted only to those places reaches "
+    f"{control['refitted'].value:z.2f}, against {control['refitted_untrained'].value:z.2f} before "
+    "any training."
 )
 
 # %% [markdown]
-# ## Verdicts
-#
-# Each claim is about the stream and layer with the best mean score over the seeds. The later
-# controls stand on the cards, and decide nothing. Besides the shortcut, they ask whether our narrow
-# streams explain a miss, and whether the answer is just read from its first digit, which the second
-# output position, O[1], is given. As a *null control*, the untrained networks face the same
-# criteria: a test that they pass too cannot show what training built.
+# ## Answer
 
 
-# %%
-def top(targets, streams, column="r2"):
-    return stats.mean(best(targets, streams, column)[column])
-
-
+# %% tags=["hide-input", "scoring"]
 def later(*names):
     return {name: control[name] for name in names}
 
@@ -282,7 +293,6 @@ def readings(column):
 
 
 trained, blank = readings("r2"), readings("before")
-power, quotient = trained["D03"]["r2"], trained["D04"]["quotient"]
 
 
 def score(id, **more):
@@ -298,17 +308,12 @@ score(
 )
 score("D06", **trained["D04"])  # its contrast: the same probes do read D_ones
 
-# %% [markdown]
-# How much of that is cheap?
-
-# %%
-plain = {target: stats.mean(own.r2) for target, own in raw.groupby("target")}
 nb.score("D07", loaded, quotient=plain[QUOTIENT], power=plain[POWER], answer=plain[ANSWER])
 
-untrained = blank["D04"]["quotient"]
 lead = untrained.value - plain[QUOTIENT].value
 nb.score("D08", loaded, untrained=untrained, lead=lead, **later("shortcut"))
 
+for_power, for_quotient = best([POWER], ["D_ones"], "gain"), best([QUOTIENT], ["D_ones"], "gain")
 for_answer = best([ANSWER], ["O[0]", "O[1]"], "gain")
 nb.score(
     "D09",
@@ -322,28 +327,18 @@ nb.score(
     **later("wide_gain", "fed_untrained", "fed_trained"),
 )
 
-# %% [markdown]
-# ## Answer
-
-# %% tags=["hide-input"]
-drawn = scores[scores.stream.isin(LOOKS) & (scores.layer >= 0)]
-signed = drawn.groupby(["target", "stream", "layer"]).signed_gain.mean()
+reads = nb.holds("D04")  # None if the untrained networks pass too
 nb.answer(
-    nb.holds("D04"),
-    "Yes for the quotient, by the paper's measure, but a shortcut with no division scores as well."
-    if control["shortcut"].value >= quotient.value
-    else "Yes, the quotient can.",
-    "No. The quotient cannot be read well from D_ones.",
-    f"A probe on D_ones reads the quotient with an R² of {quotient.value:z.2f}, and $B^D$ "
-    f"with {power.value:z.2f}"
-    + (", which misses our criterion." if nb.holds("D03") is False else "."),
-    f"The one feature N·[D=0] gives {control['shortcut'].value:z.2f} for the quotient, and the "
-    f"untrained networks {untrained.value:z.2f}.",
-    f"On the places that need a division the probe scores {control['higher'].value:z.1f}, and a "
-    f"new one that is fitted only there gets {control['refitted'].value:z.2f}, against "
-    f"{control['refitted_untrained'].value:z.2f} before training.",
-    f"Of the {len(signed)} probes on D_ones and the outputs, training makes {(signed < 0).sum()} "
-    "worse, which the paper's floored measure would hide.",
+    bool(reads) and control["shortcut"].value < quotient.value,
+    "Yes, the quotient at least: a probe reads it from D_ones.",
+    "No. The quotient cannot be read well from D_ones."
+    if reads is False
+    else "Inconclusive. A probe reads the quotient well, but a high score needs no division.",
+    f"On D_ones the probe's R² is {quotient.value:z.2f}, and {untrained.value:z.2f} in the same "
+    "networks before any training.",
+    f"The shortcut N·[D=0] gives {control['shortcut'].value:z.2f}, and it is just N when D is 0, "
+    "and zero otherwise.",
+    on=loaded,
 )
 
 # %% [markdown]
@@ -355,12 +350,46 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the probe by hand, set `wanted = number % base`, or any other quantity of your own.
-# - Set `model = loaded[0].untrained()` there. How much of the score needs training?
-# - Read from `"B_ones"` there, which comes before D and so cannot know the quotient.
+# 1. In the probe by hand, set `model = loaded[0].untrained()`. How much of the score needs
+#    training?
+#    <details><summary>What to expect</summary>Little of it. Even random layers mix the prompt's
+#    tokens enough for a linear fit to find the largest quotients.</details>
+# 2. Read from `"B_ones"` there. Then keep that stream, and set `wanted = number`.
+#    <details><summary>What to expect</summary>The quotient's R² falls to zero or below, because
+#    B_ones comes before D and cannot know it. N is read almost perfectly: a probe finds a number at
+#    a position whose token is part of the base.</details>
+# 3. Back at D_ones, set `wanted = number % base`, the number's last digit.
+#    <details><summary>What to expect</summary>R² is far lower than for the quotient. A remainder
+#    does not grow with N, so no few large values can carry the score.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run digits/probes -p seeds 42
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# The probes use the validation and test queries together, and O[1] holds the model's own first
+# digit, right or wrong. Each claim is about the stream and layer with the best mean score over the
+# seeds. As a *null control*, the untrained networks face the same criteria: a test that they pass
+# too cannot show what training built.
+#
+# We chose the shortcut, and the other *later controls* on the cards, after seeing the results, and
+# they change no verdict. The others ask whether our narrow streams explain a miss, and whether the
+# answer is just read from its first digit, which O[1] is given. All are measured on our models,
+# which are smaller than the paper's.
+#
+# The paper floors gap closed at 0, which hides any probe that training makes worse, so we keep the
+# signed value too.
+
+# %% tags=["hide-input"]
+drawn = scores[scores.stream.isin(LOOKS) & (scores.layer >= 0)]
+signed = drawn.groupby(["target", "stream", "layer"]).signed_gain.mean()
+nb.say(
+    f"Of the {len(signed)} probes on D_ones and the outputs, training makes {(signed < 0).sum()} "
+    "worse. On the places from 1 up, the quotient probe's R² runs from "
+    f"{controls.higher.min():z.1f} to {controls.higher.max():z.1f} over the seeds."
+)
+nb.audit()

@@ -12,9 +12,10 @@
 # *Represented Is Not Computed*, §2.1 and §4.1 to 4.5, Figure 1
 #
 # **Can a small transformer work out one digit of a number in another base, for a pair of number and
-# base that it has never seen?** For example, 917 is 2450 in base 7, so `N 917 B 7 D 1`, which asks
-# for the second digit from the right, has the answer 5. The paper's ten-layer models answer 99.83%
-# of such queries.
+# base that it has never seen?** For example, 917 is 2450 in base 7. The *query* `N 917 B 7 D 1`
+# asks for its digit at *place* 1, counting from the right and from 0, so the answer is 5. The
+# paper's ten-layer models answer 99.83% of such queries. The chapters after this one ask how they
+# do it.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -40,8 +41,8 @@ from circuitbook.notebook.diagrams import stream_diagram
 from circuitbook.papers import digits
 from circuitbook.tasks.digit_prompts import TOKENS, domain
 
-settings = nb.start(globals(), "digits/setup")
-config = nb.recipe("digits").model
+settings = nb.start(globals(), "digits/setup", audit_last=True)
+nb.recipe("digits")  # refuses a group of another task
 query = digits.parse_prompt(settings.prompt)
 
 # %% [markdown]
@@ -66,8 +67,8 @@ nb.figure(
     "streams",
     stream_diagram(tokens, digits.STREAMS),
     pd.DataFrame({"stream": digits.STREAMS, "token": tokens}),
-    "**The streams** (after the paper's Figure 1A). O[0] predicts the first digit of the answer. "
-    "O[1] holds that digit, and predicts the second.",
+    "**The streams** (after the paper's Figure 1A). The last two are the *outputs*. O[0] "
+    "predicts the first digit of the answer. O[1] is given that digit, and predicts the second.",
     alt="A row of eleven boxed tokens, each labelled with the name of its stream.",
 )
 
@@ -84,28 +85,24 @@ print("the prompt's tokens:", example.prompts[0].tolist())
 print("the right answer:   ", example.targets[0].tolist())
 print("the model writes:   ", model.generate(example.prompts, 2)[0].tolist())
 
+# %% [markdown]
+# The first line spells out the prompt. Tokens 10 to 13 are the letters N, B, D and O, and O asks
+# for the answer. The model is right if the other two lines agree, as they do with the defaults.
+
 # %% tags=["hide-input"]
 nb.in_lab([model], {"this query": (example.inputs, [])})
 
 # %% [markdown]
-# ## Training and splits
+# ## Training
 #
-# Training shows the three fields in all six orders, and we evaluate in the order above. The
-# [guide](../../book/guide/departures.md) explains each departure from the paper's recipe.
+# A model could learn a task this small by heart, so some queries are *held out* of training. Each
+# seed sets aside 100 numbers and 5 bases for *validation*, which chooses the weights to keep, and
+# as many again for the final *test*. A query is held out only if *both* its number and its base
+# belong to one of these sets. So the model has met every number and every base, but never these
+# together.
 #
-# Each seed sets aside 100 numbers and 5 bases for validation, and as many again for testing. A
-# query is held out only if *both* its number and its base belong to that set. So the model has met
-# every number and every base, but never these together. The splits are the same as the authors'
-# for the same seeds, and each model's file holds its own.
-
-# %%
-splits = pd.DataFrame(
-    {"seed": model.seed}
-    | {part: len(digits.held_out(model, part)) for part in ("train", "val", "test")}
-    | {"test bases": model.card.split["test_bases"], "step kept": model.card.kept_step}
-    for model in loaded
-)
-nb.table(splits)
+# Training shows the three fields in all six orders, so that the model must find them by their tags.
+# We always evaluate in the order above. An answer is *exact* if both of its digits are right.
 
 # %% tags=["hide-input"]
 curves = over_models(loaded, lambda model: pd.DataFrame(model.card.curve))
@@ -115,16 +112,17 @@ nb.figure(
     "learning",
     figure,
     curves,
-    f"**Learning curves** of models with {model.config.n_parameters(model.n_tokens):,} parameters, "
-    f"on a task of {len(domain()):,} queries. The weights that are kept are those with the best "
-    "validation accuracy per digit. Each line is a seed.",
+    "**Learning curves** on the validation queries, with a line for each seed. The models have "
+    f"{model.config.n_layers} layers and {model.config.n_parameters(model.n_tokens):,} "
+    f"parameters, and the task has {len(domain()):,} queries.",
     alt="Validation loss and exact accuracy against the training step, with a line for each seed.",
 )
 
 # %% [markdown]
 # ## Every test query
 #
-# An answer is *exact* if both of its digits are right.
+# Here is the share of test queries on which each seed gets the first digit right, the second, and
+# both.
 
 # %%
 answers = over_models(loaded, lambda model: digits.responses(model, digits.held_out(model, "test")))
@@ -141,6 +139,10 @@ drawn = answers.sample(frac=1, random_state=0).groupby(["seed", "exact"]).head(2
 columns = ["exact", "seed", "N", "B", "D", "expected", "written"]
 nb.table(drawn[columns].sort_values(columns, ignore_index=True))
 
+wrong = answers[~answers.exact]
+miss = pd.to_numeric(wrong.written, errors="coerce") - pd.to_numeric(wrong.expected)
+nb.say(f"Of all {len(wrong):,} wrong answers, {(miss.abs() == 1).sum():,} are off by just one.")
+
 # %% tags=["hide-input"]
 figure, axes = style.panels(1, 2, sharey=True, width_ratios=[3, 2])
 for ax, (factor, label) in zip(axes, {"B": "test base B", "D": "place D"}.items(), strict=True):
@@ -152,25 +154,21 @@ for ax, (factor, label) in zip(axes, {"B": "test base B", "D": "place D"}.items(
     ax.set_xlabel(label)
 plots.legend(figure)
 axes[0].set(ylabel="share of test queries wrong", ylim=(0, None))
-wrong = answers[~answers.exact]
 nb.figure(
     "errors",
     figure,
     answers[["seed", "N", "B", "D", "exact"]],
-    f"**Errors by base and by place**, with the seeds pooled. Of {len(answers):,} test queries, "
-    f"{len(wrong):,} are answered wrongly. Place 0 is the last digit.",
+    "**Where the models go wrong,** by the query's base and by its place, over all our seeds. Of "
+    f"{len(answers):,} test queries, {len(wrong):,} are answered wrongly. Only the bases that "
+    "some seed keeps for testing appear. The dashed line is the paper's rate of errors.",
     alt="Two bar charts of the test error rate, by base and by place.",
     main=True,
 )
 
 # %% [markdown]
-# ## Verdicts
-#
-# Each card holds a claim of the paper to a criterion that was fixed in advance. Brackets give a
-# 95% interval over seeds, by the paper's percentile bootstrap. With so few seeds it describes
-# their spread, and little more.
+# ## Answer
 
-# %%
+# %% tags=["hide-input", "scoring"]
 exact = stats.mean(scores.exact)
 validation = [digits.accuracy(m, digits.held_out(m, "val")).exact.item() for m in loaded]
 nb.score("D01", loaded, exact=exact, validation=stats.mean(validation))
@@ -178,16 +176,13 @@ nb.score("D01", loaded, exact=exact, validation=stats.mean(validation))
 by_digit = [stats.mean(scores.first_digit), stats.mean(scores.second_digit)]
 nb.score("D02", loaded, weaker=min(by_digit, key=lambda each: each.value))
 
-# %% [markdown]
-# ## Answer
-
-# %% tags=["hide-input"]
 nb.answer(
     nb.holds("D01"),
     "Yes. The models have learned a rule that carries over to new pairs of number and base.",
     "No, not as reliably as the paper's models.",
-    f"Our {config.n_layers}-layer models, {len(loaded)} in all, answer {exact.value:.1%} of "
-    f"test queries exactly, and {stats.mean(validation).value:.1%} of validation queries.",
+    f"They get both digits of the answer right for {exact.value:.1%} of the test queries.",
+    "On the validation queries, a second set of new pairs, they do so for "
+    f"{stats.mean(validation).value:.1%}.",
 )
 
 # %% [markdown]
@@ -197,12 +192,45 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the query by hand, set `model = loaded[0].untrained()`.
-# - Write the fields in another order there, with `digits.encode(query, "DNB")`. Does the answer
-#   hold?
+# 1. Set `prompt = "N 437 B 19 D 1"`, and then try 436 and 438. As 437 is 23 × 19, the digit should
+#    go from 03 to 04 exactly there. Does it?
+#    <details><summary>What to expect</summary>No. The first shipped model changes its answer one
+#    number late, so it gets 437 wrong and both neighbours right. The boundary is nearly in the
+#    right place, which is one way to be off by one.</details>
+# 2. In the query by hand, write the fields in another order, with `digits.encode(query, "DNB")`.
+#    Then also set `group = "digits/fixed-order"`, a model that only ever saw one order.
+#    <details><summary>What to expect</summary>The main model still answers correctly, since it
+#    finds each field by its tag. The fixed-order model never had to, and gets this query
+#    wrong.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run digits/setup -p prompt "N 999 B 2 D 9"
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# Our models are smaller than the paper's, and train for less time. The
+# [guide](../../book/guide/departures.md) explains each departure from its recipe. The splits are
+# the same as the authors' for the same seeds, and each model's file holds its own. The table counts
+# their queries. The weights that are kept are those of the step with the best validation accuracy
+# per digit.
+
+# %%
+splits = pd.DataFrame(
+    {"seed": model.seed}
+    | {part: len(digits.held_out(model, part)) for part in ("train", "val", "test")}
+    | {"test bases": model.card.split["test_bases"], "step kept": model.card.kept_step}
+    for model in loaded
+)
+nb.table(splits)
+
+# %% [markdown]
+# Each card holds a claim of the paper to a criterion that was fixed in advance. Brackets give a 95%
+# interval over seeds, by the paper's percentile bootstrap. With so few seeds it describes their
+# spread, and little more.
+
+# %% tags=["hide-input"]
+nb.audit()
