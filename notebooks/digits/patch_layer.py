@@ -14,9 +14,9 @@
 # **Can one layer's attention make the model answer another prompt's question?** The model is asked
 # for [the digit at place D of a number N in base B](setup.ipynb). The positions that write the
 # answer [need an early look](ablation.ipynb) at D_ones, the residual stream at D's token. We run
-# one prompt, the *source*, but at one layer we show them the D_ones of a *donor*, a prompt that
-# asks for another place. This is *patching*. With layer 1 patched, the paper's models give the
-# donor's answer 68% of the time.
+# one prompt, the *source*, but at one layer they read D_ones from a *donor*, a prompt that asks for
+# another place. This is *patching*. With layer 1 patched, the paper's models give the donor's
+# answer 68% of the time.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

@@ -14,7 +14,7 @@
 # **Do the outputs take only the place D from D_ones, and no quotient?** The model is asked for [the
 # digit at place D of a number N in base B](setup.ipynb). A probe [reads the quotient](probes.ipynb)
 # $\lfloor N / B^D \rfloor$ from D_ones, the residual stream at D's token. We run one prompt, the
-# *source*, but show the *outputs*, the two positions that write the answer, the D_ones of another,
+# *source*, but its *outputs*, the two positions that write the answer, read D_ones from another,
 # the *donor*. If they read a quotient there, a donor with another N, B or D should change the
 # answer. The paper finds that only another D does.
 #

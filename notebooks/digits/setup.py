@@ -195,8 +195,8 @@ nb.answer(
 # 1. Set `prompt = "N 437 B 19 D 1"`, and then try 436 and 438. As 437 is 23 × 19, the digit should
 #    go from 03 to 04 exactly there. Does it?
 #    <details><summary>What to expect</summary>No. The first shipped model changes its answer one
-#    number late, so it gets 437 wrong and both neighbours right. The boundary is nearly in the
-#    right place, which is one way to be off by one.</details>
+#    number late, so it gets 437 wrong and both neighbours right. Its boundary is nearly in the
+#    right place, but not exactly.</details>
 # 2. In the query by hand, write the fields in another order, with `digits.encode(query, "DNB")`.
 #    Then also set `group = "digits/fixed-order"`, a model that only ever saw one order.
 #    <details><summary>What to expect</summary>The main model still answers correctly, since it
