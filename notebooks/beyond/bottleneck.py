@@ -11,11 +11,12 @@
 #
 # *Our own study. It tests the method of Represented Is Not Computed.*
 #
-# **Would the patching test notice if N and B did pass through D_ones?** In the paper's models, and
-# in [ours](../digits/patch_route.ipynb), the answer does not change when the outputs read the
-# stream D_ones from a donor with another N or B. That means little unless the same test fires where
-# it should. So we train a model in which N and B *must* take that route, and controls that need
-# not, with the prompt's fields in all orders or in one.
+# **Would the paper's patching test notice if N and B did pass through D_ones?** The model is asked
+# for [the digit at place D of a number N in base B](../digits/setup.ipynb), and D_ones is the
+# residual stream at D's token. In [the test](../digits/patch_route.ipynb), the answer is written
+# with D_ones taken from another prompt, the *donor*. A donor with another N or B changes nothing,
+# so the paper concludes that they do not travel that way. But a broken test would find nothing too.
+# So we train a model with a *bottleneck*, in which N and B must take that route.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -44,7 +45,7 @@ from circuitbook.notebook.diagrams import circuit_diagram
 from circuitbook.papers import digits
 from circuitbook.papers.digits import D_ONES, OUTPUTS, STREAMS
 
-nb.start(globals(), "beyond/bottleneck")
+nb.start(globals(), "beyond/bottleneck", audit_last=True)
 if varied := sorted({"orders", "bottleneck"}.intersection(nb.recipe_changes())):
     raise ValueError(f"This chapter varies {' and '.join(varied)} itself")
 depth = nb.plan("digits/bottleneck", task="digits").recipes[0].model.n_layers
@@ -52,7 +53,8 @@ depth = nb.plan("digits/bottleneck", task="digits").recipes[0].model.n_layers
 # %% [markdown]
 # ## Three models, and one patch by hand
 #
-# Apart from the precision of training, each recipe differs from the one before in one thing.
+# Each model adds one restriction to the one before. The *outputs* are the two positions that write
+# the answer.
 #
 # - **All orders** is the [companion model](../digits/companion.ipynb), trained on the six orders
 #   of the prompt's fields.
@@ -60,7 +62,8 @@ depth = nb.plan("digits/bottleneck", task="digits").recipes[0].model.n_layers
 # - **Bottleneck** is the same, but D_ones is the only prompt position that the outputs can attend
 #   to, in training and afterwards.
 #
-# The donor here differs in N. Its right answer is 02, and the source's is 06.
+# The model runs one prompt, the *source*, whose right answer is 06. At every layer, its outputs
+# read D_ones from a donor with another N, whose right answer is 02.
 
 # %%
 models = {
@@ -77,13 +80,24 @@ for kind, (model, *_) in models.items():
         f"{kind:>11}: {digits.ask(model, source)}, and patched {digits.ask(model, source, [patch])}"
     )
 
+# %% [markdown]
+# With the shipped models, the same patch leaves the first two as they were, and turns the
+# bottleneck model's answer into the donor's. The test fires in just the model where it should.
+
 # %% tags=["hide-input"]
-nb.draw_routes(STREAMS, depth, {"": [patch]}, "**The patch**, the same in all three models.")
+nb.draw_routes(
+    STREAMS,
+    depth,
+    {"": [patch]},
+    "**The patch**, the same in all three models. Each column is one position's stream, and "
+    "layers run upward. Along the orange arrows, the outputs read the donor's D_ones.",
+)
 
 # %% [markdown]
-# ## The same probes
+# ## The same patch, on every test query
 #
-# We fit the [linear probes](../digits/probes.ipynb) to each model's held-out queries.
+# The sources are test queries that the model answers correctly. Each has three donors, which differ
+# from it in N, in B or in D.
 
 
 # %%
@@ -91,41 +105,6 @@ def measure(analysis):
     return pd.concat(over_models(own, analysis).assign(kind=kind) for kind, own in models.items())
 
 
-def probe(model):
-    queries = digits.held_out(model, "val", "test")
-    found = probe_streams(model, digits.encode(queries), STREAMS, digits.quantities(queries))
-    return found[found.stream == "D_ones"]
-
-
-probes = measure(probe)
-
-# %% tags=["hide-input"]
-figure, axes = style.panels(1, 4, height=2.6, sharey=True)
-LOOKS = dict(zip(models, [(style.GREY, "^"), (style.GREEN, "s"), (style.PURPLE, "o")], strict=True))
-for ax, (target, own) in zip(axes, probes.groupby("target", sort=False), strict=True):
-    for kind, (colour, marker) in LOOKS.items():
-        plots.curves(ax, own[own.kind == kind], "layer", "r2", kind, color=colour, marker=marker)
-    plots.fraction_axis(ax, "layer", "R² from D_ones" * (ax is axes[0]), digits.TYPESET[target])
-    ax.set_xticks(range(-1, depth), ["input", *range(depth)])
-plots.legend(figure)
-nb.figure(
-    "probes",
-    figure,
-    probes,
-    "**What a probe reads from D_ones**, at the input and after each layer. No other stream can "
-    "read D_ones after the last layer.",
-    alt="Probe scores against the layer for each step of the formula, with a line for each model.",
-)
-
-# %% [markdown]
-# ## The same patch, on every test query
-#
-# At every layer, the outputs read D_ones from a donor that differs in N, in B or in D. The sources
-# are test queries that the model answers correctly. With one seed of each model, as shipped, an
-# interval is over test queries, and says nothing about other seeds.
-
-
-# %%
 def rate(frame, column):
     if frame.seed.nunique() == 1:
         return stats.share(frame[column])
@@ -156,27 +135,71 @@ nb.figure(
     "patches",
     figure,
     rates,
-    "**Whose answer comes out** when the outputs read D_ones from a donor. Only the bottleneck "
-    "model must send N and B that way, and the fixed-order model is its control.",
+    "**Whose answer comes out when the model reads D_ones from a donor,** in place of its own "
+    "prompt, the source. Only the bottleneck model must send N and B that way. The fixed-order "
+    "model, its control, is trained alike with no bottleneck. The all-orders model also sees N, "
+    "B and D shuffled in training, as the paper's do.",
     alt="Bars of source and donor matches for N, B and D donors, in each of the three models.",
     main=True,
 )
-readable = probes[(probes.target == "⌊N/B^D⌋") & (probes.layer < depth - 1)]
-quotient = readable.groupby(["kind", "seed"]).r2.max().groupby("kind").mean()
 nb.table(
     pd.DataFrame(
         {"model": kind, "test accuracy": rate(answers[answers.kind == kind], "exact")}
-        | {"quotient's best R² before the last layer": quotient[kind]}
         | {f"{name} donor's answer": follows[kind, name] for name in "NBD"}
         for kind in models
     )
 )
 
 # %% [markdown]
-# ## The same circuit search
+# ## Does a probe read more where the route is used?
 #
-# We run [the search](../digits/circuit.ipynb) with its main rule on the two fixed-order models. An
-# edge that the bottleneck has cut is no candidate.
+# If a high probe score meant that a stream was in use, the bottleneck model should have the
+# highest. We fit the [linear probes](../digits/probes.ipynb) for the quotient
+# $\lfloor N / B^D \rfloor$, and the other steps of the textbook method, to each model's D_ones.
+
+
+# %%
+def probe(model):
+    queries = digits.held_out(model, "val", "test")
+    found = probe_streams(model, digits.encode(queries), STREAMS, digits.quantities(queries))
+    return found[found.stream == "D_ones"]
+
+
+probes = measure(probe)
+
+# %% tags=["hide-input"]
+figure, axes = style.panels(1, 4, height=2.6, sharey=True)
+LOOKS = dict(zip(models, [(style.GREY, "^"), (style.GREEN, "s"), (style.PURPLE, "o")], strict=True))
+for ax, (target, own) in zip(axes, probes.groupby("target", sort=False), strict=True):
+    for kind, (colour, marker) in LOOKS.items():
+        plots.curves(ax, own[own.kind == kind], "layer", "r2", kind, color=colour, marker=marker)
+    plots.fraction_axis(ax, "layer", "R² from D_ones" * (ax is axes[0]), digits.TYPESET[target])
+    ax.set_xticks(range(-1, depth), ["input", *range(depth)])
+plots.legend(figure)
+nb.figure(
+    "probes",
+    figure,
+    probes,
+    "**What a probe reads from D_ones**, at the input and after each layer. No other stream can "
+    "read D_ones after the last layer.",
+    alt="Probe scores against the layer for each step of the formula, with a line for each model.",
+)
+readable = probes[(probes.target == "⌊N/B^D⌋") & (probes.layer < depth - 1)]
+quotient = readable.groupby(["kind", "seed"]).r2.max().groupby("kind").mean()
+nb.say(
+    f"**{'Yes' if quotient['bottleneck'] > quotient['fixed order'] else 'No'}.** "
+    "At its best layer before the last, the probe reads the quotient with an R² of "
+    f"{quotient['bottleneck']:z.2f} in the bottleneck model, {quotient['fixed order']:z.2f} in "
+    f"its control, and {quotient['all orders']:z.2f} in the all-orders model."
+)
+
+# %% [markdown]
+# ## Does the circuit search notice too?
+#
+# [The search](../digits/circuit.ipynb) keeps the *edges*, each one position's attention to another,
+# whose loss hurts accuracy. We run it with its main rule on the two fixed-order models. It should
+# keep edges from both N and B into D_ones in the bottleneck model, and none in the control. An edge
+# that the bottleneck has cut is no candidate.
 
 
 # %%
@@ -185,7 +208,14 @@ def search(model):
     return circuits.relations(circuits.find(model, validation, STREAMS))
 
 
+def into_d_ones(circuit):
+    return [source for source, target in circuit if target == "D_ones" and source[0] in "NB"]
+
+
 found = {kind: list(map(search, models[kind])) for kind in ("fixed order", "bottleneck")}
+joined = list(map(into_d_ones, found["bottleneck"]))
+both = all({source[0] for source in own} == set("NB") for own in joined)
+strays = {source for circuit in found["fixed order"] for source in into_d_ones(circuit)}
 
 # %% tags=["hide-input"]
 for kind, own in found.items():
@@ -194,48 +224,37 @@ for kind, own in found.items():
         kind.replace(" ", "_"),
         circuit_diagram(own, STREAMS, digits.PAPER_RELATIONS),
         pd.DataFrame(rows, columns=["source", "destination", "kept_through"]),
-        f"**The circuit of the {kind} model.** A label gives the layers kept, and a star marks an "
-        "edge that is not among the paper's 17 shared relations.",
+        f"**The circuit of the {kind} model.** Arrows on the left are edges within the prompt, "
+        "and lines on the right lead into the outputs. A label gives the layers kept, and a star "
+        "marks an edge that is not among the 17 that the paper's seeds share.",
         alt=f"A diagram of the attention edges kept in the {kind} model.",
     )
-
-# %% [markdown]
-# ## Verdicts
-
-
-# %%
-def into_d_ones(circuit):
-    return [source for source, target in circuit if target == "D_ones" and source[0] in "NB"]
-
-
-lower = min((follows["bottleneck", name] for name in "NB"), key=lambda each: each.value)
-control = max((follows["fixed order", name] for name in "NB"), key=lambda each: each.value)
-tested = [*models["bottleneck"], *models["fixed order"]]
-nb.score("X04", tested, lower=lower, control=control)
-
-joined = list(map(into_d_ones, found["bottleneck"]))
-strays = sorted({source for circuit in found["fixed order"] for source in into_d_ones(circuit)})
-both = all({source[0] for source in own} == set("NB") for own in joined)
-nb.score("X05", tested, relations=stats.mean(list(map(len, joined))), both=both, strays=len(strays))
+kept = {edge for circuit in found["fixed order"] for edge in circuit}
+mixed = [(source, target) for source, target in kept if target[0] not in (source[0], "O")]
+nb.say(
+    f"**{'No' if not both else 'Only in part' if strays else 'Yes'}.** The search "
+    f"{'keeps' if both else 'does not keep'} edges from both N and B into the bottleneck. In the "
+    f"control it keeps {len(mixed)} edges that join two of N, B and D, {len(strays)} of them into "
+    "D_ones."
+)
 
 # %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
-kept = {edge for circuit in found["fixed order"] for edge in circuit}
-mixed = [(source, target) for source, target in kept if target[0] not in (source[0], "O")]
+# %% tags=["hide-input", "scoring"]
+lower = min((follows["bottleneck", name] for name in "NB"), key=lambda each: each.value)
+control = max((follows["fixed order", name] for name in "NB"), key=lambda each: each.value)
+tested = [*models["bottleneck"], *models["fixed order"]]
+nb.score("X04", tested, lower=lower, control=control)
+nb.score("X05", tested, relations=stats.mean(list(map(len, joined))), both=both, strays=len(strays))
+
 nb.answer(
     nb.holds("X04"),
-    "Yes. It fires in a model that is built to send them that way, and not in its control.",
+    "Yes. It notices in a model that is built to send them that way, and not in its control.",
     "No. The test does not cleanly tell the two models apart.",
-    f"With the bottleneck, N and B donors bring their own answers at least {lower.value:.1%} of "
-    f"the time, against at most {control.value:.1%} without it.",
-    f"A probe reads the quotient from D_ones with an R² of {quotient['bottleneck']:z.2f} with the "
-    f"bottleneck, and {quotient['fixed order']:z.2f} without.",
-    f"The circuit search {'meets' if nb.holds('X05') else 'misses'} our criterion: it "
-    f"{'keeps' if both else 'does not keep'} edges from both N and B into the bottleneck, and in "
-    f"the control it keeps {len(mixed)} edges that join two fields, {len(strays)} of them into "
-    "D_ones.",
+    "With the bottleneck, a donor with another N or B brings its own answer at least "
+    f"{lower.value:.1%} of the time.",
+    f"Without it, such a donor does so at most {control.value:.1%} of the time.",
 )
 
 # %% [markdown]
@@ -248,12 +267,27 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the patch by hand, put `[1]` in place of `range(depth)`, then `[2]`, then `[1, 2]`. Does N
-#   cross the bottleneck at one layer?
-# - Give the donor another base instead, such as `"N 583 B 11 D 1"`.
+# 1. In the patch by hand, put `[1]` in place of `range(depth)`, then `[2]`, then `[1, 2]`. Does N
+#    cross the bottleneck at one layer?
+#    <details><summary>What to expect</summary>No. Either layer alone makes the bottleneck model
+#    write an answer that is neither prompt's, and the two together bring the donor's. A patch of
+#    one layer can miss what a route carries.</details>
+# 2. Make the donor `"N 583 B 11 D 1"`, and then `"N 583 B 7 D 2"`. Which models follow it?
+#    <details><summary>What to expect</summary>Only the bottleneck model follows another base. All
+#    three follow another place, since D takes this route in each of them.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run beyond/bottleneck
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# One seed of each model is shipped. With one seed, an interval is over test queries, and says
+# nothing about other seeds. Besides the order of the fields, the all-orders model differs from the
+# other two in the precision of its training, so the verdicts compare only those two.
+
+# %% tags=["hide-input"]
+nb.audit()

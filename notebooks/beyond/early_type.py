@@ -11,11 +11,11 @@
 #
 # *Our own study. Transformers Learn Two Competing Sorting Algorithms leaves this question open.*
 #
-# **When does a run settle on its algorithm, and can we tell a tenth of the way through?** With one
-# head, [two-stage sorters](../sorting/two_algorithms.ipynb) generalise much further than
-# single-stage ones, and the seed decides the type. The paper studies only finished models. We first
-# watch the types part, in weights that were kept during training. Then we test whether the type
-# shows early enough to abandon the other runs, and get a two-stage model for less.
+# **Can we tell, a tenth of the way through training, which algorithm a sorter will end with?** The
+# paper finds [two types of sorter](../sorting/two_algorithms.ipynb), and the random seed decides
+# between them. A *two-stage* one needs its second attention layer, *attention 2*. A *single-stage*
+# one does not and, with one attention head, does far worse on long lists. The paper studies only
+# finished models. If the type shows early, we can abandon the runs that we do not want.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -52,7 +52,7 @@ from circuitbook.papers.sorting.solution_types import (
     TypedPopulation,
 )
 
-settings = nb.start(globals(), "beyond/early_type")
+settings = nb.start(globals(), "beyond/early_type", audit_last=True)
 plan = nb.recipe("sorting", min_layers=2).training
 early = judged_step(plan)
 if settings.models and not all(model.card.curve for model in nb.models()):
@@ -83,7 +83,9 @@ for kind, model in pair.items():
         print(f"  step {step:4}: {whole:4.0%} right, or {without:4.0%} without attention 2")
 
 # %% [markdown]
-# The difference between the two columns is how much the model leans on attention 2 at that step.
+# The difference between the two columns is how much the model leans on attention 2. In the shipped
+# runs, a difference opens early in both. It lasts in the first run, and soon closes again in the
+# second, long before either has finished learning.
 #
 # ## Does every model first use attention 2?
 #
@@ -93,11 +95,8 @@ for kind, model in pair.items():
 #
 # Beside that, we follow attention 1. With no position embeddings, its score depends on two tokens
 # alone: the current value z, and the value that it might attend to. `qk_table` gives every such
-# score from the weights. A row that peaks at z + 1 is one that
-# [would still work on long lists](transplant.ipynb).
-#
-# This part is an exploration. It gets no verdict, and we chose what counts as a noticeable loss
-# after seeing the curves.
+# score from the weights, with a row for each z. A row that peaks at z + 1 is one that [would still
+# work on long lists](transplant.ipynb).
 
 
 # %%
@@ -140,8 +139,11 @@ nb.figure(
     "parting",
     figure,
     history,
-    "**The two types part early.** Colours are the types that the runs end with. Thin lines are "
-    "seeds, and thick lines are means. The lower panels are losses of token accuracy.",
+    "**The two types through training.** Colours are the types that the runs end with. Thin "
+    "lines are seeds, and thick lines are means. Top left: the share of next values that a model "
+    "gets right. Below: how much of that it loses when attention 2 is removed, or made the same "
+    "for every list. Top right: the share of values z from which the first attention layer looks "
+    "hardest for z + 1.",
     alt="Accuracy, attention 1's peaks and reliance on attention 2 through training, by type.",
     main=True,
 )
@@ -191,21 +193,21 @@ informed = (by_type("averaged")[1].max(axis=1) >= NOTICEABLE).sum()
 first_uses = bool(sum(recruits) == len(two) + len(single) and drops == len(single) > 0)
 nb.say(
     f"**{'Yes, and the single-stage ones then drop it' if first_uses else 'Not every one'}.** At "
-    f"some early step, removing attention 2 costs at least {NOTICEABLE} of token accuracy in "
+    f"some early step, removing attention 2 costs at least {NOTICEABLE:.0%} of the next values in "
     f"{recruits[0]} of {len(two)} runs that end {TWO_STAGE}, and in {recruits[1]} of {len(single)} "
-    f"that end {SINGLE_STAGE}. Of those, {drops} lose less than that by the end. Replacing it by "
-    f"its mean costs as much, at some step, in {informed} of the {len(single)}. The types are "
-    f"apart {parted_at('removed')} in what they lose without attention 2, and "
-    f"{parted_at('peaks')} in attention 1's peaks."
+    f"that end {SINGLE_STAGE}. Of the latter, {drops} lose less than that by the end.\n\n"
+    f"Training takes {kept[-1]:,} steps. The types are apart {parted_at('removed')} in what they "
+    f"lose without attention 2, and {parted_at('peaks')} in attention 1's peaks."
 )
 
 # %% [markdown]
 # ## What a learning curve shows
 #
-# Snapshots take room, so for a test on many seeds we turn to something cheaper, and to the models
-# of `group`. Every model's file holds a learning curve: loss and accuracy on 256 lists, accuracy
-# without each attention layer, and the weight norm of each attention and MLP. Here they are at a
-# tenth of training, for one model of each type.
+# Old weights take room, so for a test on many seeds we turn to something cheaper, and to the models
+# of `group`. Every model's file holds a learning curve: its loss and accuracy on 256 lists, its
+# accuracy without each attention layer, and the weight norm of each attention and MLP. *Token
+# accuracy* counts the next values that are right, and *sample accuracy* the lists with no mistake.
+# Here are these *signals* at a tenth of training, for one model of each type.
 
 
 # %%
@@ -224,12 +226,14 @@ at_a_tenth = {
 nb.table(pd.DataFrame(at_a_tenth).rename(in_words).rename_axis(f"at step {early}"), digits=2)
 
 # %% [markdown]
+# Look for a row in which the two columns differ widely. With the defaults, loss and plain accuracy
+# are much alike, and accuracy without attention 2 is not.
+#
 # ## Choose on some seeds, test on the others
 #
-# At each recorded step, we pick the one signal and threshold that best predict the final type of
-# the *earlier half* of the seeds. We then score that rule on the *later half*. We fixed the step
-# for the verdict beforehand. The control is the same procedure after shuffling the types of the
-# earlier half.
+# With so many signals, one might separate a few seeds by luck. So at each recorded step, we pick
+# the one signal and threshold that best predict the final type of the *earlier half* of the seeds.
+# We then score that rule on the *later half*, which is held out.
 
 # %%
 learned = population.learned
@@ -249,9 +253,8 @@ def predict(at_step, rng=None):
 
 
 by_step = {step: stats.share(predict(own)[1].right) for step, own in curves.groupby("step")}
-judged, rng = curves[curves.step == early], np.random.default_rng(0)
+judged = curves[curves.step == early]
 rule, tested = predict(judged)
-shuffled = pd.Series([predict(judged, rng)[1].right.mean() for _ in range(100)])
 commoner = max(tested.two_stage.mean(), 1 - tested.two_stage.mean())
 nb.source(forecast.fit_rule)
 
@@ -284,54 +287,62 @@ nb.figure(
     "forecast",
     figure,
     {"rules": told.reset_index(), "signals": curves[curves.held_out]},
-    "**Telling the type from the curve.** Left: accuracy on held-out seeds, with Wilson's 95% "
-    f"interval. Right: the signal that was chosen at the dotted step, {early:,}, for those seeds.",
+    "**Telling the type from the curve.** Left: the share of held-out seeds that each step's "
+    "rule gets right, with Wilson's 95% interval. The dashed line is for always guessing the "
+    "commoner type. Right: for those seeds, the signal that was chosen at the dotted step, "
+    f"{early:,}.",
     alt="The share of held-out seeds told correctly at each step, and the chosen signal by type.",
 )
+if rule:
+    nb.say(
+        f"At step {early:,}, the rule expects two stages if {in_words(rule.signal)} is "
+        f"{'at most' if rule.below else 'above'} {rule.threshold:.3g}."
+    )
+if str(rule) == str(RULE):
+    nb.say("`circuitbook train --until-two-stage` uses this rule.")
+
+# %% [markdown]
+# ## What restarting saves
+#
+# We replay the later seeds under two policies, and count the training steps for each two-stage
+# model obtained. One trains every seed to the end. The other stops the seeds that the rule rejects,
+# and gets nothing from them, even where the rule was wrong.
 
 # %%
+spent = early / plan.steps
+saved = forecast.saving(tested.guess, tested.two_stage, spent)
+nb.say(
+    f"The rule stops {len(tested) - tested.guess.sum()} of {len(tested)} runs, which saves "
+    f"{saved.value:.0%} of the steps for each two-stage model."
+)
+nb.source(forecast.saving)
+
+# %% [markdown]
+# ## Answer
+
+# %% tags=["hide-input", "scoring"]
+rng = np.random.default_rng(0)
+shuffled = pd.Series([predict(judged, rng)[1].right.mean() for _ in range(100)])
 later = learned.having(tested)
 right_share = stats.share(tested.right if rule else [])
 nb.score(
     "X01", later, accuracy=right_share, lead=right_share.minus(commoner), shuffled=shuffled.mean()
 )
 
-# %% [markdown]
-# ## What restarting saves
-#
-# We replay the later seeds under two policies, and count the training steps for each two-stage
-# model obtained. One trains every seed to the end. The other stops the seeds that the rule
-# rejects, and gets nothing from them, even where the rule was wrong. The control stops as many
-# seeds at random. Steps stand for compute, because both policies record the same curve.
-
-# %%
-spent = early / plan.steps
-saved = forecast.saving(tested.guess, tested.two_stage, spent)
-
 continued = np.float64(tested.guess.mean())
 at_random = 1 - (spent + (1 - spent) * continued) / continued if continued else np.nan
 nb.score("X02", later, saved=saved, lead=saved.value - at_random)
-nb.source(forecast.saving)
 
-# %% [markdown]
-# ## Answer
-
-# %% tags=["hide-input"]
+signal = in_words(drawn).replace("sample accuracy", "share of lists sorted")
 nb.answer(
     nb.holds("X01"),
     "Yes. A single measurement, a tenth of the way through training, tells the type.",
     "No, not clearly better than guessing the commoner type.",
-    f"In {len(two) + len(single)} runs with snapshots, the types are apart {parted_at('removed')} "
-    f"of {kept[-1]:,}.",
-    "Every one of them leans on attention 2 at first, and the single-stage ones then drop it."
-    * first_uses,
-    f"The rule expects two stages if {in_words(rule.signal)} is "
-    f"{'at most' if rule.below else 'above'} {rule.threshold:.3g}."
-    if rule
-    else "",
-    f"It is right for {tested.right.sum()} of {len(tested)} held-out seeds, and restarting on it "
-    f"saves {saved.value:.0%} of the steps for each two-stage model.",
-    "`circuitbook train --until-two-stage` uses this rule." * (str(rule) == str(RULE)),
+    f"We measure the model's {signal}." if rule else "",
+    f"A threshold that was chosen on half of the seeds is right for {tested.right.sum()} of the "
+    f"other {len(tested)}.",
+    f"Abandoning the runs that it rejects saves {saved.value:.0%} of the training for each "
+    "two-stage model.",
 )
 
 # %% [markdown]
@@ -343,14 +354,35 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In `progress`, remove attention 1 instead, with `RemoveAttention(0)`. From which step does
-#   a model depend on it?
-# - Keep only the weight norms, which need no extra forward pass, with
-#   `signals = signals[signals.str.endswith("norm")]`. Do they tell as early?
-# - Choose on the later seeds and test on the earlier, by reversing the comparison in `held_out`.
+# 1. In `progress`, remove attention 1 instead, with `RemoveAttention(0)`. From which step does a
+#    model depend on it?
+#    <details><summary>What to expect</summary>From when it first learns anything, in both types. At
+#    the end, a single-stage model gets almost nothing right without it, while a two-stage model
+#    still gets some steps.</details>
+# 2. Keep only the weight norms, which need no extra forward pass, with
+#    `signals = signals[signals.str.endswith("norm")]`. Do they tell as early?
+#    <details><summary>What to expect</summary>Nearly. At a tenth of training, a small norm in
+#    attention 1 tells the two-stage seeds just as well.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run beyond/early_type -p seeds 0-23
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# The runs with kept weights are an exploration. They get no verdict, and we chose what counts as a
+# noticeable loss after seeing the curves.
+#
+# For the rule, we fixed the step of the verdict beforehand. Its control is the same procedure after
+# shuffling the types of the earlier half. The control for the saving stops as many seeds at random.
+# Steps stand for compute, because both policies record the same curve.
+
+# %% tags=["hide-input"]
+nb.say(
+    f"Replacing attention 2 by its mean also costs at least {NOTICEABLE:.0%} of the next values, "
+    f"at some step, in {informed} of the {len(single)} runs that end {SINGLE_STAGE}."
+)
+nb.audit()

@@ -12,11 +12,14 @@
 # *Our own study. It turns the method of Represented Is Not Computed on the other paper's models.*
 #
 # **Does a probe find the answer in a part of a sorter that goes unused?** The digits paper shows
-# that a quantity can be [readable from a stream](../digits/probes.ipynb) and [not
-# used](../digits/patch_route.ipynb). Sorters give that warning a clean test, because we know of an
-# idle part: a [single-stage model's](../sorting/two_algorithms.ipynb) attention 2. If a probe reads
-# the answer from it anyway, probing alone would mistake one algorithm for the other. The next value
-# is easy to guess from the current one, so the real test is the *gap* between them.
+# that a *probe*, a linear fit, can [read a quantity](../digits/probes.ipynb) that the model [does
+# not use](../digits/patch_route.ipynb). Sorters offer a clean test. A *two-stage* sorter needs its
+# second attention layer, and in a *single-stage* one [that layer is
+# idle](../sorting/two_algorithms.ipynb). A sorter's answer is the next value, the *successor*. That
+# is easy to guess from the current value, so we probe for the *gap* between the two.
+#
+# If a probe read the gap from the idle layer, probing alone would mistake one algorithm for the
+# other.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -44,7 +47,7 @@ from circuitbook.papers.sorting import cases
 from circuitbook.papers.sorting.components import probe_components, swap_components
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
-settings = nb.start(globals(), "beyond/sorter_probes")
+settings = nb.start(globals(), "beyond/sorter_probes", audit_last=True)
 task, depth = nb.recipe("sorting", min_layers=2).task, nb.recipe("sorting").model.n_layers
 sources, donors = cases.moved_successor(task, settings.n_events)
 NAMES = {"EMBED": "e"} | {
@@ -56,9 +59,11 @@ NAMES = {"EMBED": "e"} | {
 # %% [markdown]
 # ## One patch by hand
 #
-# Two lists differ only in the successor at one step. At that step, we replace attention 2's output
-# with the one that it has for the other list, the *donor*. If the model uses that output, its
-# answer should change. If it uses nothing else, it should write the donor's successor.
+# A *patch* tests whether a part is used. We take two lists that differ only in the successor at one
+# step. The model sorts the first, the *source*. At that step, we replace the output of *attention
+# 2*, the second attention layer, with the one that it has for the other list, the *donor*. If the
+# model uses that output, its answer should change. If it uses nothing else, it should write the
+# donor's successor.
 
 # %%
 population = nb.population()
@@ -76,6 +81,11 @@ for model in [nb.shown(population, kind) for kind in TYPES]:
         f"the source has {successor}, and the donor {donor.targets.max()}"
     )
 
+# %% [markdown]
+# With the defaults, the two-stage model no longer writes the source's successor, so it does use
+# attention 2. It does not write the donor's either, so that is not all that it uses. The
+# single-stage model answers as if nothing had happened.
+
 # %% tags=["hide-input"]
 nb.draw_paths(depth, {"": [patch]}, "**The patch.** Everything after it sees the donor's output.")
 
@@ -83,13 +93,13 @@ nb.draw_paths(depth, {"": [patch]}, "**The patch.** Everything after it sees the
 # ## What is represented, and what is used
 #
 # At each step the residual stream is a sum: the current value's embedding e, and the outputs of
-# each attention (a1, a2) and MLP (m1, m2). We fit a linear probe to each part alone, and score it
-# on held-out steps. The successor is a poor target by itself, because it is always a little above
-# the current value, so even e predicts it well. The *gap* to the successor needs the input, and is
-# our main target. The control is each model before training.
+# each attention (a1, a2) and MLP (m1, m2). We fit a probe to each part alone, and score it on
+# held-out steps by R², where 1 is perfect and 0 is no better than the mean. The successor is a poor
+# target by itself, because it is always a little above the current value, so even e predicts it
+# well. The *gap* to the successor needs the list, and is our main target.
 #
-# Then we patch each part in turn. The replacement is seen by everything after it, or, for the
-# *direct* path, by the readout alone.
+# Then we patch each part in turn. The replacement is seen by everything after it, or only by the
+# *readout*, which turns the stream into the answer.
 
 # %%
 learned, examples = population.learned, task.fresh(settings.n_sequences)
@@ -122,15 +132,17 @@ nb.figure(
     figure,
     parts,
     "**What each part holds (above), and what the answer takes from it (below).** The parts are "
-    "the embedding e, and each attention (a) and MLP (m). Each point is a seed.",
+    "the current value's embedding e, and each layer's attention (a) and MLP (m), so a2 is the "
+    "idle one in single-stage models. Above: a probe's R², where 1 is perfect. Below: how often "
+    "taking that part from another list, the donor, brings the donor's answer. Both lists have "
+    "the same e. Each point is a model.",
     alt="Probe scores and patching effects for the five parts of the residual stream, by type.",
     main=True,
 )
 
 # %% [markdown]
-# The gap is a difference, so a part that holds only the successor can score zero on it. The
-# table's fourth column gives the probe the current value too. We added that after seeing the
-# results, and it changes no verdict.
+# The gap is a difference, so a part that holds only the successor can score zero on it. The table's
+# fourth column therefore gives the probe the current value too.
 
 
 # %%
@@ -156,6 +168,24 @@ rows = [
 nb.table(pd.DataFrame(rows), digits=2)
 
 idle, moved = readable(SINGLE_STAGE, "attn(1)"), changed(SINGLE_STAGE, "attn(1)")
+given = {kind: readable(kind, "attn(1)", "conditional gap").r2.mean() for kind in TYPES}
+easy = {part: readable(SINGLE_STAGE, part, "successor").r2.mean() for part in ("attn(1)", "EMBED")}
+nb.say(
+    "In single-stage models, the successor reads from the idle attention with an R² of "
+    f"{easy['attn(1)']:z.2f}, but from the current value's embedding alone with "
+    f"{easy['EMBED']:z.2f}. Given the current value, the gap reads from attention 2 with "
+    f"{given[SINGLE_STAGE]:z.2f} where it is idle, and with {given[TWO_STAGE]:z.2f} where it is "
+    "used."
+)
+nb.say(
+    f"Patching the idle attention changes {moved.mean():.1%} of the single-stage models' answers, "
+    f"and patching their first MLP changes {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}."
+)
+
+# %% [markdown]
+# ## Answer
+
+# %% tags=["hide-input", "scoring"]
 nb.score(
     "X03",
     learned,
@@ -165,13 +195,7 @@ nb.score(
     contrast=stats.difference(changed(TWO_STAGE, "attn(1)"), moved),
 )
 
-# %% [markdown]
-# ## Answer
-
-# %% tags=["hide-input"]
 used = readable(TWO_STAGE, "attn(1)").r2.mean()
-given = [readable(own, "attn(1)", "conditional gap").r2.mean() for own in (SINGLE_STAGE, TWO_STAGE)]
-easy = {part: readable(SINGLE_STAGE, part, "successor").r2.mean() for part in NAMES}
 nb.answer(
     nb.holds("X03"),
     "Yes. Here too, represented is not computed.",
@@ -180,12 +204,7 @@ nb.answer(
     else "No. We found no sign of it, though a linear probe could miss it.",
     f"A probe reads the gap from the idle attention with an R² of {idle.r2.mean():z.2f}, and from "
     f"the same attention in two-stage models with {used:z.2f}.",
-    f"Given the current value too, a control that we added afterwards, those are {given[0]:z.2f} "
-    f"and {given[1]:z.2f}.",
-    f"Patching the idle attention changes {moved.mean():.1%} of answers, and patching the first "
-    f"MLP {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}.",
-    f"The successor itself reads from the idle attention at {easy['attn(1)']:z.2f}, and from the "
-    f"current value's embedding at {easy[next(iter(NAMES))]:z.2f}.",
+    f"Taking the idle attention's output from another list changes {moved.mean():.1%} of answers.",
 )
 
 # %% [markdown]
@@ -195,13 +214,29 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the patch by hand, use attention 1: change the layer in both `"attn_out", 1` and `attn(1)` to
-#   0.
-# - Take other pairs, such as `sources[1:2]` and `donors[1:2]`. How often does the two-stage model
-#   write the donor's successor, and how often neither list's?
+# 1. In the patch by hand, use attention 1: change the layer in both `"attn_out", 1` and `attn(1)`
+#    to 0.
+#    <details><summary>What to expect</summary>The two models change places. The single-stage one
+#    now writes the donor's successor, since attention 1 is all that it goes by. On this pair, the
+#    two-stage one keeps the source's.</details>
+# 2. Take other pairs, such as `sources[1:2]` and `donors[1:2]`. Whose successor does each model
+#    write?
+#    <details><summary>What to expect</summary>The two-stage model writes the donor's more often
+#    than not, and otherwise the source's or neither. The single-stage model keeps the
+#    source's.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run beyond/sorter_probes -p seeds 0-15
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# The control for each probe is the same model before training, and the figure's dashes are its mean
+# over both types. We added the probe that is given the current value after seeing the results, and
+# it changes no verdict.
+
+# %% tags=["hide-input"]
+nb.audit()

@@ -11,16 +11,16 @@
 #
 # *Our own study. The sorting paper moves no part from one model to another.*
 #
-# **Is it where attention 1 looks that lets a two-stage model sort long lists?** A *two-stage*
-# sorter needs both of its attention layers, and [sorts long
-# lists](../sorting/two_algorithms.ipynb). A *single-stage* one needs only the first, and fails on
-# them. We give one model, the *host*, the attention-1 pattern of another, the *donor*. The test
-# that we registered also needs a donor of the host's own type to do no harm.
+# **Does a sorter's success on long lists come from where its first attention layer looks?** The
+# paper finds [two types of sorter](../sorting/two_algorithms.ipynb). A *two-stage* one needs both
+# of its attention layers, and sorts lists far longer than it trained on. A *single-stage* one needs
+# only the first, *attention 1*, and fails on them. We give one model, the *host*, the attention-1
+# *pattern* of another, the *donor*: how much each position attends to each earlier one.
 #
-# Attention 2 defines the types. But long lists have small gaps, which the paper's §4.1 finds that
-# attention 1 handles, so we test that. The pattern says how much each position attends to each
-# earlier one. What the host reads there, and all that it does afterwards, still come from its own
-# weights.
+# Why the first layer, when the second defines the types? In a long list, each value is close to the
+# next, and the paper's §4.1 finds that attention 1 handles such small *gaps*. The transplant
+# changes only where the host looks. What it reads there, and all that it does afterwards, still
+# come from its own weights.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -52,7 +52,7 @@ from circuitbook.papers.sorting.attention import MIN_EVENTS
 from circuitbook.papers.sorting.lengths import examples_at
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
-settings = nb.start(globals(), "beyond/transplant")
+settings = nb.start(globals(), "beyond/transplant", audit_last=True)
 recipe = nb.recipe("sorting", min_layers=2)
 depth = recipe.model.n_layers
 nb.require_length(recipe, recipe.task.vocab)
@@ -92,8 +92,9 @@ class Transplant(Intervention):
 
 
 # %% [markdown]
-# We try it on two models of the paper's own architecture, and one list that is half as long as the
-# vocabulary. Each step is given the right values before it, and must write the next.
+# We try it on one model of each type, of the paper's own architecture. The list holds half of all
+# the possible values, far more than in training. At each *step*, the model is given the right
+# values so far, and must write the next.
 
 # %%
 larger = nb.reference("sorting/paper-size-unsteered")
@@ -112,16 +113,19 @@ nb.say(f"Seed {single.seed} is the single-stage model, and seed {two.seed} the t
 nb.in_lab([two, single], {"intact": (one.inputs, []), "transplanted": (one.inputs, "swap")})
 
 # %% [markdown]
+# With the shipped models, the single-stage host gets many steps wrong with its own pattern, and few
+# with the other's. The two-stage host goes the opposite way. On this list, success travels with the
+# pattern.
+#
 # ## Every host
 #
-# Each model is a host, with two donors of each type: the next two in the order of the seeds. A
-# donor of the host's own type is the control, since any stranger's pattern might disturb it. We use
-# three list lengths K: the training length, half of the vocabulary N, and all of it, with 32 lists
-# at the long ones. At K = N, "add 1" is always right, so K = N/2 checks that a host really
-# reads its list.
+# Now each model is a host, with two donors of each type. A donor of the host's own type is the
+# control, since any stranger's pattern might disturb it. We do this for the models of the paper's
+# size, and for our smaller main models.
 #
-# We fixed the criteria after a pilot on ten models of the paper's size, so those models are no test
-# of them. The verdicts come from our smaller main models, on which we had not tried a transplant.
+# Values come from a vocabulary of N, and we use three list lengths K: the training length, N/2, and
+# N. At K = N every value is present, and "add 1" is always right, so K = N/2 checks that a host
+# really reads its list.
 
 
 # %%
@@ -171,18 +175,16 @@ nb.figure(
     "transplants",
     figure,
     accuracy,
-    "**On long lists, accuracy follows the donor's type.** Each point is a host, coloured by its "
-    "own type, and placed by whose attention-1 pattern it uses. K = N is the longest list.",
+    "**The share of next values that a host gets right, by whose attention-1 pattern it uses.** "
+    "Each point is a host, coloured by its own type. A list holds K of the N possible values, so "
+    "the longest lists are on the left. Above are models of the paper's size, and below are our "
+    "main models, which by default are smaller.",
     alt="Each host's accuracy with its own pattern and each type of donor's, at three lengths.",
     main=True,
 )
-means = accuracy.groupby(["group", "type", "K"])[["own", *TYPES]].mean()
-nb.table(means.rename_axis(["models", "hosts", "K"]).add_suffix(" pattern"), digits=2)
 
 # %% [markdown]
-# The *types' gap* is the difference between their own accuracies at K = N. A transplant should
-# close or open most of it, and a donor of the host's own type should move the host little. A share
-# above 1 means that a host moves further than the whole gap.
+# In each panel, compare a host's own pattern with the other type's.
 
 
 # %%
@@ -190,40 +192,24 @@ def hosts(kind, k="N", name="our main models"):
     return accuracy[(accuracy.group == name) & (accuracy.type == kind) & (k == accuracy.K)]
 
 
-def moved(own, pattern, sign):
-    return stats.mean(sign * (own[pattern] - own.own) / types_gap)
-
-
-weak, strong, half = hosts(SINGLE_STAGE), hosts(TWO_STAGE), hosts(SINGLE_STAGE, "N/2")
-types_gap = strong.own.mean() - weak.own.mean()
-nb.score(
-    "X09",
-    population,
-    closed=moved(weak, TWO_STAGE, +1),
-    half=stats.mean(half[TWO_STAGE] - half.own),
-    same_type=moved(weak, SINGLE_STAGE, np.sign((weak[SINGLE_STAGE] - weak.own).mean())),
-    like_with_like=stats.mean(weak[TWO_STAGE] - weak[SINGLE_STAGE]),
-)
-nb.score(
-    "X10",
-    population,
-    opened=moved(strong, SINGLE_STAGE, -1),
-    trained=stats.mean(hosts(TWO_STAGE, "training")[SINGLE_STAGE]),
-    same_type=moved(strong, TWO_STAGE, np.sign((strong[TWO_STAGE] - strong.own).mean())),
-    like_with_like=stats.mean(strong[TWO_STAGE] - strong[SINGLE_STAGE]),
-)
+for name, k in product(sizes, ("N", "N/2")):
+    weak, strong = hosts(SINGLE_STAGE, k, name), hosts(TWO_STAGE, k, name)
+    nb.say(
+        f"For {name}, at K = {k}, a two-stage pattern takes single-stage hosts from "
+        f"{weak.own.mean():.2f} to {weak[TWO_STAGE].mean():.2f}. The reverse takes two-stage hosts "
+        f"from {strong.own.mean():.2f} to {strong[SINGLE_STAGE].mean():.2f}."
+    )
 
 # %% [markdown]
 # ## Why does the pattern matter?
 #
 # These models have no position embeddings, so attention 1's score depends on two tokens alone: the
 # current value z, and the value that it might attend to. `qk_table` gives every such score from the
-# weights. In a long list nearly every value is present, so a row's highest scores get the
-# weight. They should be at z + 1, or just above.
+# weights, with a row for each z. In a long list nearly every value is present, so a row's highest
+# scores get the weight. They should be at z + 1, or just above.
 #
-# For a test on models whose tables we had not seen, we take every sweep with two layers and one
-# head. The AUC is the chance that a two-stage model has more rows that peak at z + 1 than a
-# single-stage model of the same recipe. Its interval is over recipes.
+# We count the rows that peak at z + 1, in the models above and in the book's *sweeps*, which are
+# many more sorters, trained by other recipes.
 
 
 # %%
@@ -239,11 +225,6 @@ def peaks(model):
 
 swept = nb.reference("sorting/sweeps")
 shares = swept.learned.measure(peaks)
-pairs = pd.merge(*(shares[shares.type == kind] for kind in TYPES), on="recipe")
-wins = ((np.sign(pairs.share_x - pairs.share_y) + 1) / 2).groupby(pairs.recipe)
-auc = stats.paired(
-    lambda won, n, axis: won.sum(axis) / n.sum(axis), wins.sum().to_numpy(), wins.size().to_numpy()
-)
 
 # %% tags=["hide-input"]
 figure, axes = style.panels(2, 2, height=2.7)
@@ -277,20 +258,20 @@ nb.figure(
     figure,
     tables | {"sweeps": shares},
     "**Attention 1's scores, from the weights alone.** Top: the whole table for the two models "
-    "above. Bottom left: its mean along each diagonal, with a thin line for each seed. Bottom "
-    "right: how often a row's highest score is at the very next value, with a point for each "
-    "recipe of the sweeps that gives both types. Above the line, two-stage models do so more.",
+    "above, where bright cells get the weight. Bottom left: its mean along each diagonal, with a "
+    "thin line for each seed of the paper's size. Bottom right: how often a row's highest score "
+    "is at the very next value, with a point for each recipe of the sweeps that gives both "
+    "types. Above the line, two-stage models do so more.",
     alt="Two tables of scores, their profiles near the diagonal, and how often they peak at z + 1.",
 )
 typical = larger.learned.measure(peaks).groupby("type").share.median().reindex(TYPES)
+sharper = typical[TWO_STAGE] > typical[SINGLE_STAGE]
 nb.say(
+    f"**{'A' if sharper else 'It is not that a'} two-stage pattern favours the very next value.** "
     f"At the paper's size, {typical[TWO_STAGE]:.0%} of a typical two-stage model's rows peak at "
     f"z + 1, and {typical[SINGLE_STAGE]:.0%} of a single-stage model's. That fits what each "
     "type is good at, though we have not changed the peak alone."
 )
-
-# %%
-nb.score("X11", swept, auc=auc, pairs=len(pairs))
 
 # %% [markdown]
 # ## What does the transplant cost?
@@ -322,16 +303,16 @@ nb.figure(
     "by-gap",
     figure,
     binned,
-    "**Accuracy by gap at the training length,** at the paper's size. Blue is a two-stage model's "
-    "pattern, and red a single-stage model's. Thin lines are hosts, and thick lines are means.",
+    "**Accuracy by gap at the training length,** at the paper's size. Circles mark a two-stage "
+    "model's pattern, and squares a single-stage model's. Thin lines are hosts, and thick lines "
+    "are means.",
     alt="Accuracy against the gap, for each type of host, with its own and the other's pattern.",
 )
-mended, halfway, at_home = (
-    hosts(SINGLE_STAGE, k, "the paper's size") for k in ("N", "N/2", "training")
-)
-spoiled = hosts(TWO_STAGE, "N", "the paper's size")
+at_home = hosts(SINGLE_STAGE, "training", "the paper's size")
+costly = at_home.own.mean() - at_home[TWO_STAGE].mean() > 0.05
 nb.say(
-    f"At the training length, a two-stage pattern takes single-stage hosts from "
+    f"**{'Accuracy on short lists' if costly else 'Little'}.** "
+    "At the training length, a two-stage pattern takes single-stage hosts from "
     f"{at_home.own.mean():.2f} to {at_home[TWO_STAGE].mean():.2f} of steps right."
 )
 widest = binned[(binned.type == SINGLE_STAGE) & (binned.pattern == TWO_STAGE)]
@@ -345,30 +326,54 @@ if len(ends):
 # %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
+
+# %% tags=["hide-input", "scoring"]
+def moved(own, pattern, sign):
+    return stats.mean(sign * (own[pattern] - own.own) / types_gap)
+
+
+weak, strong, half = hosts(SINGLE_STAGE), hosts(TWO_STAGE), hosts(SINGLE_STAGE, "N/2")
+types_gap = strong.own.mean() - weak.own.mean()
+nb.score(
+    "X09",
+    population,
+    closed=moved(weak, TWO_STAGE, +1),
+    half=stats.mean(half[TWO_STAGE] - half.own),
+    same_type=moved(weak, SINGLE_STAGE, np.sign((weak[SINGLE_STAGE] - weak.own).mean())),
+    like_with_like=stats.mean(weak[TWO_STAGE] - weak[SINGLE_STAGE]),
+)
+nb.score(
+    "X10",
+    population,
+    opened=moved(strong, SINGLE_STAGE, -1),
+    trained=stats.mean(hosts(TWO_STAGE, "training")[SINGLE_STAGE]),
+    same_type=moved(strong, TWO_STAGE, np.sign((strong[TWO_STAGE] - strong.own).mean())),
+    like_with_like=stats.mean(strong[TWO_STAGE] - strong[SINGLE_STAGE]),
+)
+
+pairs = pd.merge(*(shares[shares.type == kind] for kind in TYPES), on="recipe")
+wins = ((np.sign(pairs.share_x - pairs.share_y) + 1) / 2).groupby(pairs.recipe)
+auc = stats.paired(
+    lambda won, n, axis: won.sum(axis) / n.sum(axis), wins.sum().to_numpy(), wins.size().to_numpy()
+)
+nb.score("X11", swept, auc=auc, pairs=len(pairs))
+
 contrasts = [stats.mean(own[TWO_STAGE] - own[SINGLE_STAGE]) for own in (weak, strong)]
-follows = all(each.clearly_above(0) for each in contrasts)
+follows, registered = all(each.clearly_above(0) for each in contrasts), nb.holds("X09", "X10")
 controlled = nb.meets("X09", "same_type") and nb.meets("X10", "same_type")
+mended, spoiled = (hosts(kind, "N", "the paper's size") for kind in (SINGLE_STAGE, TWO_STAGE))
 nb.answer(
-    None if nb.holds("X09", "X10") is None else follows,
-    "Yes. Accuracy on long lists follows the type of the attention-1 pattern."
-    if nb.holds("X09", "X10")
-    else "Yes by a comparison that we chose afterwards, though not by our registered test. "
-    "Accuracy on long lists follows the type of the attention-1 pattern.",
-    "No. Accuracy on long lists does not clearly follow the type of the attention-1 pattern.",
+    None if registered is None else follows,
+    "Yes. Accuracy on long lists follows the type of the pattern."
+    if registered
+    else "Yes, by a comparison that we chose afterwards.",
+    "No. Accuracy on long lists does not clearly follow the type of the pattern.",
     "At the paper's size, where our pilot ran, a two-stage pattern takes single-stage hosts from "
-    f"{mended.own.mean():.2f} to {mended[TWO_STAGE].mean():.2f} of steps right on the longest "
-    f"lists, and the reverse takes two-stage hosts from {spoiled.own.mean():.2f} to "
-    f"{spoiled[SINGLE_STAGE].mean():.2f}.",
-    f"On lists half as long, the first go from {halfway.own.mean():.2f} to "
-    f"{halfway[TWO_STAGE].mean():.2f}.",
-    f"In our main models, on the longest lists, the first go from {weak.own.mean():.2f} to "
-    f"{weak[TWO_STAGE].mean():.2f}, and the second from {strong.own.mean():.2f} to "
-    f"{strong[SINGLE_STAGE].mean():.2f}.",
-    "There the controls miss, because a donor of the host's own type also does harm: it leaves "
-    f"{weak[SINGLE_STAGE].mean():.2f} and {strong[TWO_STAGE].mean():.2f}." * (controlled is False),
-    "The later comparison gives the same hosts each type of donor, and the "
-    f"two-stage donors lead by {contrasts[0]:z.2f} and {contrasts[1]:z.2f}.",
+    f"{mended.own.mean():.2f} to {mended[TWO_STAGE].mean():.2f} of next values right on the "
+    "longest lists.",
+    f"The reverse leaves two-stage hosts with {spoiled[SINGLE_STAGE].mean():.2f}.",
+    "Our planned test, on other models, fails because even a donor of the host's own type does "
+    "harm." * (controlled is False),
 )
 
 # %% [markdown]
@@ -379,13 +384,51 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - In the transplant by hand, make the list as long as the training length, `two.task.length`.
-#   Which host suffers now?
-# - Give the host only the donor's queries, by deleting `on_k` and the `assert`. Is that half of the
-#   transplant enough?
+# 1. In the transplant by hand, make the list as long as the training length, `two.task.length`.
+#    Which host suffers now?
+#    <details><summary>What to expect</summary>The single-stage one, when it has the two-stage
+#    pattern. A short list has large gaps, which a two-stage model leaves to its attention 2, and
+#    this host does not use its own.</details>
+# 2. Give the host only the donor's queries, by deleting `on_k` and the `assert`. Is that half of
+#    the transplant enough?
+#    <details><summary>What to expect</summary>No. With the other model's queries, both hosts get
+#    few steps right. A query has a meaning only beside the keys that were trained with
+#    it.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run beyond/transplant -p seeds 0-23
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# We fixed the criteria after a pilot on ten models of the paper's size, so those models are no test
+# of them. The verdicts on transplants come from our smaller main models, on which we had not tried
+# one. A host's donors are the next two of each type in the order of the seeds, and each long length
+# has 32 lists. Here are the means behind the main figure.
+
+# %% tags=["hide-input"]
+means = accuracy.groupby(["group", "type", "K"])[["own", *TYPES]].mean()
+nb.table(means.rename_axis(["models", "hosts", "K"]).add_suffix(" pattern"), digits=2)
+
+# %% [markdown]
+# The *types' gap* is the difference between their own accuracies at K = N. The test that we
+# registered asks a transplant to close or open most of it, and a donor of the host's own type to
+# move the host little. A share above 1 means that a host moves further than the whole gap. The
+# comparison that we chose afterwards gives the same hosts each type of donor, so that both patterns
+# are a stranger's.
+#
+# The peaks are tested on models whose tables we had not seen: every sweep with two layers and one
+# head. The AUC is the chance that a two-stage model has more rows that peak at z + 1 than a
+# single-stage model of the same recipe. Its interval is over recipes.
+
+# %% tags=["hide-input"]
+nb.say(
+    "In our main models, at K = N, a donor of the host's own type leaves single-stage hosts with "
+    f"{weak[SINGLE_STAGE].mean():.2f} of steps right, and two-stage hosts with "
+    f"{strong[TWO_STAGE].mean():.2f}. In the later comparison, two-stage donors lead by "
+    f"{contrasts[0]:z.2f} and {contrasts[1]:z.2f}."
+)
+nb.audit()
