@@ -9,13 +9,13 @@
 # %% [markdown]
 # # A real language model
 #
-# **Do the same tools work on a model that was trained on text?** We open distilgpt2, a six-layer
-# GPT-2, and study one small skill: when a full name has been mentioned and its first name comes
-# again, the model completes the surname, as in “Professor Anna Baker spoke. Professor Anna …”. Each
-# panel of the figure has its own colour scale.
+# **Do the book's tools work on a model that was trained on text?** We open distilgpt2, a six-layer
+# GPT-2, and study one small skill. When a full name has been mentioned and its first name comes
+# again, the model completes the surname, as in “Professor Anna Baker spoke. Professor Anna …”. To
+# find how, we block attention, and we *patch*: we copy part of the model's inner state from a
+# *donor*, a prompt with another surname.
 #
-# This page needs `pip install ".[gpt2]"`, and downloads about 350 MB from Hugging Face. So `make
-# book` shows its stored outputs, and `make test-installed` checks them.
+# This page needs `pip install ".[gpt2]"`, and downloads about 350 MB from Hugging Face.
 
 # %% tags=["parameters"]
 device = "cpu"
@@ -41,7 +41,8 @@ settings = nb.start(globals(), "guide/language_model")
 # ## One prompt by hand
 #
 # `import_model` reads GPT-2's folder into the same `Transformer` as every other chapter uses. We
-# chose a sentence on which the model has the skill: with some others, it writes a comma.
+# stop the last position from attending to the surname, and then let it read a donor's surname there
+# instead.
 
 # %%
 folder = snapshot_download(
@@ -72,18 +73,25 @@ print(tokenizer.decode(source.inputs[0]), "…")
 for name, edits in {"clean": [], **experiments}.items():
     print(f"{name:>16}:", tokenizer.decode(model(source.inputs, edits)[0, -1].argmax()))
 
+# %% [markdown]
+# With the surname blocked, the model carries on the sentence without it. With the donor's patched
+# in, it writes the donor's. So the last position copies the name from where it first stood.
+
 # %% tags=["hide-input"]
 nb.draw_routes(
     [name.replace(" ", "_") for name in STREAMS],
     len(LAYERS),
     experiments,
-    "**The two interventions.** The last position cannot read the surname, or reads the donor's.",
+    "**The two interventions.** Each column is one position's stream, and layers run upward. The "
+    "last position cannot read the surname, or reads the donor's.",
 )
 
 # %% [markdown]
 # ## Many names
 #
-# We patch each position and each head from a donor with another surname.
+# The table repeats the block for many names. A *logit* is the model's score for a token, and the
+# logit difference is the right surname's lead over the best other token. KL measures how far the
+# whole prediction has moved. Then we patch each position and each attention head in turn.
 
 # %%
 firsts = ["Anna", "Peter", "Laura", "David", "Maria", "Kevin"]
@@ -108,13 +116,18 @@ nb.figure(
     "sweeps",
     figure,
     {"positions": by_position, "heads": by_head},
-    "**The donor's surname's logit, less the right one's**, with one site patched from a prompt "
-    "with another surname. Bright sites carry the surname.",
+    "**Where the surname is.** Each cell patches one site from a donor, and is brighter the more "
+    "the donor's surname gains on the right one, in logits. Left: the residual stream at each "
+    "position, after each layer. Right: each attention head. Each panel has its own colour "
+    "scale.",
     alt="Two heat maps of the logit difference, by layer and position, and by layer and head.",
     main=True,
 )
 
 # %% [markdown]
+# Read the left panel upward. The surname stays at its own position through the early layers, and
+# then crosses to the last one. The right panel shows which heads carry it across.
+#
 # ## Which head writes the surname?
 #
 # The last residual stream is a sum of what each head and MLP wrote, so a logit splits into one part
@@ -145,10 +158,13 @@ for name, table in (("OV", weights.ov_table), ("QK", weights.qk_table)):
     nb.table(pd.DataFrame(found.to_numpy(), pd.Index(lasts, name=name), lasts), digits=0)
 
 # %% [markdown]
+# In the OV table, each row is largest on the diagonal: attending to a surname raises that same
+# surname most, so the head copies. The QK table has no such clear pattern.
+#
 # ## A circuit
 #
-# The [greedy search](../digits/circuit.ipynb) keeps the attention edges without which answers are
-# lost. It is scored here on the same few prompts that it searched.
+# The [greedy search](../digits/circuit.ipynb) keeps the *edges*, each one position's attention to
+# another, without which answers are lost.
 
 # %%
 circuit = circuits.find(model, examples, STREAMS, threshold=0.1)
@@ -156,9 +172,14 @@ kept = [(*edge, layer) for edge, layer in circuits.relations(circuit).items()]
 nb.table(pd.DataFrame(kept, columns=["from", "to", "kept through layer"]).set_index(["from", "to"]))
 
 # %% [markdown]
+# Two of these edges tell a story. The surname reads the first name before it, and the repeated
+# first name reads the surname. That is the shape of an *induction* circuit, which finds what
+# followed a token last time. The others come from the prompt's first token, which is the same in
+# every prompt.
+#
 # ## Answer
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "scoring"]
 clean, cut = scores.token_accuracy
 best = by_head.loc[by_head.logit_difference.idxmax()]
 nb.answer(
@@ -167,20 +188,36 @@ nb.answer(
     "They run, but blocking that edge does not hurt this skill.",
     f"The model completes {clean:.0%} of the names, and {cut:.0%} when the last position cannot "
     "read the surname.",
-    f"The head that carries most of it is head {best['head']:.0f} of layer {best.layer:.0f}.",
-    f"The circuit that the search keeps completes {circuit.kept_only_accuracy.iloc[0]:.0%} alone.",
+    f"Head {best['head']:.0f} of layer {best.layer:.0f} carries more of the name than any other.",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the prompt by hand, block the edge in one head alone, with
-#   `BlockEdge(SURNAME, [LAST], [4], heads=[6])`. Do the other heads make up for it?
-# - In `encode`, end the prompt with `Professor John`, so that there is no name to complete.
-#   Does the search keep any edge?
+# 1. In the prompt by hand, block the edge in one head alone, with
+#    `BlockEdge(SURNAME, [LAST], [4], heads=[6])`. Do the other heads make up for it?
+#    <details><summary>What to expect</summary>Yes. The model still writes the right surname. This
+#    head does more than any other, but several copy the name.</details>
+# 2. Block and patch at layers `[0, 1, 2]` in place of `LAYERS`, and then at `[3, 4, 5]`. When is
+#    the surname read?
+#    <details><summary>What to expect</summary>Late. In the first three layers, neither intervention
+#    changes the answer. In the last three, both act as they did at every layer.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run guide/language_model
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# This is a demonstration on one model and one sentence, and scores no claim. We chose a sentence on
+# which the model has the skill: with some others, it writes a comma. The circuit is scored on the
+# same few prompts that it was searched on.
+#
+# Because of the download, `make book` shows this page's stored outputs, and `make test-installed`
+# checks them.
+
+# %% tags=["hide-input"]
+nb.say(f"On those prompts, the circuit alone completes {circuit.kept_only_accuracy.iloc[0]:.0%}.")

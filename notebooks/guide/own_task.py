@@ -10,13 +10,12 @@
 # # Adding a task
 #
 # **Does a small transformer learn addition modulo 31, or only memorise it?** There are only 961
-# such sums, so a model that is scored on its training data can look perfect and know nothing. This
-# tutorial defines the task, trains in seconds on four fifths of the sums, and for contrast on one
-# fifth, and opens the models up. Nothing in the package changes, and the same code works in a
-# script or a module.
+# such sums, so a model that is scored on its training data can look perfect and know nothing. We
+# train on four fifths of the sums, and test on some that were *held out*. For contrast, we also
+# train on just one fifth.
 #
-# Training drifts between processors, so the numbers here are in the figures, and the text states
-# only conclusions. Those are what nbval compares.
+# This tutorial shows how to bring a task of your own: define it, train on it in seconds, and open
+# the models up. Nothing in the package changes, and the same code works in a script or a module.
 
 # %% tags=["parameters"]
 scale = "laptop"  # "smoke" trains for a few steps only
@@ -45,8 +44,7 @@ my_changes = ({"stop_at": 40} if settings.scale == "smoke" else {}) | nb.recipe_
 #
 # A `FiniteTask` needs a `key`, the size of its vocabulary, and its whole `domain`. Its fields
 # become recipe settings, and are stored with each model. Each seed then holds out a fifth of the
-# domain: half to validate, and half to test. A held-out sum may still have been seen with its
-# terms swapped.
+# domain: half to validate, and half to test.
 
 # %%
 from itertools import product
@@ -84,8 +82,7 @@ class Addition(FiniteTask):
 # ## Train it
 #
 # A recipe's defaults are the sorting paper's, which are large and have no position embeddings, so
-# set what you need. We settled these on other seeds. For comparison, we also train on only a fifth
-# of the sums.
+# set what you need. A model passes the test if it answers at least 95% of its test sums.
 #
 # Four names below come from this page's parameters. In a script, set `my_changes = {}`,
 # `chosen_seeds = "0-3"`, `where = "auto"` and `folder = "models"`.
@@ -125,18 +122,24 @@ for name, own in (("most", population), ("few", starved)):
         f"curves-{name}",
         figure,
         own.measure(lambda model: pd.DataFrame(model.card.curve)),
-        f"**Trained on {name} of the sums.** Each line is a seed. The held-out lines are for the "
-        "validation sums.",
+        f"**Trained on {name} of the sums.** The loss (left) and the share of sums answered "
+        "correctly (right), on training sums and on held-out validation sums, with a line for "
+        "each seed. A model that only memorised would improve on the training sums alone.",
         alt="Loss and accuracy through training, on training sums and on held-out sums.",
         main=name == "most",
     )
 
 # %% [markdown]
+# With the defaults, the held-out lines follow the training lines in the first figure, and part from
+# them in the second. The training lines alone would not tell the two apart.
+#
 # ## Open it up
 #
-# `model.held_out()` gives a model's own test sums. A patching sweep copies one site at a time from
-# a *donor*, here another test sum, and measures how far the logits move towards the donor's
-# answer. The logit lens applies the readout early.
+# `model.held_out()` gives a model's own test sums. A *patching sweep* copies one site at a time
+# from a *donor*, here another test sum, and measures how far the *logits*, the model's scores for
+# each answer, move towards the donor's answer. The *logit lens* reads out an answer early, before
+# the last layer is done. We also replace the first MLP's output by its mean, to see whether the
+# model needs it.
 
 
 # %%
@@ -162,21 +165,30 @@ nb.figure(
     "sweeps",
     figure,
     {"positions": by_position, "heads": by_head, "lens": lens},
-    "**The donor's answer's logit, less the right one's**, with one site patched. Left: the "
-    "residual stream, averaged over seeds. Right: each head of the first model.",
+    "**Which sites carry the answer.** Each cell patches one site, and is brighter the more the "
+    "donor's answer gains on the right one, in logits. Left: the residual stream, averaged over "
+    "seeds. Right: each head of the first model. Each panel has its own colour scale.",
     alt="Two heat maps of the logit difference, by layer and position, and by layer and head.",
 )
 nb.figure(
     "attention",
     model_plots.attention(pattern, [*model.task.token_names(examples.inputs[0, :-1]), "="]),
     pd.DataFrame(pattern.flatten(0, 1).cpu()),
-    "**The first model's attention** on one test sum.",
+    "**The first model's attention** on one test sum. Each row shows where one position looks.",
     alt="A heat map of attention weights for each head, labelled with the tokens.",
+)
+early = lens[lens.layer == -1].token_accuracy.mean() > 0.5
+nb.say(
+    f"The answer {'can' if early else 'cannot'} be read from the embeddings, and most answers "
+    f"{'survive' if without_mlp.sample_accuracy.item() > 0.5 else 'are lost'} when the first MLP "
+    "is replaced by its mean."
 )
 
 # %% [markdown]
-# The circuit search blocks one attention edge at a time, and keeps those that matter. It warns if
-# what it keeps does not explain the model.
+# In the sweep over positions, the terms matter at the input, and only `=` matters after the last
+# layer. Attention must carry them across. The circuit search shows how: it blocks one *edge*, one
+# position's attention to another, at a time, and keeps those that matter. It warns if what it keeps
+# does not explain the model.
 
 # %%
 circuit = circuits.find(model, model.task.validation(model.card.split), streams)
@@ -184,6 +196,8 @@ reads = [source for source, target in circuits.relations(circuit) if target == "
 print("= reads from:", *reads)
 
 # %% [markdown]
+# A sum depends on every term, so a model that has learned should list them all here.
+#
 # ## Load the models later
 #
 # Training the same recipe again only reads the store. A model can also go in a file of its own. In
@@ -205,29 +219,40 @@ print(repr(again.task), "same logits:", again(examples.inputs).equal(model(examp
 #
 # ## Answer
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "scoring"]
 scratch.cleanup()
 memorised = min(m.card.curve["training_sample_accuracy"][-1] for m in starved.models) > 0.9
-early = lens[lens.layer == -1].token_accuracy.mean() > 0.5
 nb.answer(
     2 * len(population.learned) > len(population),
     "Yes, it learns: most seeds answer at least 95% of sums that they never saw.",
     "No. Most seeds fail on sums that they never saw.",
-    "With a fifth of the sums, the models answer their training sums and fail the test."
+    "Given only a fifth of the sums, the models memorise those, and fail on the others."
     * (memorised and not len(starved.learned)),
-    f"The answer {'can' if early else 'cannot'} be read from the embeddings, and most answers "
-    f"{'survive' if without_mlp.sample_accuracy.item() > 0.5 else 'are lost'} when the first MLP "
-    "is replaced by its mean.",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - Multiply in place of adding, with `terms.prod(1)`, and give the task another `key`.
-# - Set `"weight_decay": 0` in `training`. Do the models still generalise?
+# 1. Multiply in place of adding, with `terms.prod(1)`, and give the task another `key`. Does the
+#    same recipe learn it?
+#    <details><summary>What to expect</summary>Yes, about as quickly. Leaving 0 aside,
+#    multiplication modulo a prime is an addition in disguise: it adds the numbers'
+#    logarithms.</details>
+# 2. Set `"weight_decay": 0` in `training`. Do the models still generalise?
+#    <details><summary>What to expect</summary>With four fifths of the sums, yes. Given that much
+#    data, this model needs no weight decay to find the rule.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run guide/own_task -p vocab 13 -p length 3
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# This is a tutorial, and scores no claim. We settled the recipe on other seeds than these. A
+# held-out sum may still have been seen with its terms swapped, which makes the test easier.
+#
+# Training drifts between processors, so the numbers here are in the figures, and the text states
+# only conclusions. Those are what nbval compares.
