@@ -83,7 +83,8 @@ def _add_install_cell(path: Path, name: str) -> None:
 
 
 def _add_students_notebooks(app: Sphinx, error: Exception | None) -> None:
-    for lesson in [] if error else lessons():
+    built = [lesson for lesson in lessons() if f"book/{lesson}" in app.env.found_docs]
+    for lesson in [] if error else built:
         path = Path(app.outdir, "_sources", "book", LEARN, students_file(lesson))
         nbformat.write(students_notebook(lesson), path)
 

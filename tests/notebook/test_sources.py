@@ -51,6 +51,7 @@ def test_the_labs_server_reads_and_writes_comments_in_the_same_way(monkeypatch):
     monkeypatch.setattr(magics, "is_magic", magics.is_magic.__wrapped__)
     spare_comments.cache_clear()
     monkeypatch.setattr(pairing, "pair_chapters", lambda: None)
+    monkeypatch.setattr(pairing, "hand_out", lambda folder: None)
     monkeypatch.setitem(sys.modules, "jupyterlab.labapp", SimpleNamespace(main=serve))
     pairing.main()
     assert seen == [f"{COMMENTS[0]}\n%time x = 1\nfiles = !ls", text]

@@ -54,8 +54,9 @@ def test_each_way_to_a_card_opens_the_fold_and_lands_on_it(visit, width):
     lands_on(page, "D16")
 
 
-def test_a_link_to_a_folded_figure_lands_on_it(site, pages, visit):
-    folded = {path: own["id"] for path in pages for own in pages[path].select(".audit figure[id]")}
+def test_a_link_to_a_folded_figure_or_heading_lands_on_it(site, pages, visit):
+    targets = ".audit figure[id], .audit section[id]"
+    folded = {path: own["id"] for path in pages for own in pages[path].select(targets)}
     assert folded
     for path, id in folded.items():
         lands_on(visit(path.relative_to(site).with_suffix(""), f"#{id}", wide=True), id)
