@@ -43,11 +43,12 @@ LAYERS = range(model.config.n_layers)
 # %% [markdown]
 # ## The story to test
 #
-# The model is given a number N, a base B and a place D, and writes N's digit at that place in that
-# base. The formula is $\lfloor N / B^D \rfloor \bmod B$, and a probe reads its middle step, the
-# *quotient* $\lfloor N / B^D \rfloor$, from D_ones, the residual stream at D's digit. The story is
-# that the two output positions, O[0] and O[1], fetch the quotient from there. They could do so only
-# by attending to D_ones. Those reads, at all layers, are a *route*.
+# The model of lesson 3, which has six layers, is given a number N, a base B and a place D, and
+# writes N's digit at that place in that base. The formula is $\lfloor N / B^D \rfloor \bmod B$, and
+# a probe reads its middle step, the *quotient* $\lfloor N / B^D \rfloor$, from D_ones, the residual
+# stream at D's digit. The story is that the two output positions, O[0] and O[1], fetch the quotient
+# from there. They could do so only by attending to D_ones. Those reads, at all layers, are a
+# *route*.
 
 # %% tags=["hide-input"]
 nb.draw_routes(
@@ -133,8 +134,8 @@ for name, layers in cuts.items():
 nb.table(pd.DataFrame(left.items(), columns=["layers cut", "answers right"]))
 
 # %% [markdown]
-# The route matters: without it, most answers are wrong. And it matters **early**. Cutting it in the
-# first two layers does great harm, while the deeper half can go, though the probe reads the
+# The route matters: without it, most answers are wrong. And it matters **early**. Layer 0 alone can
+# go, but layers 0 and 1 together cannot, while the deeper half can go, though the probe reads the
 # quotient there too. The paper finds the same in its ten-layer models, where cutting the whole
 # route leaves 32% of answers right.
 #
@@ -144,9 +145,10 @@ nb.table(pd.DataFrame(left.items(), columns=["layers cut", "answers right"]))
 #
 # ## Patching: what does the route carry?
 #
-# *Patching* swaps instead of removing. We run the model on one prompt, the *source*, but where the
-# outputs read D_ones, we hand them what they would have read in another prompt, the *donor*. The
-# donor differs from the source in just one of N, B and D. Now two stories disagree:
+# *Patching* swaps instead of removing. We run the model on one *prompt*, or question, the *source*
+# (a second use of that word: in `Cut`, it named a position), but where the outputs read D_ones, we
+# hand them what they would have read in another prompt, the *donor*. The donor differs from the
+# source in just one of N, B and D. Now two stories disagree:
 #
 # | The donor has another | If the route carries the quotient | If it carries only D |
 # |---|---|---|
@@ -157,9 +159,10 @@ nb.table(pd.DataFrame(left.items(), columns=["layers cut", "answers right"]))
 # ### Exercise 2: Patch
 #
 # One position sees another only through its key and its value, so those are what we swap, at every
-# layer. `k` and `v` have the shape `(example, head, position, d_head)`. `self.donor` is a recorded
-# run of the donors, in which `self.donor["k", layer]` and `self.donor["v", layer]` have that shape
-# too. Overwrite the one position `self.position` with the donor's, and leave the others alone.
+# layer. `k` and `v` have the shape `(example, head, position, d_head)`, where `d_head` is the
+# length of one head's key. `self.donor` is a recorded run of the donors, in which `self.donor["k",
+# layer]` and `self.donor["v", layer]` have that shape too. Overwrite the one position
+# `self.position` with the donor's, and leave the others alone.
 
 
 # %% tags=["exercise"]
@@ -274,11 +277,11 @@ nb.figure(
 )
 
 # %% [markdown]
-# **This is the paper's result.** Another N or B changes the quotient that a probe reads at D_ones,
-# yet the outputs ignore the change. A donor with another D takes the answer over, which also shows
-# that the patch works. So the outputs take D from this route, and no quotient. The quotient is
-# *represented* at D_ones, but it is not *computed* there in the paper's sense: it is not a step on
-# the way to the answer.
+# **This is the paper's result.** Another N usually changes the quotient, and so does another B
+# unless D is 0. Yet the outputs ignore the change. A donor with another D takes the answer over,
+# which also shows that the patch works. So the outputs take D from this route, and no quotient. The
+# quotient is *represented* at D_ones, but it is not *computed* there in the paper's sense: it is
+# not a step on the way to the answer.
 #
 # ## A sweep: where does N travel, then?
 #
@@ -377,8 +380,8 @@ draw_sweep(
 )
 
 # %% [markdown]
-# N bypasses D_ones. The paper's own search of the routes agrees: N, B and D travel mostly apart,
-# and meet only at the outputs.
+# N bypasses D_ones. The paper agrees. It searches for the fewest routes that the answer needs, and
+# finds that N, B and D travel mostly apart, and meet only at the outputs.
 #
 # ## The whole sweep from one gradient
 #
@@ -398,7 +401,9 @@ print(torch.autograd.grad((x**2).sum(), [x]))  # one gradient for each tensor in
 # %% [markdown]
 # ### Exercise 5: estimated_sweep
 #
-# 1. Run the model once, with `model.run(tokens, record="resid_pre")`. It is ready for gradients.
+# 1. Run the model once, with `model.run(tokens, record="resid_pre")`. The `model` that your
+#    function is handed is ready for gradients: it is a copy on which `.requires_grad_()` was
+#    called. The one above is not.
 # 2. Ask for the gradient of `metric(trace.logits)`, for a list of every layer's
 #    `trace["resid_pre", layer]`. Each has the shape `(example, position, d_model)`.
 # 3. Multiply each by its layer's change, entry by entry, and **sum** over examples and `d_model`,
@@ -477,7 +482,7 @@ nb.say(
 #
 # | Method | The question that it answers | For D_ones |
 # |---|---|---|
-# | probe | can this be read here? | the quotient can be |
+# | probe | can this be read here? | the quotient can be, though nearly as well before training |
 # | ablation | is this route needed? | yes, in the early layers |
 # | patching | what does the model take from it? | D, and nothing that it uses about N or B |
 #
@@ -489,9 +494,10 @@ nb.say(
 #
 # You used one model, and a sample of its prompts. The chapters on [the
 # ablation](../digits/ablation.ipynb) and [the patch](../digits/patch_route.ipynb) reproduce both
-# results on every seed. **One of the paper's claims misses here**: the small set of routes that its
-# [search](../digits/circuit.ipynb) keeps is enough for 93% of answers in its models, and for
-# markedly fewer in ours. The two sweeps are this lesson's own, and are not in the paper.
+# results on every seed. **One of the paper's claims does not hold in our models**: the small set of
+# routes that its [search](../digits/circuit.ipynb) keeps is enough for 93% of answers in its
+# models, and for too few in ours, as that chapter shows. The two sweeps are this lesson's own, and
+# are not in the paper.
 #
 # ## Test yourself
 #

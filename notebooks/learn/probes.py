@@ -40,7 +40,8 @@ model = circuitbook.load("digits/main", seed=0, device="cpu")
 # The paper *Represented Is Not Computed* trains a transformer to answer this: **written in base B,
 # which digit does the number N have at place D?** Places count from the right, and from 0. In base
 # 7, 583 is 1462, because 583 = 1·343 + 4·49 + 6·7 + 2. So its digit at place 1 is 6. The model
-# writes that as two decimal digits, since a base can be as large as 30.
+# writes that as two decimal digits, since a base can be as large as 30. Ours has six layers, which
+# code counts from 0.
 
 # %%
 print(digits.ask(model, "N 583 B 7 D 1"))
@@ -51,9 +52,10 @@ nb.figure(
     "streams",
     diagrams.stream_diagram(row, STREAMS),
     pd.DataFrame({"token": row, "stream": STREAMS}),
-    "**The tokens of that question, and the name of each position's residual stream.** O[0] "
-    "writes the answer's first digit, here 0. That is fed back in at O[1], which writes the "
-    "second. D_ones is the first position that can see all of N, B and D.",
+    "**The tokens of that question, and the name of each position's residual stream.** D_ones "
+    "is at the ones digit of D, and O stands for output. O[0] writes the answer's first "
+    "digit, here 0. That is fed back in at O[1], which writes the second. D_ones is the first "
+    "position that can see all of N, B and D.",
     alt="Eleven tokens in a row, for N, B, D and the output, each with the name of its stream.",
 )
 
@@ -324,24 +326,30 @@ nb.say(
 )
 
 # %% [markdown]
+# The first probe spent its fit on D = 0. The new ones do better, but their high score has the same
+# flaw: even among these queries, the few large quotients decide R², so a rough guess scores well
+# with no exact division. The untrained network shows how far that goes.
+#
 # ## What you now know
 #
 # - A probe shows that a quantity **can be read** from a stream, by a reader that you trained.
 # - Its score can come from the probe's own fitting, or from a shortcut in the data. So compare it
 #   with an untrained network, look for a simple feature that does as well, and score the hard cases
 #   apart.
-# - Training does make the quotient somewhat easier to read. But even a probe that passed every
-#   control could not show that the model **uses** what it reads. For that you must change the
-#   stream, and watch the answer. That is the paper's real test, and the next lesson.
+# - In this one model, the trained curve lies above the untrained one, so training made the quotient
+# somewhat easier to read. But even a probe that passed every   control could not show that the
+# model **uses** what it reads. For that you must change the   stream, and watch the answer. That is
+# the paper's real test, and the next lesson.
 #
 # ## How sure is this?
 #
 # This was one model, smaller than the paper's, with one split of the queries, and we took the best
-# layer by its test score, which flatters a probe a little. [What the streams
-# represent](../digits/probes.ipynb) uses every seed. The book reproduces the paper's score for the
-# quotient, but marks that pass as *weak*, since untrained networks pass too. The paper reports the
-# untrained control itself, while the shortcut is our own finding. **Some of its other claims miss
-# here**: its probe for $B^D$ is near perfect, for example, and ours is not.
+# layer by its test score, which flatters a probe a little. The book's [chapter on
+# probes](../digits/probes.ipynb) uses every seed. It reproduces the paper's score for the quotient,
+# but marks that result as *weak*, since untrained networks meet its criterion too. The paper
+# reports the untrained control itself, while the shortcut is our own finding. **Some of its other
+# claims do not hold in our models**: its probe for $B^D$ is near perfect, for example, and ours is
+# not.
 #
 # ## Test yourself
 #

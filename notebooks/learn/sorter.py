@@ -92,11 +92,11 @@ def draw_algorithm(model):
         "algorithm",
         figure,
         pd.DataFrame({"value": values, **bars}),
-        "**One step of a two-stage sorter.** The bars are from a real pass, and are drawn over the "
-        "list's values in rising order. The words are the paper's reading of them, whose hint "
-        "we test below. We show the first of our lists on which attention 1 gives most of its "
-        "weight to a value beyond the successor. More often it is already right. Weight that is "
-        "not drawn goes to SEP and to what has been written.",
+        "**One step of a two-stage sorter.** The bars are from a real run, and are drawn over the "
+        "list's values in rising order. The last are the softmax of the logits. The words give a "
+        "paper's explanation, and we test the hint below. We show the first of our lists on which "
+        "attention 1 gives most of its weight to a value beyond the successor. More often it is "
+        "already right. Weight that is not drawn goes to SEP and to what has been written.",
         alt="Three bar charts over a list's values. Attention 1 peaks beyond the successor, while "
         "attention 2 and the output peak on it.",
     )
@@ -207,10 +207,11 @@ nb.figure(
 #
 # ### Exercise 2: qk_table
 #
-# Treat the whole table of embeddings, `model.embed.weight`, as one long input. With
-# `layer = model.blocks[0]`, `layer.ln1(x)` normalises it, and `layer.attn.qkv(x).chunk(3, -1)`
-# gives queries, keys and values. Return every query's dot product with every key, divided by the
-# square root of their length. Use no mask and no softmax: those depend on the list.
+# Treat the whole table of embeddings, `model.embed.weight`, as one long input. A part of the model
+# can be called, and then does what your function of lesson 1 did. With `layer = model.blocks[0]`,
+# `layer.ln1(x)` normalises it, and `layer.attn.qkv(x).chunk(3, -1)` gives queries, keys and values.
+# Return every query's dot product with every key, divided by the square root of their length. Use
+# no mask and no softmax: those depend on the list.
 
 
 # %% tags=["exercise"]
@@ -245,15 +246,15 @@ nb.figure(
     figure,
     pd.DataFrame({"key": range(256), "score from 100": table[100]}),
     "**Attention 1's QK table,** with each row's highest score set to 0. The bright band lies just "
-    "beside the diagonal, where the key is a little above the query. The data file has the row "
-    "that is drawn on the right.",
+    "beside the diagonal, where the key is a little above the query. On the right is the row "
+    "that the green line marks.",
     alt="A heat map with a bright band beside its diagonal, and one row: a cliff, then a slope.",
 )
 
 # %% [markdown]
 # The row is a cliff and then a slope. The cliff rules out what is too small, and the slope prefers
 # the smallest of the rest. So among the values that happen to be in the list, the successor tends
-# to score highest. **This table is the core of both algorithms.**
+# to score highest. **As we will see, such a table is the core of both algorithms.**
 #
 # But the slope is bumpy, and a bump can put a later value above the successor. How often?
 #
@@ -312,17 +313,20 @@ nb.say(
 # Watching cannot test that, since two things can happen together without one causing the other. So
 # we make an *intervention*: we change something inside the model as it runs. If the story is right,
 # we can **force attention 1 onto a value that is too high, and attention 2 will repair it**. And if
-# attention 2 does depend on the hint, a much worse one should lead it astray.
+# attention 2 does depend on the hint, a much worse one should lead it astray, because the window
+# then holds too many values to rank. (The book's [chapter on hints](../sorting/hints.ipynb) tests
+# the window itself.)
 #
 # ### Exercise 4: force_hint
 #
-# `ForceAttention(layer, [row], keys)` puts all of one row's attention on a position of your choice,
-# and everything after it in the model sees the result. `keys` holds a **position** for each list,
-# in a column of shape `(list, 1)`. Return the intervention that makes attention 1, at `row`, look
-# at the value `hints[i]` in list `i`.
+# `ForceAttention(layer, [row], keys)` puts all the attention of the position `row` on another
+# position of your choice, and everything after it in the model sees the result. `keys` holds a
+# **position** for each list, in a column of shape `(list, 1)`. Return the intervention that makes
+# attention 1, at `row`, look at the value `hints[i]` in list `i`.
 #
-# <details><summary>Hint</summary><code>lists == hints[:, None]</code> is true at one place in each
-# row. <code>.long().argmax(1, keepdim=True)</code> finds that place.</details>
+# <details><summary>Hint</summary><code>hints[:, None]</code> makes a column, so <code>lists ==
+# hints[:, None]</code> is true at one place in each row. <code>.long().argmax(1,
+# keepdim=True)</code> finds that place.</details>
 
 
 # %% tags=["exercise"]
@@ -360,9 +364,11 @@ nb.table(repairs, digits=2)
 nb.say(
     "With a hint that is one value too far, attention 2 still finds the successor in "
     f"{repairs['attention 2 on successor'][1]:.0%} of the lists, and the model writes it in "
-    f"{repairs['writes successor'][1]:.0%}. That is the repair. With a hint three values too far, "
-    f"attention 2 finds it in only {repairs['attention 2 on successor'][3]:.0%}. So it does depend "
-    "on the hint, and can mend only a near miss."
+    f"{repairs['writes successor'][1]:.0%}. That is the repair. The second figure "
+    "is the lower, since the wrong hint also reaches the readout by paths that go around attention "
+    "2. With a hint three values too far, attention 2 finds it in only "
+    f"{repairs['attention 2 on successor'][3]:.0%}, and the model often writes neither it nor the "
+    "hint. So attention 2 does depend on the hint, and can mend only a near miss."
 )
 
 # %% [markdown]
@@ -407,9 +413,9 @@ for each in circuitbook.load_all(GROUP, seeds="0-3", device="cpu"):  # the first
 nb.table(pd.DataFrame(rows, columns=["seed", "lists sorted", "without attention 2", "type"]))
 
 # %% [markdown]
-# From outside, the models look alike. Without attention 2 they fall into two groups, with nothing
-# between. A single-stage model has a second attention, but has learned to do without it. So it
-# should have no way to repair a bad hint. We force both types, and compare their QK tables.
+# All four sort nearly every list. Without attention 2, each loses either everything or nothing. A
+# single-stage model has a second attention, but has learned to do without it. So it should have no
+# way to repair a bad hint. We force both types, and compare their QK tables.
 
 # %% tags=["hide-input"]
 hinted = {"two-stage": repairs, "single-stage": with_bad_hints(sorters["single-stage"])}
@@ -440,7 +446,8 @@ nb.figure(
 )
 nb.say(
     "Forced one value too far, the single-stage sorter writes that wrong value in "
-    f"{hinted['single-stage']['writes hint'][1]:.0%} of the lists. Its QK table is blunter too: "
+    f"{hinted['single-stage']['writes hint'][1]:.0%} of the lists. Its peak is broader too, as the "
+    "right panel shows, and it lies elsewhere: "
     f"only {peaks['single-stage']:.0%} of the rows peak exactly 1 above their query, against "
     f"{peaks['two-stage']:.0%} in the two-stage sorter."
 )
@@ -454,7 +461,8 @@ nb.say(
 #
 # Both types were trained only on lists of 16. Doing a task on longer inputs than were ever seen is
 # *length generalisation*. What is new about a long list? The values come from the same range, so
-# they are packed more tightly. The *gap*, from a value to its successor, shrinks.
+# they are packed more tightly. The *gap*, from a value to its successor, shrinks. We now count the
+# steps that are right, since one slip spoils a whole long list.
 #
 # ### Exercise 6: share_of_neighbours
 #
@@ -499,7 +507,7 @@ nb.figure(
     "lengths",
     figure,
     by_length,
-    "**Long lists are made of small gaps, and the single-stage sorter fails on them.** On lists of "
+    "**Long lists have small gaps, and the single-stage sorter fails on long lists.** On lists of "
     f"128, the two-stage sorter gets {by_length['two-stage'][128]:.0%} of the steps right, and the "
     f"single-stage one {by_length['single-stage'][128]:.0%}. Each point is from 16 lists.",
     alt="As lists grow, gaps of one become common, and only the two-stage sorter stays accurate.",
@@ -509,28 +517,30 @@ nb.figure(
 # The paper offers two reasons for the difference. A two-stage model **divides the work**: attention
 # 1 deals with small gaps, which are rare in training and common in long lists, and attention 2 is
 # there for the larger ones. And the **hint** keeps attention 2's search short. A single-stage model
-# has one blunt attention for every gap. That serves on short lists, but on long ones too many
-# values crowd into its blend.
+# has one blunt attention for every gap. The suggestion is that this serves on short lists, while on
+# long ones too many values crowd into its blend.
 #
 # ## What you now know
 #
 # - A sorter finds each successor by attention, with scores shaped like a cliff and a slope.
 # - **The seed decides** whether training gives a single-stage sorter, which does not need attention
-#   2, or a two-stage one, in which attention 1 hints and attention 2 refines. Accuracy on lists of
-#   the training length cannot tell them apart. An ablation can.
+#   2, or a two-stage one, in which attention 1 hints and attention 2 refines. Both sort nearly
+# every list of the training length, so accuracy there is a poor guide. An ablation tells them
+# apart.
 # - **Only the two-stage sorter generalises to long lists.** Here the more complex solution is the
 #   more robust one. That is no general law: for finding a list's minimum, the paper reports the
 #   opposite.
-# - The odds can be tilted. The paper gets nearly all two-stage models by starting layer 2 with
-#   slightly larger random weights than layer 1, and single-stage ones by the reverse.
+# - The odds can be tilted. The paper gets nearly all two-stage models by starting the second layer
+# with slightly larger random weights than the first, and single-stage ones by the reverse.
 #
 # ## How sure is this?
 #
-# You saw one model of each type. [Two algorithms from one recipe](../sorting/two_algorithms.ipynb)
-# tests the whole group, and finds the same split and the same advantage. But our models train far
-# less than the paper's, and **one of its claims misses here**: our two-stage sorters make mistakes
-# on the longest lists, where the paper's are near perfect. We did not test the division of work
-# here. [Small gaps, large gaps](../sorting/gaps.ipynb) does, and some of its claims miss too.
+# You saw one model of each type. The book's [chapter on the two
+# algorithms](../sorting/two_algorithms.ipynb) tests all our seeds, and finds the same split and the
+# same advantage. But our models train far less than the paper's, and **one of its claims does not
+# hold in them**: our two-stage sorters make mistakes on the longest lists, where the paper's are
+# near perfect. We did not test the division of work here. The [chapter on
+# gaps](../sorting/gaps.ipynb) does, and bears out only part of it.
 #
 # The repair is real, but that does not make it the reason for length generalisation. In
 # [an experiment of our own](../beyond/transplant.ipynb), a single-stage model handles long lists

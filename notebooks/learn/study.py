@@ -48,8 +48,8 @@ check = Checker(globals(), "study")
 # ### Exercise 1: largest_of_three
 #
 # `permutations(range(10), 3)` yields every ordered triple of different values. Build a list of all
-# the prompts and a list of their answers, and return `Examples.from_parts(prompts, answers)`. That
-# holds the prompts as a tensor, `inputs`, and the answers as a column, `targets`.
+# the prompts and a list of their answers, one number each, and return `Examples.from_parts(prompts,
+# answers)`. That holds the prompts as a tensor, `inputs`, and the answers as a column, `targets`.
 
 
 # %% tags=["exercise"]
@@ -70,12 +70,16 @@ check("largest_of_three")
 
 # %% [markdown]
 # There are so few prompts that a model could just memorise them. So we *hold out* a fifth: no model
-# trains on those, and every measurement uses them.
+# trains on those, and every measurement uses them. Our models will have no vectors for positions,
+# so to them `[4, 8, 1]` and `[1, 4, 8]` are the same question. We therefore hold out whole *sets*
+# of three, each in all its six orders.
 
 # %%
 examples = largest_of_three()
-order = np.random.default_rng(0).permutation(len(examples))
-held_out, training = examples[order[: len(order) // 5]], examples[order[len(order) // 5 :]]
+sets, which = examples.inputs.sort(1).values.unique(dim=0, return_inverse=True)
+is_held_out = np.random.default_rng(0).permutation(len(sets))[which.numpy()] < len(sets) // 5
+held_out, training = examples[np.flatnonzero(is_held_out)], examples[np.flatnonzero(~is_held_out)]
+print(len(training), "prompts to train on, and", len(held_out), "held out")
 
 # %% [markdown]
 # ## A prediction, made first
@@ -91,7 +95,8 @@ held_out, training = examples[order[: len(order) // 5]], examples[order[len(orde
 # | `looks` | the separator's attention weight on the largest value | 1 | 1/4 |
 # | `follows` | how often it writes the second largest, if forced to attend there | 1 | about 1/10 |
 #
-# The first only watches, as a probe does. The second intervenes.
+# Chance is 1/4 for `looks` because there are four tokens, counting the separator. The first measure
+# only watches, as a probe does. The second intervenes.
 #
 # Decide **now** what would count as a pass. Once you have seen a result, it is very easy to find a
 # threshold that it meets, and a test that could not have failed shows nothing.
@@ -102,7 +107,7 @@ held_out, training = examples[order[: len(order) // 5]], examples[order[len(orde
 #
 # ### Exercise 2: prediction
 #
-# Return a claim in the form below, but with the two values `looks` and `follows`. Give each a
+# Return a claim in the form below, but with the two measures `looks` and `follows`. Give each a
 # criterion with `clearly`, which chance would miss and the hunch would meet. The thresholds are
 # yours to choose, and the check does not know how the study comes out.
 #
@@ -176,9 +181,10 @@ check("looks")
 #
 # `values, positions = examples.inputs[:, :3].sort(1)` sorts each row upwards, and says where each
 # value came from. So column 1 of both is about the second largest. `ForceAttention(0, [3], keys)`
-# makes the separator attend to `keys`, a column of positions with the shape `(example, 1)`, and
-# `model(examples.inputs, [intervention])[:, 3].argmax(1)` is what the model then writes. Return the
-# share of examples in which that is the second largest value.
+# makes the separator attend to `keys`, a column of positions with the shape `(example, 1)`. The
+# index `[:, 1:2]` keeps a column's shape, where `[:, 1]` would not. And `model(examples.inputs,
+# [intervention])[:, 3].argmax(1)` is what the model then writes. Return the share of examples in
+# which that is the second largest value.
 
 
 # %% tags=["exercise"]
@@ -199,7 +205,8 @@ check("follows")
 
 # %% [markdown]
 # `measure` takes both on every model, and `stats.mean` gives a mean with its interval. `new_model`
-# makes a model whose random weights are decided by its seed.
+# makes a model whose random weights are decided by its seed. `init_scale` is their typical size,
+# and `tied=False` gives the readout a table of its own.
 
 
 # %%

@@ -42,7 +42,7 @@ arrow = {"arrowstyle": "-|>", "color": style.GREY, "shrinkA": 0, "shrinkB": 0}
 ax.annotate("", (10.1, 0), (0.7, 0), arrowprops=arrow | {"color": style.BLUE, "lw": 3})
 ax.text(5.4, -0.3, "the residual stream: a vector for each position", ha="center", va="top")
 diagrams.box(ax, 0, 0, "embed", diagrams.TINTS[0])
-diagrams.box(ax, 11, 0, "norm, and\nunembed", diagrams.TINTS[0])
+diagrams.box(ax, 11, 0, "norm, and\nreadout", diagrams.TINTS[0])
 for x, name, start, end in ((0, "tokens", 1.1, 0.3), (11, "logits", 0.45, 1.1)):
     ax.text(x, 1.2, name, ha="center")
     ax.annotate("", (x, end), (x, start), arrowprops=arrow)
@@ -61,7 +61,7 @@ ax.set_axis_off()
 nb.figure(
     "model",
     figure,
-    pd.DataFrame({"part": ["embed", *parts, "unembed"]}),
+    pd.DataFrame({"part": ["embed", *parts, "readout"]}),
     "**The whole model.** Tokens become vectors. Four parts in turn each read those vectors, "
     "through a norm, and add something to them. The sum is turned into a score, or logit, for "
     "every token that could come next.",
@@ -73,8 +73,8 @@ nb.figure(
 #
 # A transformer reads a row of symbols, called *tokens*, and at each position predicts the token
 # that comes next. This one has a token for each of the values 0 to 255, and one more, 256, for a
-# separator. It was trained on rows that hold a list, the separator, and the same list in order. So
-# from the separator on, predicting the next token is sorting.
+# separator, SEP. It was trained on rows that hold a list, the separator, and the same list in
+# order. So from the separator on, predicting the next token is sorting.
 
 # %%
 values = [140, 95, 181, 60, 122, 101]
@@ -90,11 +90,13 @@ print(tokens.tolist())
 # | Write | To get |
 # |---|---|
 # | `a @ b`, `a.T` | a matrix product; a transpose |
-# | `a + b`, `a * b`, `a ** 2`, `a.sqrt()` | the same for each entry. A smaller shape is repeated |
+# | `a + b`, `a * b`, `a ** 2`, `a.sqrt()` | the same for each entry. One row or column serves all |
 # | `a[[3, 0, 3]]` | rows 3, 0 and 3, stacked. A tensor of whole numbers can index too |
 # | `a.mean(-1, keepdim=True)` | each row's mean, as a column. `-1` names the last axis |
 # | `a.shape[-1]`, `len(a)` | the length of a row; the number of rows |
 # | `a.argmax(-1)` | the index of each row's largest entry |
+# | `a.chunk(3, -1)` | each row cut into three equal parts, as three tensors |
+# | `a.item()` | a tensor's one entry, as a plain number |
 #
 # ## Embeddings
 #
@@ -167,7 +169,8 @@ check("layer_norm")
 #
 # - a *query* $q$: what am I looking for?
 # - a *key* $k$: what can I be found by?
-# - a *value* $v$: what do I hand to whoever finds me?
+# - a *value* $v$: what do I hand to whoever finds me? (This is a vector, and not one of the list's
+# values.)
 #
 # Position $i$ gives position $j$ the *score* $q_i \cdot k_j / \sqrt{d}$, where $d$ is the length of
 # those vectors. A position must not see the tokens that it has to predict, so every score with
@@ -265,7 +268,7 @@ nb.figure(
     figure,
     pd.DataFrame(pattern),
     "**The first attention's pattern.** Nothing lies above the diagonal, because of the mask. "
-    "Read the rows below SEP: each value looks back into the list, at values a little above "
+    "Read the rows below SEP: each number looks back into the list, at numbers a little above "
     "itself, and partly at SEP. Lesson 2 is about that.",
     alt="A heat map of attention weights, in which each written value attends to a larger one.",
 )
@@ -314,9 +317,9 @@ check("block")
 # %% [markdown]
 # ## From the stream to an answer
 #
-# After the last layer comes the *readout*. The stream is normalised once more, and its dot product
-# with each token's embedding is that token's *logit*. The token with the highest logit is the
-# prediction. Using one table for both ends is called *tying*.
+# After the last layer comes the *readout*. A copy of the stream is normalised once more, and its
+# dot product with each token's embedding is that token's *logit*. The token with the highest logit
+# is the prediction. Using one table for both ends is called *tying*.
 #
 # ### Exercise 6: forward
 #
