@@ -123,6 +123,31 @@ X11:
     auc: ["AUC, within a recipe, of the share of values z whose highest score is at z+1", "≥ 0.9"]
     pairs: [pairs of a two-stage and a single-stage model (count)]
 
+X12:
+  chapter: sorting/hints
+  anchor: figure-repair
+  statement: Attention 2 repairs a hint that is one value too far.
+  types: [two-stage]
+  values:
+    writes: ["share of lists in which the model still writes the successor, with attention 1 forced onto the value after it", "clearly > 0.5"]
+    finds: ["share in which attention 2's top input is the successor", "≥ 0.7"]
+  caveat: >-
+    It was fixed after a pilot on eleven two-stage models of five recipes, one of them a pilot seed
+    of this recipe, and before these models existed.
+
+X13:
+  chapter: sorting/mlp1_only
+  anchor: figure-loudness
+  statement: Attention 2 reads MLP 1 alone because MLP 1 is loud.
+  limits: {constant: 1.4, factor: 2}
+  types: [two-stage]
+  values:
+    fits: ["share of two-stage models whose distance is within a factor of {factor} of {constant} / loudness", "≥ 0.8"]
+    loudness: [their median loudness]
+  caveat: >-
+    The rule and its constant were fitted to 86 earlier models, before these existed. So only
+    these test it. It is a relation across models, and we did not make any one of them quieter.
+
 X14:
   chapter: sorting/steering
   anchor: figure-paper-start

@@ -142,8 +142,8 @@ nb.figure(
     "**The two types through training.** Colours are the types that the runs end with. Thin "
     "lines are seeds, and thick lines are means. Top left: the share of next values that a model "
     "gets right. Below: how much of that it loses when attention 2 is removed, or made the same "
-    "for every list. Top right: the share of values z from which the first attention layer looks "
-    "hardest for z + 1.",
+    "for every list. Top right: the share of current values z for which the first attention layer "
+    "scores z + 1 highest.",
     alt="Accuracy, attention 1's peaks and reliance on attention 2 through training, by type.",
     main=True,
 )
@@ -339,8 +339,8 @@ nb.answer(
     "Yes. A single measurement, a tenth of the way through training, tells the type.",
     "No, not clearly better than guessing the commoner type.",
     f"We measure the model's {signal}." if rule else "",
-    f"A threshold that was chosen on half of the seeds is right for {tested.right.sum()} of the "
-    f"other {len(tested)}.",
+    f"We choose a threshold on half of the seeds. Of the {len(tested)} in the other half, it gets "
+    f"{tested.right.sum()} right.",
     f"Abandoning the runs that it rejects saves {saved.value:.0%} of the training for each "
     "two-stage model.",
 )

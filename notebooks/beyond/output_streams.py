@@ -282,8 +282,8 @@ nb.answer(
     else "No. Our search found nothing there that acts like the quotient, but could miss it.",
     "The best directions that it found give the answer that the donor's quotient predicts for "
     f"{match.learned.mean():.0%} of pairs of prompts.",
-    f"The same search for D, which the model must use, works for {control.value:.0%}"
-    + (", and that is too few to trust it." if too_weak else "."),
+    f"The model must use D, and the same search for that works for {control.value:.0%}"
+    + (", too few for us to trust the search." if too_weak else "."),
     on=loaded,
 )
 

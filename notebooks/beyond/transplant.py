@@ -368,12 +368,13 @@ nb.answer(
     if registered
     else "Yes, by a comparison that we chose afterwards.",
     "No. Accuracy on long lists does not clearly follow the type of the pattern.",
-    "At the paper's size, where our pilot ran, a two-stage pattern takes single-stage hosts from "
-    f"{mended.own.mean():.2f} to {mended[TWO_STAGE].mean():.2f} of next values right on the "
-    "longest lists.",
+    "In models of the paper's size, a two-stage pattern lifts single-stage hosts' share of right "
+    f"steps on the longest lists from {mended.own.mean():.2f} to {mended[TWO_STAGE].mean():.2f}.",
     f"The reverse leaves two-stage hosts with {spoiled[SINGLE_STAGE].mean():.2f}.",
-    "Our planned test, on other models, fails because even a donor of the host's own type does "
-    "harm." * (controlled is False),
+    "Our planned test, on smaller models, misses its control: even a donor of the host's own type "
+    "does harm."
+    if controlled is False
+    else "",
 )
 
 # %% [markdown]

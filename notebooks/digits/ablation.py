@@ -161,7 +161,7 @@ nb.score("D13", loaded, accuracy=late, change=late.value - every.value, nulls=nu
 
 nb.answer(
     nb.holds("D10", "D11", "D12"),
-    f"Yes. The outputs need {STREAM} from layer 1, and have finished with it by the deeper half.",
+    f"Yes. The outputs need {STREAM} as early as layer 1, but hardly in the deeper half.",
     f"No. The outputs' need for {STREAM} does not follow the paper's pattern.",
     f"Blocking it at layers 0 and 1 takes accuracy from {clean.value:.1%} to {early.value:.1%}.",
     f"Blocking it in the deeper half of the layers leaves {deep.value:.1%}.",

@@ -13,8 +13,8 @@
 #
 # **Does a small circuit, in which N, B and D first meet at the outputs, do the task?** The model is
 # asked for [the digit at place D of a number N in base B](setup.ipynb). An *edge* is one position's
-# attention to an earlier one. The paper keeps the edges whose loss hurts, and blocks the rest. That
-# *circuit* has 28% of the edges and 93% accuracy, and carries N, B and D separately to the
+# attention to an earlier one. The paper keeps the edges whose removal hurts, and blocks the rest.
+# That *circuit* has 28% of the edges and 93% accuracy, and carries N, B and D separately to the
 # *outputs*, the two positions that write the answer.
 
 # %% tags=["parameters"]
@@ -245,7 +245,7 @@ nb.answer(
     "Yes. N, B and D travel to the outputs separately, along few edges.",
     "No. The seeds share an edge that joins two of N, B and D before the outputs."
     if joining
-    else "No, not the one that the paper's search finds.",
+    else "No, not the one that the paper's search finds in our models.",
     f"Our circuits keep {results.relations_kept.mean():.0%} of the edges, and answer "
     f"{kept_only.value:.0%} of test queries.",
     "With only the edges between N, B and D blocked, the models answer "

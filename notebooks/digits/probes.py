@@ -162,10 +162,10 @@ nb.figure(
     {"streams": scores, "raw inputs": raw, "shortcut": shortcut},
     "**How well a probe reads each step, layer by layer** (the paper's Figure 2). Above: R², "
     "where 1 is perfect, with a colour for each stream, 95% bands, and dashes for the same "
-    "stream before training. N_ones and B_ones come before D, and cannot know it. Below: the "
-    "share of the way from the untrained score to 1 that training covers. Its signed form, cut "
-    "off at −1, is negative where training did harm. Diamonds are the paper's peaks, with its "
-    "later layers at the same relative depth.",
+    "stream before training. N_ones and B_ones, at the last digits of N and B, cannot see D. "
+    "Below: the share of the way from the untrained score to 1 that training covers. The "
+    "dash-dotted curves let that go negative, as far as −1, where training lowered R². Diamonds "
+    "are the paper's peaks, with its later layers at the same relative depth.",
     alt="R² against the layer for four quantities and five streams, and the gap closed.",
     main=True,
 )
@@ -336,8 +336,8 @@ nb.answer(
     else "Inconclusive. A probe reads the quotient well, but a high score needs no division.",
     f"On D_ones the probe's R² is {quotient.value:z.2f}, and {untrained.value:z.2f} in the same "
     "networks before any training.",
-    f"The shortcut N·[D=0] gives {control['shortcut'].value:z.2f}, and it is just N when D is 0, "
-    "and zero otherwise.",
+    "Even guessing N when D is 0, and zero otherwise, fits the quotient: that shortcut "
+    f"N·[D=0] gives {control['shortcut'].value:z.2f}.",
     on=loaded,
 )
 

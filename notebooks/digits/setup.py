@@ -180,7 +180,8 @@ nb.answer(
     nb.holds("D01"),
     "Yes. The models have learned a rule that carries over to new pairs of number and base.",
     "No, not as reliably as the paper's models.",
-    f"They get both digits of the answer right for {exact.value:.1%} of the test queries.",
+    f"They get the answer, which is written as two decimal digits, right for {exact.value:.1%} of "
+    "the test queries.",
     "On the validation queries, a second set of new pairs, they do so for "
     f"{stats.mean(validation).value:.1%}.",
 )

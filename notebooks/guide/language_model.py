@@ -116,9 +116,9 @@ nb.figure(
     "sweeps",
     figure,
     {"positions": by_position, "heads": by_head},
-    "**Where the surname is.** Each cell patches one site from a donor, and is brighter the more "
-    "the donor's surname gains on the right one, in logits. Left: the residual stream at each "
-    "position, after each layer. Right: each attention head. Each panel has its own colour "
+    "**Where the surname is.** Each cell patches one part from a donor. It is brighter the more "
+    "the donor's surname gains on the original in output score (logits). Left: the residual stream "
+    "at each position, after each layer. Right: each attention head. Each panel has its own colour "
     "scale.",
     alt="Two heat maps of the logit difference, by layer and position, and by layer and head.",
     main=True,

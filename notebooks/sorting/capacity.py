@@ -199,8 +199,8 @@ nb.answer(
     "Yes. A larger vocabulary favours two stages, and a wider model a single stage.",
     "No, not clearly, in at least one of the two sweeps.",
     "From our smallest vocabulary to our largest, the share of two-stage models changes by "
-    f"{100 * rise.value:+z.0f} percentage points, or by {100 * of_all.value:+z.0f} if we count "
-    "those that failed to learn."
+    f"{100 * rise.value:+z.0f} percentage points among those that learned to sort, and by "
+    f"{100 * of_all.value:+z.0f} among all."
     if not math.isnan(rise.value)
     else "",
     f"From our narrowest model to our widest, that share changes by {-100 * fall.value:+z.0f} "

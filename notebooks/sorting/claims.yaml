@@ -50,9 +50,9 @@ S04:
   miss:
     reason: our models differ
     evidence: >-
-      Two-stage models get most steps right, and meet the criterion at K=N/2. Ours see about a
-      fiftieth of the paper's training lists, which is the likely reason. Our small models do meet
-      it, but their recipe was chosen so that they could.
+      Two-stage models get most steps right, and meet the criterion at K=N/2. Ours train on smaller
+      batches, at a lower rate and for fewer steps, and we have not shown which of those matters.
+      Our small models do meet it, but their recipe was chosen so that they could.
 
 S05:
   chapter: sorting/two_algorithms
@@ -112,8 +112,9 @@ S08:
   miss:
     reason: our models differ
     evidence: >-
-      The median misses narrowly, and its interval includes the criterion. The paper's models train
-      far longer. Our small models meet it, and those of the steering sweep miss it by far.
+      The median misses narrowly, and its interval includes the criterion. Ours start training on a
+      smaller batch and at a lower rate than the paper's. Our small models meet it, and those of the
+      steering sweep miss it by far.
 
 S09:
   chapter: sorting/hijacks
@@ -142,8 +143,8 @@ S10:
     reason: the authors' own data disagree with their text
     evidence: >-
       The text says that the hijack works almost always. The data in the authors' repository have it
-      at 0.18 to 0.72 at gap 1. Ours lie between their data and their text there, and like their
-      data, fall as the decoy recedes and are nearly complete at the largest gaps.
+      at 0.18 to 0.72 at gap 1. Ours follow their data: the hijack fails more as the decoy recedes,
+      to about their rate for the farthest, and is nearly complete at the largest gaps.
 
 S11:
   chapter: sorting/hijacks
@@ -158,7 +159,7 @@ S11:
 
 S12:
   chapter: sorting/hints
-  anchor: on-real-lists
+  anchor: is-attention-2-the-more-accurate-layer
   section: "4.2"
   statement: Attention 2 finds the successor more often than attention 1.
   paper: "0.135 (0.995 − 0.86)"
@@ -177,10 +178,6 @@ S13:
   nulls_came_later: true
   values:
     ratio: [median ratio of the score's variance over x to that over y (rows centred over t), "≥ 5"]
-    whole: ["later control: that ratio, with attention 2 reading the whole stream"]
-  caveat: >-
-    The closed-form score assumes that attention 2 reads the first MLP alone, which is false of
-    these models. The control without that assumption agrees.
 
 S14:
   chapter: sorting/hints
@@ -193,17 +190,11 @@ S14:
   values:
     inside: ["share of hints x > z whose argmax key lies in (z, x]", &inside "≥ 0.7"]
     slope: [slope of the argmax over the nearest quarter of hints, &slope "≥ 0.25"]
-    whole_inside: ["later control: that share, with attention 2 reading the whole stream"]
-    whole_slope: ["later control: that slope, with attention 2 reading the whole stream"]
   amended:
     why: "In some seeds the argmax jumps at x = z + 1, a point that the authors' step of 2 never samples."
     values:
       spaced_slope: ["that slope, on the authors' spacing of the hints", *slope]
       spaced_inside: ["that share, on their spacing", *inside]
-  caveat: >-
-    The closed-form score assumes that attention 2 reads the first MLP alone, which is false of
-    these models. Without that assumption the best key stays in its window, and the mean slope is
-    similar, but its interval includes 0.
 
 S15:
   chapter: sorting/hints
@@ -216,11 +207,8 @@ S15:
   values:
     far: [slope of the argmax over the far half of hints]
     excess: ["that, less half the slope over the near quarter", "< 0"]
-    whole_far: ["later control: the slope over the far half, with attention 2 reading the whole stream"]
   caveat: >-
-    The closed-form score assumes that attention 2 reads the first MLP alone, which is false of
-    these models. Without that assumption the slope is near 0 too, with a wider interval. In our
-    small models, the best key moves back as the hint recedes.
+    In our small models, the best key moves back as the hint recedes.
 
 S16:
   chapter: sorting/hints
@@ -256,8 +244,6 @@ S17:
   values:
     lead: ["share of neighbouring keys in the window that break the trend, attention 1 minus attention 2", "clearly > 0"]
     turns: [the same difference in changes of direction]
-    whole: ["later control: the first difference, with attention 2 reading the whole stream"]
-    whole_off_peak: ["later control: the difference in departures from a peak, with attention 2 reading the whole stream"]
   amended:
     why: "Attention 2's profile is a smooth hump, as in the authors' model, and the registered measure counts its rising side as breaks."
     values:
@@ -267,8 +253,8 @@ S17:
     evidence: >-
       We took smooth to mean steadily falling, after the paper's word "monotonic". Attention 2's
       scores rise to a peak and then fall, as in the authors' own model, and they are clearly closer
-      to that shape than attention 1's. The closed-form score assumes that attention 2 reads the
-      first MLP alone, which is false of these models. The control without that assumption agrees.
+      to that shape than attention 1's. Untrained networks also meet that amended criterion, though
+      by a far smaller margin.
 
 S18:
   chapter: sorting/split_hints
@@ -281,15 +267,13 @@ S18:
   values:
     nearer: [share of splits whose argmax is nearer the single-token argmax at x_min than at the mean (ties left out), "clearly > 0.5"]
     naive: ["the paper's own measure: the argmax is nearer x_min than the mean"]
-    whole: ["later control: the first share, with attention 2 reading the whole stream"]
   miss:
     reason: we find otherwise
     evidence: >-
       The paper's own measure is high for us too, but any best key below the smallest hint passes it
       by arithmetic. Compared with single hints, a split is no nearer to its minimum than to its
-      mean. The closed-form score assumes that attention 2 reads the first MLP alone, which is false
-      of these models. Without that assumption, the two are level. The paper also reports that the
-      spacing hardly moves the best key, which we do not score.
+      mean. The paper also reports that the spacing hardly moves the best key, which we do not
+      score.
 
 S19:
   chapter: sorting/mlp1_only
@@ -306,10 +290,14 @@ S19:
   miss:
     reason: our models differ
     evidence: >-
-      The distance is small where the first MLP's output dwarfs the rest of the stream, as at N = 96
-      and 256, though mostly above the limit. At N = 512 that output is hardly larger than the rest,
-      and attention 2 needs the other parts. Those models had the lowest learning rate, and far less
-      training than the paper's, which is the likely reason.
+      The distance is small only where the first MLP's output dwarfs the rest of the stream. At N =
+      96 and 256 it does, though often not by enough for the limit. At N = 512 that depends on the
+      seed, and in the quiet ones attention 2 needs the other parts. In our pilots, the first few
+      hundred steps decided which it would be, and more training did not change it.
+  caveat: >-
+    The recipe at N = 512 is our second. It was chosen among about a dozen pilots, after we had seen
+    the first one's results, because its pilot's MLP 1 became loud, as we take the paper's to be.
+    Its seeds range from quiet to loud.
 
 S20:
   chapter: sorting/mlp1_only
@@ -324,8 +312,10 @@ S20:
     unharmed: ["share of those that lose < {harmless} sample accuracy", "≥ 0.9"]
     of_all: [the same share among all two-stage seeds]
   caveat: >-
-    It rests on the few models whose pattern stays close. The other small ones are nearly all
-    unharmed too, and those at N = 512 all fail.
+    It rests on the few models whose pattern stays close. The others at N = 96 and 256 are nearly
+    all unharmed too, and the quiet ones at N = 512 are not. The recipe at N = 512 is our second. It
+    was chosen among about a dozen pilots, after we had seen the first one's results, because its
+    pilot's MLP 1 became loud, as we take the paper's to be. Its seeds range from quiet to loud.
 
 S21:
   chapter: sorting/clean_up
@@ -339,10 +329,13 @@ S21:
   miss:
     reason: our models differ
     evidence: >-
-      It holds in every two-stage model at N = 96 and 256. At N = 512, the first MLP's output is
-      hardly larger than the rest of the stream, and later parts still read attention 1's. Those
-      models had the lowest learning rate, and far less training than the paper's, which is the
-      likely reason.
+      It holds in every two-stage model at N = 96 and 256. At N = 512, some seeds' first MLP is
+      quiet, and later parts still read attention 1's output. In our pilots, the first few hundred
+      steps decided whether that MLP grew loud, and more training did not change that.
+  caveat: >-
+    The recipe at N = 512 is our second. It was chosen among about a dozen pilots, after we had seen
+    the first one's results, because its pilot's MLP 1 became loud, as we take the paper's to be.
+    Its seeds range from quiet to loud.
 
 S22:
   chapter: sorting/clean_up
@@ -440,8 +433,8 @@ S28:
     of_all: ["the same difference over all seeds, failures included"]
     first_seeds: ["the first difference on seeds 0 to 11 alone, before more were added"]
   caveat: >-
-    It rests on the minority of seeds that learned the largest vocabulary, and those may not be
-    typical.
+    It rests on the minority of seeds that learned the largest vocabulary. Nearly all that failed
+    sort most lists without attention 2, so leaving them out raises the share.
 
 S29:
   chapter: sorting/capacity

@@ -17,7 +17,7 @@
 # model's *reliance* is the accuracy that it loses when its second attention layer, *attention 2*,
 # is removed. The paper finds every degree of reliance, unlike [sorting's two clean
 # types](two_algorithms.ipynb), and that more goes with doing better on larger sets. We add a
-# *control*: that should also hold without the easy amounts that a single coin pays.
+# *control*: does this link survive without the easy amounts that a single coin pays?
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -128,10 +128,10 @@ nb.figure(
     figure,
     {"by size": curves, "control": largest[["seed", "reliance"]].assign(accuracy=unaided.array)},
     "**Reliance on attention 2, and accuracy with more coins.** Each line or point is a model that "
-    "learned the task, coloured by its reliance. Left: accuracy as the set of coins grows. The "
-    "dashed line is the score for always answering that nothing is left, which is right whenever "
-    "the amount is a coin. Middle: accuracy on the largest sets, against reliance. Right: the "
-    "same, on amounts that are not a coin.",
+    "learned the task, coloured by its reliance. Left: accuracy as the set of coins grows. A "
+    "model writes what is left to pay after each coin, and the dashed line is the score for always "
+    "writing that nothing is, which is right whenever the amount is a coin. Middle: accuracy on "
+    "the largest sets, against reliance. Right: the same, on amounts that are not a coin.",
     alt="Accuracy against the number of coins, and against reliance with and without easy amounts.",
     main=True,
 )
@@ -207,10 +207,13 @@ nb.say(
 # ## Answer
 
 # %% tags=["hide-input", "scoring"]
+needs_easy_amounts = link.clearly_above(0) and not harder_link.clearly_above(0)
 nb.answer(
-    nb.holds("C02"),
+    False if needs_easy_amounts else nb.holds("C02"),
     "Yes. More reliance goes with doing better on large sets of coins.",
-    "No, not clearly.",
+    "Inconclusive. The link is no longer clear once the easy amounts are left out."
+    if needs_easy_amounts
+    else "No, not clearly.",
     f"Across our models, reliance has a rank correlation of {link.value:z.2f} with accuracy on the "
     "largest sets of coins."
     if pd.notna(link.value)
@@ -219,6 +222,7 @@ nb.answer(
     f"{harder_link.value:z.2f}."
     if pd.notna(harder_link.value)
     else "",
+    on=population,
 )
 
 # %% [markdown]

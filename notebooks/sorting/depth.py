@@ -149,9 +149,9 @@ nb.figure(
     subsets.assign(scales=subsets.model.map(recipes)),
     "**How many attention layers a model needs** to sort almost as well as with all four (the "
     "paper's Figure 16). Left: a bar for each choice of scales, the size of the starting weights. "
-    "The paper's choices begin with 0.01. Hatching marks models that skip a layer, and diamonds "
-    "the paper's share that need only one. Right: the lists sorted with only the first few "
-    "attention layers. Thin lines are models, and thick lines are means.",
+    "In the paper's choices, the first layer's is 0.01. Hatching marks models that skip a layer, "
+    "and diamonds the paper's share that need only one. Right: the lists sorted with only the "
+    "first few attention layers. Thin lines are models, and thick lines are means.",
     alt="The share of seeds that need each number of layers, and accuracy as more layers are kept.",
     main=True,
 )
@@ -350,8 +350,8 @@ nb.answer(
     f"{papers_pair.prefix.mean():.0%} of those whose weights start at the paper's scales."
     if len(papers_pair)
     else "",
-    f"That last share is {papers_halves.mean():.0%} if a model need only sort more than half of "
-    "its lists."
+    f"That last share becomes {papers_halves.mean():.0%} if layers count as enough once they sort "
+    "over half of the lists."
     if len(papers_pair)
     else "",
 )

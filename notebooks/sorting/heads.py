@@ -236,9 +236,9 @@ nb.answer(
     "Only in part. Unsteered models need every head, but steered ones can often spare one."
     if len(spare) and spare.steered.all()
     else "No, not always, even with two or three heads.",
-    f"Over all our models, a head can be removed at almost no cost from {few.removable.mean():.0%} "
-    f"of the layers in use that have two or three, and from {many.removable.mean():.0%} of those "
-    "that have four or eight."
+    f"Of the layers in use that have two or three heads, {few.removable.mean():.0%} can lose one "
+    "at almost no cost, over all our models. With four or eight heads, "
+    f"{many.removable.mean():.0%} can."
     if len(few) and len(many)
     else "",
 )

@@ -14,15 +14,11 @@
 # **Does control of the answer pass from attention 1 to attention 2 as the gap grows?** The *gap* is
 # the distance from the value that a sorter has just written to the next one up, its *successor*.
 # [Two-stage models](two_algorithms.ipynb) need both attention layers to find it. A *hijack* forces
-# one layer to look at a wrong value, a *decoy*, and succeeds if the model writes that. Attention
-# 1's *direct path* goes around attention 2.
+# one layer to look at a wrong value, a *decoy*, and succeeds if the model writes that. For
+# attention 1, we hijack only its *direct path* to the answer, and hold attention 2 as it was.
 #
-# The paper finds that attention 1 has some direct control at
-# small gaps, which fades, and that attention 2 has almost complete control at every gap.
-#
-# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
-# they have N = 512 values and lists of K = 32, but they [train for less
-# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
+# The paper finds that attention 1 has some direct control at small gaps, which fades, and that
+# attention 2 has almost complete control at every gap.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -61,8 +57,8 @@ from circuitbook.papers.sorting.gaps import (
 )
 from circuitbook.papers.sorting.solution_types import TWO_STAGE, TYPES
 
-settings = nb.start(globals(), "sorting/hijacks")
-GROUP = nb.nearest("sorting/mechanism")
+settings = nb.start(globals(), "sorting/hijacks", audit_last=True)
+GROUP = nb.nearest("sorting/paper-kind")
 task = nb.recipe("sorting", min_layers=2, group=GROUP).task
 grid = choose_gaps(task, settings.gaps)
 aims = choose_offsets(task, grid, settings.offsets)
@@ -122,6 +118,11 @@ for current, successor, decoy in zip(in_order[:6], in_order[1:], in_order[2:], s
     }
     print(f"after {current:3}, successor {successor:3}, decoy {decoy:3}: writes {written}")
 
+# %% [markdown]
+# Each line is one step, under each hijack in turn. A hijack that makes the model write the decoy
+# has control of that step. One that leaves the successor in place has been outvoted by the other
+# layer.
+
 # %% tags=["hide-input"]
 papers = papers_hijacks([step], keys)
 nb.is_papers_experiment(all(experiments.get(name) == papers[name] for name in papers))
@@ -135,13 +136,11 @@ cases = {f"the last step, “{name}”": (tokens, edits) for name, edits in expe
 nb.in_lab([model], cases)
 
 # %% [markdown]
-# ## Every gap and seed
+# ## Which layer has control at each gap?
 #
 # We build lists that hold a current value i, its successor i + *gap*, and a decoy i + *offset*, and
 # hijack that one step. A hijack succeeds if the model writes the decoy. We also count the lists on
-# which `direct` and `second` *each* succeed, in separate runs. The figure goes on to the paper's
-# farthest offsets. The verdicts keep to those that we fixed first, up to three times the gap, and
-# further at the smallest gaps.
+# which `direct` and `second` *each* succeed, in separate runs.
 
 # %%
 print("for each gap, the decoys' offsets:", *aims.items(), sep="\n")
@@ -171,7 +170,7 @@ for ax, gap in zip(axes, aims, strict=True):
     for name, ends in zip(COLOURS, PAPER.get(gap, ())[1:], strict=False):
         look = style.PAPER | {"color": COLOURS[name], "markersize": 8, "zorder": 5}
         ax.plot([gap + 1, PAPER[gap][0]], ends, **look)
-    plots.fraction_axis(ax, "decoy's offset" * (ax in axes[-3:]), "", f"gap {gap}")
+    plots.fraction_axis(ax, "decoy's offset" if ax in axes[-3:] else "", "", f"gap {gap}")
 axes[0].plot(sum(aims[1]) / len(aims[1]), 0.2, label="the paper", **style.PAPER)
 figure.supylabel("decoy written", fontsize="medium")
 plots.legend(figure)
@@ -180,8 +179,9 @@ nb.figure(
     figure,
     every[every.type == TWO_STAGE],
     "**Hijack success in two-stage models** (the paper's Figure 4). A decoy's offset is its "
-    "distance above the current value. Thin lines are seeds. Diamonds are the authors' rates, or "
-    "from gap 40, their bounds. Black counts the lists on which both hijacks succeed, run apart.",
+    "distance above the current value. Thin lines are seeds. Diamonds are the authors' rates; at "
+    "the two largest gaps, only an upper bound for attention 1 and a lower one for attention 2. "
+    "The line without markers counts the lists on which both hijacks succeed, each in its own run.",
     alt="For each gap, the success of each hijack against the decoy's offset.",
     main=True,
 )
@@ -197,20 +197,11 @@ nb.figure(
     "control",
     figure,
     rates.groupby(["type", "seed", "gap"])[[*experiments, "both"]].mean(),
-    f"**The same rates, averaged over the offsets,** on {settings.n_events} lists each."
-    + " In single-stage models, only attention 1 should matter." * (len(kinds) > 1),
+    "**The same rates by gap,** averaged over the offsets that are printed above, on "
+    f"{settings.n_events} lists each. Those leave out the paper's farthest offsets, to which the "
+    "first figure goes on. In single-stage models, only attention 1 should matter.",
     alt="The success of each hijack against the gap, for each type of model.",
 )
-
-# %% [markdown]
-# ## Verdicts
-#
-# The paper's text puts the attention-2 hijack near 100% at every gap. The data in its authors'
-# repository (†) has it at 72% at gap 1 for the nearest decoy, falling to 18% for the farthest.
-# Their plotting script also draws the joint rate as the smaller of the two rates, where the text
-# describes both succeeding on the same inputs. We score the text's version of each, and show the
-# other beside it. As a *null control*, we hijack the same seeds before training, on a few lists,
-# in case any network writes the value that it is made to look at.
 
 
 # %%
@@ -218,6 +209,20 @@ def by_seed(name, gap, rates=two_stage):
     return rates[rates.gap == gap].groupby("model")[name].mean()
 
 
+largest = max(aims)
+nb.say(
+    " ".join(
+        f"**Hijacking {NAMES.get(name, f'“{name}”')}** succeeds {by_seed(name, 1).mean():.0%} of "
+        f"the time at gap 1, and {by_seed(name, largest).mean():.0%} at gap {largest}."
+        for name in experiments
+    )
+)
+
+# %% [markdown]
+# ## Answer
+
+
+# %% tags=["hide-input", "scoring"]
 def fading(rates):
     return {"fades": stats.mean(by_seed("direct", 1, rates) - by_seed("direct", largest, rates))}
 
@@ -227,8 +232,7 @@ def weakest(rates):
     return {"worst": min(by_gap, key=lambda each: each.value)}
 
 
-on = population.of_type(TWO_STAGE)  # the models that these verdicts rest on
-largest, at_one = max(aims), two_stage[two_stage.gap == 1]
+on, at_one = population.of_type(TWO_STAGE), two_stage[two_stage.gap == 1]
 blank = on.untrained().measure(hijack, aims, 5, hijacks)
 nb.score("S09", on, **fading(two_stage), nulls={"untrained": fading(blank)})
 nb.score(
@@ -242,10 +246,6 @@ nb.score(
 smaller = at_one[["direct", "second"]].min(axis=1).groupby(at_one.model).mean()
 nb.score("S11", on, joint=stats.mean(by_seed("both", 1)), smaller=stats.mean(smaller))
 
-# %% [markdown]
-# ## Answer
-
-# %% tags=["hide-input"]
 nb.answer(
     nb.holds("S09"),
     {
@@ -254,11 +254,10 @@ nb.answer(
         None: "Only in part. Attention 1's direct control fades, but attention 2's test is weak.",
     }[nb.holds("S10")],
     "No. Attention 1's direct control does not clearly fade as the gap grows.",
-    *(
-        f"Hijacking {NAMES.get(name, f'“{name}”')} succeeds {by_seed(name, 1).mean():.0%} of the "
-        f"time at gap 1, and {by_seed(name, largest).mean():.0%} at gap {largest}."
-        for name in experiments
-    ),
+    f"Hijacking attention 1's direct path succeeds {by_seed('direct', 1).mean():.0%} of the time "
+    f"at the smallest gap, and {by_seed('direct', largest).mean():.0%} at the largest.",
+    f"Hijacking attention 2 succeeds {weakest(two_stage)['worst'].value:.0%} of the time at its "
+    "own worst gap.",
 )
 
 # %% [markdown]
@@ -267,10 +266,15 @@ nb.answer(
 # %% [markdown]
 # ## Things to try
 #
-# - Add `"whole": [ForceAttention(0, queries, keys)]` to `hijacks`, which leaves attention 2 free to
-#   react. Does it undo the hijack, or follow it?
-# - Add `"no_mlp": [ForceAttention(0, queries, keys), Freeze(attn(1)), Freeze(mlp(0))]`. Does
-#   attention 1 reach the answer by itself, or through the first MLP?
+# 1. Add `"whole": [ForceAttention(0, queries, keys)]` to `hijacks`, which leaves attention 2 free
+#    to react. Does it undo the hijack, or follow it?
+#    <details><summary>What to expect</summary>It succeeds about as often as the direct hijack:
+#    sometimes at gap 1, and seldom at larger gaps. Attention 2 does not follow it to the
+#    decoy.</details>
+# 2. Add `"no_mlp": [ForceAttention(0, queries, keys), Freeze(attn(1)), Freeze(mlp(0))]`. Does
+#    attention 1 reach the answer by itself, or through the first MLP?
+#    <details><summary>What to expect</summary>Through the MLP. With that frozen too, the hijack
+#    almost never succeeds.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell, on the small sorters that
 # naming seeds gives:
@@ -278,3 +282,24 @@ nb.answer(
 # ```bash
 # circuitbook run sorting/hijacks -p seeds 0-15 -p gaps "1, 8"
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# The paper's figure has sorters with N = 512 values and lists of K = 32. By default we use N = 256
+# and K = 16, with nearly the same mean gap, because [those of ours work as the paper's
+# do](../../book/guide/departures.md#sorters). Set `group = "sorting/mechanism"` for the larger
+# ones.
+#
+# The first figure goes on to the paper's farthest offsets. The verdicts keep to those that we fixed
+# first: up to three times the gap, and further at the smallest gaps.
+#
+# The paper's text puts the attention-2 hijack near 100% at every gap. The data in its authors'
+# repository (†) has it at 72% at gap 1 for the nearest decoy, falling to 18% for the farthest.
+# Their plotting script also draws the joint rate as the smaller of the two rates, where the text
+# describes both succeeding on the same inputs. We score the text's version of each, and show the
+# other beside it. As a *null control*, we hijack the same seeds before training, on a few lists,
+# in case any network writes the value that it is made to look at.
+
+# %% tags=["hide-input"]
+nb.audit()

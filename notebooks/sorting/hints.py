@@ -11,16 +11,14 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, §4.2, Figures 5 and 20
 #
-# **Does attention 2 search only between the current value and a hint from attention 1?** A sorter
-# must find the *successor* of the value that it has just written. The paper proposes that in a
-# [two-stage model](two_algorithms.ipynb), attention 1 makes a rough guess, and hands it on as a
-# *hint*. Attention 2 then only has to rank the few values up to that hint, and so is the more
-# accurate layer. The paper's closed form for its score assumes that it reads the first MLP alone.
+# **Does attention 2 take a rough guess from attention 1, and improve on it?** At each step, a
+# sorter must find the *successor*: the next value up from the one that it has just written. A
+# [two-stage model](two_algorithms.ipynb) needs both of its attention layers for that. The paper
+# proposes that attention 1 guesses, and hands the guess on as a *hint*. Attention 2 then only has
+# to search the few values up to the hint.
 #
-# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
-# they have N = 512 values and lists of K = 32, but they [train for less
-# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages. For the
-# real lists, the paper uses N = 256 and K = 16, and so do we, with `sorting/paper-size-unsteered`.
+# The paper argues this from a formula for attention 2's scores. We first test it directly, by
+# giving models a wrong hint on real lists, and then repeat the paper's analysis.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -42,6 +40,7 @@ steps = None
 learning_rate = None
 
 # %% tags=["hide-input"]
+import pandas as pd
 import torch
 
 from circuitbook import notebook as nb
@@ -51,48 +50,122 @@ from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.attention import attention_by_length
 from circuitbook.papers.sorting.lengths import length_grid
-from circuitbook.papers.sorting.pathways import mlp1_only
+from circuitbook.papers.sorting.repair import wrong_hints
 from circuitbook.papers.sorting.solution_types import SINGLE_STAGE, TWO_STAGE, TYPES
 
-settings = nb.start(globals(), "sorting/hints")
-GROUP = nb.nearest("sorting/mechanism")
-REAL = nb.nearest("sorting/paper-size-unsteered")
-recipe, real = (nb.recipe("sorting", group=own) for own in (GROUP, REAL))
+settings = nb.start(globals(), "sorting/hints", audit_last=True)
+GROUP = nb.nearest("sorting/paper-kind")
+REAL, LARGER = nb.nearest("sorting/paper-size-unsteered"), nb.nearest("sorting/mechanism")
+recipe, real, larger = (nb.recipe("sorting", group=own) for own in (GROUP, REAL, LARGER))
 task, z = recipe.task, hints.current_value(recipe, settings.value)
 N, K = task.vocab, real.task.length
 grid = [k for k in length_grid(real.task, settings.lengths) if k >= K]
 
 # %% [markdown]
-# ## One hint by hand
+# ## A wrong hint by hand
 #
-# The list holds the current value z and some values above it. We force attention 1, at the step
-# after z, onto each of them in turn, and see where attention 2 then looks.
+# We take a random list, and try a few of its steps, one at a time. `ForceAttention` puts all of
+# attention 1's weight at that step on the value *after* the successor, so that the hint is one
+# value too far. Code counts layers from 0. Everything after attention 1 is free to react.
 
 # %%
+TOO_FAR = 1  # in the steps by hand
+
 population = nb.population(GROUP)
-model = nb.shown(population)
+shown = {kind: nb.shown(population, kind) for kind in TYPES}
+values = task.fresh(1).prompts[0, :-1].tolist()  # a random list, without its separator
+tokens, in_order = task.encode(values).inputs, sorted(values)
 
-values = [v for v in (z + 7, z + 2, z, z + 30, z + 4, z + 12, z + 18) if v < N]
-tokens, others = task.encode(values).inputs, sorted(set(values) - {z})
-step = len(values) + 1 + sorted(values).index(z)  # where it has just written z
+forces = {}
+for done in range(1, len(values) - max(0, TOO_FAR))[:6]:  # how many values it has written
+    current, successor, hint = in_order[done - 1], in_order[done], in_order[done + TOO_FAR]
+    step = len(values) + done
+    force = forces[current] = ForceAttention(0, [step], torch.tensor([[values.index(hint)]]))
+    print(f"after {current}, the successor is {successor}, and the hint is {hint}")
+    for kind, model in shown.items():
+        trace = model.run(tokens, [force], record=["pattern"])
+        top = values[trace["pattern", 1][0, 0, step, : len(values)].argmax()]
+        written = trace.logits[0, step].argmax()
+        print(f"  {kind:>12}: attention 2's top input is {top:3}, and it writes {written}")
 
-print("attention 2's weight on each value")
-for hint in others:
-    force = ForceAttention(0, [step], torch.tensor([[values.index(hint)]]))
-    weights = model.run(tokens, [force], record=["pattern"])["pattern", 1][0, 0, step]
-    row = ", ".join(f"{v}: {weights[values.index(v)]:.2f}" for v in others)
-    print(f"after {z}, hint {hint}: {row}")
+# %% [markdown]
+# A model that merely copies what attention 1 looks at writes the hint. One that *repairs* the hint
+# turns its attention 2 back to the successor, and writes that. A repair can also fail, so we
+# count them next.
 
 # %% tags=["hide-input"]
+model = shown[TWO_STAGE]
 nb.draw_paths(model.config.n_layers, {"": [force]}, "**The hint is set, and attention 2 is free.**")
-nb.in_lab([model], {"the last hint": (tokens, [force])})
+cases = {f"the hint after {current}": (tokens, [own]) for current, own in forces.items()}
+nb.in_lab([*shown.values()], cases)
+
+# %% [markdown]
+# ## Does every two-stage model repair the hint?
+#
+# Here is the same experiment at the middle step of many lists, in every seed. Single-stage models
+# are the control: they sort as well as the others, but with attention 1 alone. By default we add
+# our largest sorters, which did not yet exist when we chose this test.
+
+# %%
+too_far = range(min(4, task.length - task.length // 2))
+tested = population if larger == recipe else nb.population(LARGER)
+repairs = pd.concat(
+    own.learned.measure(wrong_hints, too_far, settings.n_sequences)
+    for own in dict.fromkeys([population, tested])
+)
+nb.source(wrong_hints)
+
+# %% tags=["hide-input"]
+TITLES = {
+    "writes_successor": "it writes the successor",
+    "writes_hint": "it writes the hint",
+    "finds_successor": "attention 2 finds the successor",
+}
+figure, axes = style.panels(1, 3, height=2.7, sharey=True)
+for ax, (column, title) in zip(axes, TITLES.items(), strict=True):
+    for (kind, vocab), own in repairs.groupby(["type", "vocab"]):
+        look = {"color": style.COLOURS[kind], "linestyle": "-" if vocab == N else "--"}
+        plots.curves(
+            ax, own, "too_far", column, f"{kind}, N = {vocab}", settings.show_seeds, **look
+        )
+    plots.fraction_axis(ax, "", "", title)
+    ax.set_xticks(too_far)
+axes[0].set_ylabel("share of lists")
+figure.supxlabel("how many values too far the hint is", fontsize="medium")
+plots.legend(figure)
+nb.figure(
+    "repair",
+    figure,
+    repairs[["vocab", "seed", "type", "too_far", *TITLES]],
+    "**What a model does when attention 1 is forced to look too far,** at the middle step of "
+    f"{settings.n_sequences:,} lists. At 0, the hint is the successor itself. Thin lines are "
+    "seeds, thick lines are means, and N is the number of values. The experiment is our own.",
+    alt="How often each type of model writes the successor or the hint, by the hint's error.",
+    main=True,
+)
+
+
+# %%
+def repaired(kind, distance=1):
+    return repairs[(repairs.type == kind) & (repairs.too_far == distance)]
+
+
+one_off, furthest = repaired(TWO_STAGE), repaired(TWO_STAGE, too_far[-1])
+usually = (one_off.writes_successor > 0.5).sum()
+nb.say(
+    f"**{usually} of {len(one_off)} do, on most lists,** if it is one value too far. With a hint "
+    f"{too_far[-1]} values too far, they write the successor in "
+    f"{furthest.writes_successor.mean():.0%} of lists. An attention 2 that ignored attention 1 "
+    "would find the successor equally often under both hints, but it does so in "
+    f"{one_off.finds_successor.mean():.0%} and {furthest.finds_successor.mean():.0%} of lists."
+)
 
 # %% [markdown]
 # ## Attention 2's score, in closed form
 #
-# Suppose that attention 1 puts all its weight on one value, and that attention 2 reads only the
-# first MLP's output (the [next chapter](mlp1_only.ipynb) tests that assumption). Then attention
-# 2's score needs no list. It is a function $s(z, x, t, y)$ of four tokens:
+# How does the hint act? Suppose that attention 1 puts all its weight on one value, and that
+# attention 2 reads only the first MLP's output, as the [next chapter](mlp1_only.ipynb) tests. Then
+# attention 2's score needs no list. It is a function $s(z, x, t, y)$ of four tokens:
 #
 # | | at the query | at the key |
 # |---|---|---|
@@ -100,25 +173,12 @@ nb.in_lab([model], {"the last hint": (tokens, [force])})
 # | what attention 1 attends to there | x, the hint | y |
 #
 # We vary x or y over the whole vocabulary. While one varies, the other is held at y = z, or at x
-# one mean gap above z. A test in the package holds this closed form to a real forward pass.
-#
-# Where the assumption fails, that score is not the model's. So, after seeing the results, we added
-# a control in which attention 2 reads the whole residual stream, as it really does. It changes no
-# verdict.
+# one mean gap above z.
 
 # %%
 scores = hints.Scores(model, z)
 tables = {"x (query side)": scores.over_x(), "y (key side)": scores.over_y()}
 nb.source(hints.Scores)
-
-# %% tags=["hide-input"]
-assumed = population.of_type(TWO_STAGE).measure(mlp1_only, min(200, settings.n_sequences))
-broken = (assumed.accuracy_lost > 0.5).sum()
-nb.say(
-    f"Made to read the first MLP alone, {broken} of these {len(assumed)} two-stage models fail on "
-    f"most lists. Their attention 2 moves by a median distance of {assumed.distance.median():.2f}, "
-    "out of a possible 2."
-)
 
 # %% tags=["hide-input"]
 tables = {side: plots.thinned(table) for side, table in tables.items()}
@@ -139,25 +199,16 @@ nb.figure(
 )
 
 # %% [markdown]
-# ## Does the best key follow the hint, in every seed?
+# ## Does the best key follow the hint?
 #
 # If the hint is an upper bound, the best-scoring key should lie above z and no higher than x, and
 # rise with x. The paper also sees it level off once the hint is implausibly far away.
-#
-# Two *null controls* ask whether these tests could be passed with no hint at work: the same seeds
-# before training, and the same best keys with their hints shuffled, since a key that always sat
-# just above z would lie below nearly every hint.
 
 # %%
 best = population.learned.measure(hints.best_keys, z)
-
 two_stage = population.of_type(TWO_STAGE)
 summary = two_stage.measure(hints.hint_summary, z)
-whole = two_stage.measure(hints.hint_summary, z, whole=True)
-whole_best = two_stage.measure(hints.best_keys, z, whole=True)
-blank = two_stage.untrained().measure(hints.hint_summary, z, y_step=max(1, N // 64))
-shuffled = two_stage.measure(hints.shuffled_hints, z)
-nb.source(hints.best_keys, hints.hint_summary, hints.shuffled_hints)
+nb.source(hints.best_keys, hints.hint_summary)
 
 # %% tags=["hide-input"]
 kinds = [kind for kind in TYPES if kind == TWO_STAGE or kind in set(best.type)]
@@ -165,85 +216,39 @@ figure, axes = style.grid(len(kinds), 2, height=3, sharey=True)
 for ax, kind in zip(axes, kinds, strict=True):
     span, shade = [z, N - 1], {"color": style.GREY, "alpha": 0.2, "lw": 0}
     ax.fill_between(span, z, span, label="between z and the hint", **shade)
-    label = "reading MLP 1 alone" if kind == TWO_STAGE else kind
-    plots.curves(ax, best[best.type == kind], "x", "best_key", label, False)
+    plots.curves(ax, best[best.type == kind], "x", "best_key", kind, settings.show_seeds)
     ax.set_xlabel("hint x")
-look = {"seeds": False, "color": style.PURPLE}
-plots.curves(axes[0], whole_best, "x", "best_key", "reading the whole stream", **look)
-spread = best[best.type == TWO_STAGE].groupby("x").best_key.agg(["mean", "std"])
-low, high = spread["mean"] - spread["std"], spread["mean"] + spread["std"]
-axes[0].fill_between(spread.index, low, high, color=style.BLUE, alpha=0.15, lw=0)
 if (z, N) == (hints.PAPER_VALUE, hints.PAPER_VOCAB):
-    axes[0].plot([400, 450, 500], [300] * 3, label="the paper's plateau", **style.PAPER)
+    axes[0].plot([400, 450, 500], [300] * 3, label="the paper's plateau", zorder=5, **style.PAPER)
 axes[0].set_ylabel("best-scoring key t")
 plots.legend(figure)
 nb.figure(
     "window",
     figure,
-    {"the first MLP alone": best, "the whole stream": whole_best},
+    best[["seed", "type", "x", "best_key"]],
     "**The value that attention 2 scores highest, against the hint** (the paper's Figure 5a), at "
-    f"the current value z = {z}. Blue is the mean and SD over seeds when attention 2 reads the "
-    "first MLP alone, as the paper assumes. The paper's mean rises with the hint, and levels off "
-    "at about 300 for z = 250.",
+    f"the current value z = {z}. Thin lines are seeds, and thick lines are means. The paper's mean "
+    "rises with the hint, and levels off at about 300 for z = 250.",
     alt="Attention 2's best key against the hint, over a shaded wedge between z and the hint.",
-    main=True,
 )
-rising = (summary.near_slope > 0).sum()
 nb.say(
-    f"**{'Yes' if rising == len(summary) else 'In most' if 2 * rising > len(summary) else 'No'}.** "
-    f"Over the nearest quarter of the hints, the best key rises with the hint in {rising} of "
-    f"{len(summary)} two-stage seeds, or in {(whole.near_slope > 0).sum()} on the whole stream. "
-    f"Before training, it rises in {(blank.near_slope > 0).sum()}, and lies in the window for "
-    f"{blank.in_window.mean():.0%} of hints, against {summary.in_window.mean():.0%} after."
-)
-
-
-# %%
-def window(summary):
-    return {"inside": stats.mean(summary.in_window), "slope": stats.mean(summary.near_slope)}
-
-
-def plateau(summary):
-    far = stats.mean(summary.far_slope)
-    return {"far": far, "excess": far.value - summary.near_slope.mean() / 2}
-
-
-nb.score(
-    "S13",
-    two_stage,
-    ratio=stats.median(summary.variance_ratio),
-    whole=stats.median(whole.variance_ratio),
-    nulls={"untrained": {"ratio": stats.median(blank.variance_ratio)}},
-)
-nb.score(
-    "S14",
-    two_stage,
-    **window(summary),
-    whole_inside=stats.mean(whole.in_window),
-    whole_slope=stats.mean(whole.near_slope),
-    spaced_slope=stats.mean(summary.spaced_slope),
-    spaced_inside=stats.mean(summary.spaced_in_window),
-    nulls={"untrained": window(blank), "shuffled hints": window(shuffled)},
-)
-nb.score(
-    "S15",
-    two_stage,
-    **plateau(summary),
-    whole_far=stats.mean(whole.far_slope),
-    nulls={"untrained": plateau(blank)},
+    f"**It rises with the hint in {(summary.near_slope > 0).sum()} of {len(summary)} two-stage "
+    f"seeds,** at a mean slope of {summary.near_slope.mean():z.2f} over the nearest quarter of the "
+    f"hints, and of {summary.far_slope.mean():z.2f} over the far half. It lies between z and the "
+    f"hint for {summary.in_window.mean():.0%} of hints."
 )
 
 # %% [markdown]
-# ## On real lists
+# ## Is attention 2 the more accurate layer?
 #
-# At every step we note whether each layer's most-attended input is the successor, and how many
-# inputs get a weight above 0.04: its *candidates*. A longer list packs more values near the current
-# one, so a layer that cannot tell them apart spreads its weight over more of them. Steps with no
-# candidate are left out of that mean. At average gaps, the paper's attention 1 finds the
-# successor at 86% of steps, and attention 2 at 99.5%.
+# Now we force nothing. At every step we note whether each layer's most-attended input is the
+# successor, and how many inputs get a weight above 0.04: its *candidates*. A longer list packs more
+# values near the current one, so a layer that cannot tell them apart spreads its weight over more
+# of them. Steps with no candidate are left out of that mean. At average gaps, the paper's attention
+# 1 finds the successor at 86% of steps, and attention 2 at 99.5%.
 
 # %%
-sorters = nb.population(REAL) if REAL else population
+sorters = population if real == recipe else nb.population(REAL)
 attention = sorters.learned.measure(attention_by_length, grid, settings.n_sequences)
 trained = attention[attention.eval_length == K].assign(attention=lambda own: own.layer + 1)
 columns = ["finds_successor", "candidates", "no_candidates"]
@@ -278,62 +283,98 @@ def measured(column, kind, layer=0, k=K, attention=attention):
     return own[own.eval_length == k].set_index("model")[column]
 
 
-def finding(attention):
-    """How often each layer of each two-stage seed finds the successor."""
-    return [measured("finds_successor", TWO_STAGE, layer, K, attention) for layer in (0, 1)]
+first, second = (measured("finds_successor", TWO_STAGE, layer) for layer in (0, 1))
+nb.say(
+    f"**It is, in {(second > first).sum()} of {len(first)} two-stage seeds.** Their attention 1 "
+    f"finds the successor at {first.mean():.0%} of steps, and attention 2 at {second.mean():.0%}."
+)
+
+# %% [markdown]
+# ## Answer
 
 
-on = sorters.of_type(TWO_STAGE)
-first, second = finding(attention)
-blank_first, blank_second = finding(on.untrained().measure(attention_by_length, K, 50))
-nulls = {"untrained": {"lead": stats.mean(blank_second - blank_first)}}
-nb.score("S12", on, lead=stats.mean(second - first), nulls=nulls)
+# %% tags=["hide-input", "scoring"]
+def repair(rows):
+    return {"writes": stats.mean(rows.writes_successor), "finds": stats.mean(rows.finds_successor)}
+
+
+def window(summary):
+    return {"inside": stats.mean(summary.in_window), "slope": stats.mean(summary.near_slope)}
+
+
+def plateau(summary):
+    far = stats.mean(summary.far_slope)
+    return {"far": far, "excess": far.value - summary.near_slope.mean() / 2}
 
 
 def ratios(column):
     return [stats.ratio(*(measured(column, kind, k=k) for kind in TYPES)) for k in grid]
 
 
+on, single = tested.of_type(TWO_STAGE), repaired(SINGLE_STAGE)
+before = on.untrained().measure(wrong_hints, 1, 50)
+nulls = {"untrained": repair(before), SINGLE_STAGE: repair(single)}
+nb.score("X12", on, **repair(one_off[one_off.vocab == larger.task.vocab]), nulls=nulls)
+
+blank = two_stage.untrained().measure(hints.hint_summary, z, y_step=max(1, N // 64))
+shuffled = two_stage.measure(hints.shuffled_hints, z)
+nb.score(
+    "S13",
+    two_stage,
+    ratio=stats.median(summary.variance_ratio),
+    nulls={"untrained": {"ratio": stats.median(blank.variance_ratio)}},
+)
+nb.score(
+    "S14",
+    two_stage,
+    **window(summary),
+    spaced_slope=stats.mean(summary.spaced_slope),
+    spaced_inside=stats.mean(summary.spaced_in_window),
+    nulls={"untrained": window(blank), "shuffled hints": window(shuffled)},
+)
+nb.score("S15", two_stage, **plateau(summary), nulls={"untrained": plateau(blank)})
+
+on = sorters.of_type(TWO_STAGE)
+before = on.untrained().measure(attention_by_length, K, 50)
+by_layer = [measured("finds_successor", TWO_STAGE, layer, K, before) for layer in (0, 1)]
+nulls = {"untrained": {"lead": stats.mean(by_layer[1] - by_layer[0])}}
+nb.score("S12", on, lead=stats.mean(second - first), nulls=nulls)
+
+candidates = ratios("candidates")
 nb.score(
     "S16",
     sorters,
-    ratio=ratios("candidates")[0],
-    highest=max(ratios("candidates"), key=lambda each: each.value),
+    ratio=candidates[0],
+    highest=max(candidates, key=lambda each: each.value),
     perplexity=max(ratios("perplexity"), key=lambda each: each.value),
     two_stage=stats.mean(measured("perplexity", TWO_STAGE, k=grid[-1])),
     single_stage=stats.mean(measured("perplexity", SINGLE_STAGE, k=grid[-1])),
 )
 
-# %% [markdown]
-# ## Answer
-
-# %% tags=["hide-input"]
 nb.answer(
-    nb.holds("S14"),
-    "Yes. Attention 2's best key rises with the hint, and stays within it.",
-    "No. Attention 2's best key often lies outside that window."
-    if nb.meets("S14", "inside") is False
-    else "No, not by this test. The best key follows the hint too weakly to show a bound.",
-    "The key that attention 2 scores highest lies between the current value and the hint "
-    f"{summary.in_window.mean():.0%} of the time, against {shuffled.in_window.mean():.0%} with the "
-    f"hints shuffled and {blank.in_window.mean():.0%} before training.",
-    f"It follows a near hint at a slope of {summary.near_slope.mean():z.2f}, against "
-    f"{shuffled.near_slope.mean():z.2f} when shuffled, and a far one at "
-    f"{summary.far_slope.mean():z.2f}.",
-    f"That is by the paper's closed form, which misdescribes {broken} of our {len(assumed)} "
-    f"models. Without its assumption, the figures are {whole.in_window.mean():.0%}, "
-    f"{stats.mean(whole.near_slope):z.2f} and {whole.far_slope.mean():z.2f}." * bool(broken),
-    f"On real lists, attention 1 finds the successor at {first.mean():.0%} of steps, and attention "
-    f"2 at {second.mean():.0%}.",
+    nb.holds("X12"),
+    "Yes. Attention 2 usually repairs a hint that is one value too far.",
+    "No, not reliably: attention 2 often fails to repair a hint that is one value too far.",
+    "When attention 1 is forced onto the value after the right one, two-stage models still write "
+    f"the right one in {one_off.writes_successor.mean():.0%} of lists, and their attention 2 looks "
+    f"at it most in {one_off.finds_successor.mean():.0%}.",
+    f"Single-stage models, which rely on attention 1 alone, write it in "
+    f"{single.writes_successor.mean():.0%}."
+    if len(single)
+    else "",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the hint by hand, add `z - 5` to the list. Where does attention 2 look when the hint is below
-#   z?
-# - Set `group = "sorting/main"`, which has single-stage models too, and use
-#   `nb.shown(population, SINGLE_STAGE)` there. Does its attention 2 react to the hint?
+# 1. In the steps by hand, set `TOO_FAR = -1`, so that the hint is the value just written. Can
+#    attention 2 repair a hint that is too *low*?
+#    <details><summary>What to expect</summary>Hardly ever, and the model often repeats the value.
+#    That fits the paper's reading: the hint is an upper bound, and attention 2 searches below
+#    it.</details>
+# 2. Set `group = "sorting/main"`, whose models are half as wide.
+#    <details><summary>What to expect</summary>The same picture. Their two-stage seeds usually
+#    repair a hint that is one value too far, and their single-stage seeds write the hint.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell, on the small sorters that
 # naming seeds gives:
@@ -341,3 +382,22 @@ nb.answer(
 # ```bash
 # circuitbook run sorting/hints -p value 20 -p seeds 0-15
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# The paper's figure has sorters with N = 512 values and lists of K = 32. By default we use N = 256
+# and K = 16, with nearly the same mean gap, because [those of ours work as the paper's
+# do](../../book/guide/departures.md#sorters). Set `group = "sorting/mechanism"` for the larger
+# ones. For each layer's accuracy and candidates, the paper too uses N = 256 and K = 16. The wrong
+# hints are scored on `sorting/mechanism` alone, since our pilot had seen some of the others. A test
+# in the package holds the closed form to a real pass.
+#
+# *Null controls* ask whether a test could be passed with no hint at work. One is the same seeds
+# before training. Another has the same best keys with their hints shuffled, since a key that always
+# sat just above z would lie below nearly every hint. Not every closed-form test beats its null, so
+# the answer rests on the wrong hints.
+
+# %% tags=["hide-input"]
+nb.audit()
+nb.source(hints.shuffled_hints)

@@ -11,15 +11,12 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 18, Figure 23
 #
-# **Do attention 2's scores fall more steadily than attention 1's?** To pick the next value of a
-# sorted list, a layer must score each value above the current one higher than the one after it.
-# Attention 1 has to manage that across the whole vocabulary. With a [hint](hints.ipynb), attention
-# 2 needs it only in a short window. The paper shows a picture in which attention 2's curve is the
-# smoother, and we add a number.
-#
-# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
-# they have N = 512 values and lists of K = 32, but they [train for less
-# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
+# **Do attention 2's scores fall more steadily than attention 1's?** An attention layer gives each
+# value in the list a score, and looks most at the highest. To pick the next value of a sorted list,
+# its scores above the current value must fall steadily. Attention 1 has to manage that across the
+# whole vocabulary. Attention 2 needs it only in a short *window*, up to attention 1's guess, the
+# [hint](hints.ipynb). The paper shows a picture in which attention 2's curve is the smoother, and
+# we add a number.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -48,17 +45,17 @@ from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
-settings = nb.start(globals(), "sorting/smoothness")
-GROUP = nb.nearest("sorting/mechanism")
+settings = nb.start(globals(), "sorting/smoothness", audit_last=True)
+GROUP = nb.nearest("sorting/paper-kind")
 z = hints.current_value(nb.recipe("sorting", group=GROUP), settings.value)
 
 # %% [markdown]
 # ## One model by hand
 #
-# We fix the current value z, and take each layer's score for every key. Attention 2 gets hints
-# that lie one, two and three mean gaps above z. Inside a window, a pair of neighbouring keys
-# *breaks the trend* if the larger key scores higher, because the model would then prefer it to the
-# successor.
+# We fix the current value z, and take each layer's score for every *key*: each value that it could
+# look at. Attention 2 gets hints that lie one, two and three mean gaps above z. Inside a window, a
+# pair of neighbouring keys *breaks the trend* if the larger key scores higher, because the model
+# would then prefer it to the successor.
 
 # %%
 population = nb.population(GROUP)
@@ -72,6 +69,10 @@ hint = tried[-1]
 for name, profile in (("attention 1", first), ("attention 2", second.loc[hint])):
     rises = np.diff(profile.loc[z + 1 : hint]) > 0
     print(f"{name}, keys {z + 1} to {hint}:", "".join(np.where(rises, "↑", "↓")))
+
+# %% [markdown]
+# Each ↑ is a break, so a perfect sorter would show only ↓. Arrows that alternate are noise. A run
+# of ↑ and then a run of ↓ is a smooth hump, whose peak lies beyond the nearest values.
 
 # %% tags=["hide-input"]
 profiles = pd.DataFrame({"attention 1": first} | {f"hint {x}": second.loc[x] for x in tried})
@@ -90,20 +91,20 @@ nb.figure(
     "profiles",
     figure,
     profiles,
-    f"**Each layer's score for each key, at the current value z = {z}** (the paper's Figure 23). A "
-    "window runs from the dotted line up to the hint. In the paper's figure, attention 1's curve "
-    "is noisy throughout, and attention 2's are smoother inside their windows.",
+    f"**Each layer's score for each value (key), at the current value z = {z}** (the paper's "
+    "Figure 23). A window runs from the dotted line up to the hint. In the paper's figure, "
+    "attention 1's curve is noisy throughout, and attention 2's are smoother inside their windows.",
     alt="Score against key: attention 1, and attention 2 under three hints, overall and near z.",
     main=True,
 )
 
 # %% [markdown]
-# ## Every seed
+# ## Which layer is the rougher, over every seed?
 #
-# Taking the trend to be a fall was our choice, fixed in advance. It counts a smooth rise as a
-# fault, so we show two measures of jaggedness alone beside it: how often the score changes
-# direction, and how often it departs from a single peak, by falling before its highest point or
-# rising after it. Here are the three for the window above, and then for every window and seed.
+# Breaks of the trend count a smooth rise as a fault. So we show two measures of jaggedness alone
+# beside them: how often the score changes direction, and how often it departs from a single peak,
+# by falling before its highest point or rising after it. Here are the three for the window above,
+# and then for every window and seed.
 
 # %%
 for name, profile in (("attention 1", first), ("attention 2", second.loc[hint])):
@@ -133,20 +134,25 @@ nb.figure(
     figure,
     roughness,
     "**Three measures of roughness**, averaged over the windows. Lower is smoother. Each point is "
-    "a seed." + " Single-stage models are the control." * any(roughness.type != TWO_STAGE),
+    "a seed. Any single-stage models are the control.",
     alt="Three strip charts of roughness, with a point for each seed and attention layer.",
 )
 
-# %% [markdown]
-# ## Verdict
-#
-# The closed-form score assumes that attention 2 reads the first MLP alone, which [fails in the
-# default models](mlp1_only.ipynb). So the card has a control that we added after seeing the
-# results, in which it reads the whole residual stream. As a *null control*, we compare the same two
-# layers before training, when neither has learned any order.
-
-
 # %%
+own = roughness[roughness.type == TWO_STAGE].set_index("model")
+one, two = (own[own.layer == layer][measures] for layer in (0, 1))
+rougher = (one > two).sum()
+nb.say(
+    f"**That depends on the measure.** Of {len(one)} two-stage seeds, attention 1 has more breaks "
+    f"in {rougher.rises}, more changes of direction in {rougher.turns}, and more departures from a "
+    f"peak in {rougher.off_peak}."
+)
+
+# %% [markdown]
+# ## Answer
+
+
+# %% tags=["hide-input", "scoring"]
 def leads(windows):
     """For each measure, attention 1's roughness minus attention 2's."""
     by_layer = windows.groupby(["model", "layer"])[measures].mean()
@@ -154,48 +160,53 @@ def leads(windows):
     return [stats.mean(differences[column]) for column in measures]
 
 
-own = roughness[roughness.type == TWO_STAGE].set_index("model")
-one, two = own[own.layer == 0], own[own.layer == 1]
-lead, turns, off_peak = leads(windows[windows.type == TWO_STAGE])
-
 on = population.of_type(TWO_STAGE)
-whole, _, whole_off_peak = leads(on.measure(hints.smoothness, z, whole=True))
+lead, turns, off_peak = leads(windows[windows.type == TWO_STAGE])
 blank, _, blank_off_peak = leads(on.untrained().measure(hints.smoothness, z))
-nb.score(
-    "S17",
-    on,
-    lead=lead,
-    turns=turns,
-    off_peak=off_peak,
-    whole=whole,
-    whole_off_peak=whole_off_peak,
-    nulls={"untrained": {"lead": blank, "off_peak": blank_off_peak}},
-)
+nulls = {"untrained": {"lead": blank, "off_peak": blank_off_peak}}
+nb.score("S17", on, lead=lead, turns=turns, off_peak=off_peak, nulls=nulls)
 
-# %% [markdown]
-# ## Answer
-
-# %% tags=["hide-input"]
+is_a_hump = off_peak.clearly_above(max(0, blank_off_peak.high))  # and more so than untrained
 nb.answer(
     nb.holds("S17"),
     "Yes. Within its window, attention 2's scores break the falling trend less often.",
-    "No, but they are smoother in another sense: they are closer to a single hump."
-    if off_peak.clearly_above(0) and not blank_off_peak.clearly_above(0)
-    else "No. Attention 2's scores are not clearly smoother.",
-    f"Neighbouring keys break the falling trend {one.rises.mean():.0%} of the time in attention 1, "
-    f"and {two.rises.mean():.0%} in attention 2.",
-    f"They depart from a single peak {one.off_peak.mean():.0%} and {two.off_peak.mean():.0%} of "
-    "the time. We chose that measure after seeing the results.",
+    "No. Attention 2's scores do not fall more steadily.",
+    f"From one value to the next, attention 1's score wrongly rises {one.rises.mean():.0%} of the "
+    f"time, and attention 2's {two.rises.mean():.0%}.",
+    "Attention 2's scores are smoother in another sense, which we chose after seeing the results: "
+    "they are closer to a single hump."
+    if is_a_hump
+    else "",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the model by hand, set `hint = tried[0]`. Is the narrowest window a steady fall?
-# - Set `value = 20`, near the bottom of the vocabulary. Is attention 1 as rough there?
+# 1. In the model by hand, set `hint = tried[0]`. Is the narrowest window a steady fall?
+#    <details><summary>What to expect</summary>No. Attention 2's score climbs through much of the
+#    window before it falls, in a smooth hump.</details>
+# 2. Set `value = 20`, near the bottom of the vocabulary. Is attention 1 as rough there?
+#    <details><summary>What to expect</summary>About as rough. The picture changes little along the
+#    vocabulary.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run sorting/smoothness -p value 20
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# The paper's figure has sorters with N = 512 values and lists of K = 32. By default we use N = 256
+# and K = 16, with nearly the same mean gap, because [those of ours work as the paper's
+# do](../../book/guide/departures.md#sorters). Set `group = "sorting/mechanism"` for the larger
+# ones. Attention 2's scores come from the [closed form](hints.ipynb), in which it [reads the first
+# MLP alone](mlp1_only.ipynb).
+#
+# Taking the trend to be a fall was our choice, fixed in advance. We chose the departures from a
+# peak after seeing the results. As a *null control*, we compare the same two layers before
+# training, when neither has learned any order.
+
+# %% tags=["hide-input"]
+nb.audit()

@@ -12,14 +12,10 @@
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 19, Figures 24 to 28
 #
 # **When attention 1 spreads its weight over several values, does the smallest act as the hint?**
-# Attention 2 [searches up to the value that attention 1 looks at](hints.ipynb), and so far that was
-# a single value. The paper finds that a split behaves like its smallest value, not like its mean,
-# which would suit a search for the next value up. Our test asks which of those two, as a single
-# hint, gives the nearer result.
-#
-# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
-# they have N = 512 values and lists of K = 32, but they [train for less
-# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
+# In a two-stage sorter, attention 1 guesses the next value, and attention 2 [searches up to that
+# *hint*](hints.ipynb). But attention 1 often splits its weight. The paper finds that attention 2
+# then behaves as if the hint were the smallest of those values, and not their mean. We compare
+# its favourite value, the *best key*, under a split and under each of those two as a single hint.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -52,8 +48,8 @@ from circuitbook.papers.sorting import hints
 from circuitbook.papers.sorting.gaps import scaled
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 
-settings = nb.start(globals(), "sorting/split_hints")
-GROUP = nb.nearest("sorting/mechanism")
+settings = nb.start(globals(), "sorting/split_hints", audit_last=True)
+GROUP = nb.nearest("sorting/paper-kind")
 recipe = nb.recipe("sorting", group=GROUP)
 task, z = recipe.task, hints.current_value(recipe, settings.value)
 DELTAS = hints.choose_spacings(task, z, settings.spacings)
@@ -76,9 +72,13 @@ tokens, step = task.encode(values).inputs, len(values) + 1  # z is written first
 for split in ([2], [5], [2, 5, 8]):  # positions in the list
     force = ForceAttention(0, [step], torch.tensor([[split]]))
     scores = model.run(tokens, [force], record=["scores"])["scores", 1][0, 0, step, : len(values)]
-    print(
-        f"after {z}, hints {[values[i] for i in split]} give the best key {values[scores.argmax()]}"
-    )
+    hinted, best_key = [values[i] for i in split], values[scores.argmax()]
+    print(f"after {z}, hints {hinted} give the best key {best_key}")
+
+# %% [markdown]
+# If the smallest value decides, the third line has the first line's best key. If the mean decides,
+# it has the second's. With values so near each other, all three can agree, so one case settles
+# little.
 
 # %% tags=["hide-input"]
 nb.draw_paths(model.config.n_layers, {"": [force]}, "**The hint is set, and attention 2 is free.**")
@@ -89,9 +89,7 @@ nb.in_lab([model], {f"the single hint {x}": (tokens, [own]) for x, own in forces
 # ## The score under a split
 #
 # With the [closed-form score](hints.ipynb), we can try every split. Attention 1 attends equally to
-# n values, spaced δ apart, from $x_{\min}$ up. Only the query side is split. (This appendix
-# of the paper names the key side's y as the score's main input, where its §4.2 finds that y has no
-# effect. We take the appendix to mean x.)
+# n values, spaced δ apart, from $x_{\min}$ up.
 
 # %%
 scores = hints.Scores(model, z)
@@ -138,6 +136,8 @@ nb.figure(
 
 # %% [markdown]
 # ## The best key, in every seed
+#
+# The brightest point in each row of those maps is the best key. Here it is for every split.
 
 # %%
 # The paper's figure has one more spacing than the test that we fixed first.
@@ -203,59 +203,69 @@ for x in split.index[z + 1 :: 4][:4]:
     )
 
 # %% [markdown]
-# Over every split and seed, ties are left out, and a mean between two values is interpolated. The
-# closed-form score assumes that attention 2 reads the first MLP alone, which [fails in the default
-# models](mlp1_only.ipynb). So the card has a control that we added after seeing the results, in
-# which it reads the whole residual stream. As a *null control*, we try the same splits on these
-# seeds before training, in case the test itself favours one side.
+# Each line is one vote. Here is the share of the votes that the minimum wins, over every split and
+# seed, beside the paper's own *naive* measure. Ties are left out, and a mean between two values is
+# interpolated.
 
 # %%
 splits["naive"] = splits.from_minimum.abs() < splits.from_mean.abs()
 shares = splits.groupby(["model", "type"], as_index=False)[["naive", "follows_minimum"]].mean()
+nb.table(pd.DataFrame(shares.groupby("type")[["naive", "follows_minimum"]].agg(stats.mean)))
 
 own = shares[shares.type == TWO_STAGE]
 nearer, naive = stats.mean(own.follows_minimum), stats.mean(own.naive)
-nb.table(pd.DataFrame(shares.groupby("type")[["naive", "follows_minimum"]].agg(stats.mean)))
-on = population.of_type(TWO_STAGE)
-controls = (
-    on.measure(hints.split_hints, DELTAS, z, whole=True),
-    on.untrained().measure(hints.split_hints, DELTAS, z),
-)
-whole, blank = (stats.mean(each.groupby("model").follows_minimum.mean()) for each in controls)
-
-low, high = min(nearer.low, whole.low), max(nearer.high, whole.high)
-winner = "The minimum" if low > 0.5 else "The mean" if high < 0.5 else "Neither, clearly"
-already = (low > 0.5 and blank.low > 0.5) or (high < 0.5 and blank.high < 0.5)
-nb.say(
-    f"**{winner}{', as it is before training' if already else ''}.** The minimum wins "
-    f"{nearer:.2f} of splits, {whole:.2f} on the whole stream, and {blank:.2f} before training."
-)
-nb.score("S18", on, nearer=nearer, naive=naive, whole=whole, nulls={"untrained": {"nearer": blank}})
+winner = "The minimum" if nearer.low > 0.5 else "The mean" if nearer.high < 0.5 else "Neither"
+nb.say(f"**{winner}.** In two-stage models, the minimum wins {nearer:.2f} of the splits.")
 
 # %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "scoring"]
+on = population.of_type(TWO_STAGE)
+before = on.untrained().measure(hints.split_hints, DELTAS, z)
+nulls = {"untrained": {"nearer": stats.mean(before.groupby("model").follows_minimum.mean())}}
+nb.score("S18", on, nearer=nearer, naive=naive, nulls=nulls)
 nb.answer(
     nb.holds("S18"),
     "Yes. A split acts more like its smallest value than like its mean.",
     "No. A split acts more like its mean than like its smallest value."
-    if high < 0.5
+    if nearer.high < 0.5
     else "No. A split does not clearly act more like its smallest value than like its mean.",
-    f"Compared like with like, the best key follows the smallest value in {nearer.value:.0%} of "
-    f"splits, or {whole.value:.0%} if attention 2 reads the whole residual stream.",
-    f"The paper's own measure, which arithmetic favours, gives {naive.value:.0%}.",
+    f"In {nearer.value:.0%} of splits, the best key is nearer to the smallest value's own best key "
+    "than to the mean's.",
+    "The paper asks only whether it is nearer to the smallest value than to the mean. That holds "
+    f"in {naive.value:.0%}, but it must for any key below both.",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the split by hand, weight one value twice by naming its position twice. Compare `[2, 2, 20]`
-#   with `[2, 20, 20]`. Does the smallest value still decide?
-# - Set `spacings = [40]`, where the minimum and the mean are further apart.
+# 1. In the split by hand, weight one value twice by naming its position twice. Compare `[2, 2, 20]`
+#    with `[2, 20, 20]`. Does the smallest value still decide?
+#    <details><summary>What to expect</summary>Not alone. The best key moves up as the larger value
+#    gets more of the weight.</details>
+# 2. Set `spacings = [40]`, where the minimum and the mean are further apart.
+#    <details><summary>What to expect</summary>The minimum then wins most splits, where at small
+#    spacings it wins fewer than half. So the verdict depends on the mix of spacings.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run sorting/split_hints -p spacings "1, 4, 10"
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# The paper's figure has sorters with N = 512 values and lists of K = 32. By default we use N = 256
+# and K = 16, with nearly the same mean gap, because [those of ours work as the paper's
+# do](../../book/guide/departures.md#sorters). Set `group = "sorting/mechanism"` for the larger
+# ones. The closed form has attention 2 [read the first MLP alone](mlp1_only.ipynb).
+#
+# Only the query side is split. This appendix of the paper names the key side's y as the score's
+# main input, where its §4.2 finds that y has no effect. We take the appendix to mean x. As a *null
+# control*, we try the same splits on these seeds before training, in case the test itself favours
+# one side.
+
+# %% tags=["hide-input"]
+nb.audit()

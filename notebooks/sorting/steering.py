@@ -295,8 +295,22 @@ nb.answer(
 # The models of `sorting/paper-start` depart from the paper only in their arithmetic, and in being
 # stopped early. An early type need not be the final one. We can check our rule for it on the
 # finished models of this shape, from their learning curves, though those had another batch and
-# rate.
+# rate. The runs of `sorting/mechanism`, at a larger shape, do begin at the paper's batch and rate,
+# and continue with a smaller batch. The table has each one's loss of token accuracy without
+# attention 2 where that change comes, at step 300, beside its final type.
 
 # %% tags=["hide-input"]
 nb.say(f"The early rule gives the final type of {sum(checks)} of {len(checks)} finished models.")
+
+
+def then_and_at_last(model):
+    curve = pd.DataFrame(model.card.curve)  # its first point is the last of the earlier run
+    lost = (curve.token_accuracy - curve.token_accuracy_without_attn_1).iloc[0]
+    needs_second = curve.sample_accuracy_without_attn_1.iloc[-1] <= TWO_STAGE_ACCURACY
+    kinds = [TWO_STAGE if is_two else SINGLE_STAGE for is_two in (lost >= STAGED, needs_second)]
+    return model.seed, lost, *kinds
+
+
+continued = map(then_and_at_last, nb.shipped("sorting/mechanism"))
+nb.table(pd.DataFrame(continued, columns=["seed", "lost early", "early type", "final type"]), 2)
 nb.audit()

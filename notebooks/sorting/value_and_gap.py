@@ -11,14 +11,11 @@
 #
 # *Transformers Learn Two Competing Sorting Algorithms*, Appendix 21, Figure 30
 #
-# **Without attention 2, does a two-stage model sort large values better than small ones?** [Small
-# gaps, large gaps](gaps.ipynb) showed how the first layer copes alone as the gap to the next value
-# grows, averaged over the current value. The paper looks inside that average for one model, and
-# finds that the first layer does much better on large values.
-#
-# By default, the models are those of `sorting/mechanism`. Like those behind the paper's figure,
-# they have N = 512 values and lists of K = 32, but they [train for less
-# time](../../book/guide/departures.md#sorters), at a rate that we chose to give two stages.
+# **Without attention 2, does a two-stage model sort large values better than small ones?** A
+# [two-stage sorter](two_algorithms.ipynb) needs its second attention layer, but not at every step.
+# When the *gap* to the next value is small, [the first layer often copes alone](gaps.ipynb). The
+# paper asks whether that also depends on the value that was just written. In the one model that it
+# shows, the first layer does much better on large values.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe
@@ -48,8 +45,8 @@ from circuitbook.papers.sorting.gaps import by_value_and_gap, choose_gaps, scale
 from circuitbook.papers.sorting.solution_types import TWO_STAGE
 from circuitbook.tasks import IGNORE
 
-settings = nb.start(globals(), "sorting/value_and_gap")
-GROUP = nb.nearest("sorting/mechanism")
+settings = nb.start(globals(), "sorting/value_and_gap", audit_last=True)
+GROUP = nb.nearest("sorting/paper-kind")
 task = nb.recipe("sorting", min_layers=2, group=GROUP).task
 grid = choose_gaps(task, settings.gaps, papers=(1, 10, 50))
 
@@ -71,14 +68,18 @@ for gap in grid:
         predicted = model(one.inputs, removed)[:, -task.length :].argmax(-1).cpu()
         written = predicted[one.targets != IGNORE].item()
         print(f"gap {gap:2}: after {current:3} comes {current + gap:3}, and it writes {written:3}")
-        worked[f"{current} to {current + gap}"] = one.inputs, removed
+        worked[f"{current} to {current + gap}"] = one.inputs, removed, current
+
+# %% [markdown]
+# For each gap, the lines take a small, a middling and a large current value. Where the last two
+# numbers agree, the first layer was enough.
 
 # %% tags=["hide-input"]
 nb.draw_paths(model.config.n_layers, {"": removed}, "**What is removed** in the steps by hand.")
 nb.in_lab([model], worked)
 
 # %% [markdown]
-# ## Every value, gap and seed
+# ## Does the current value matter, over every seed?
 #
 # We cut the vocabulary into eight bins, and build lists for each bin and gap. Where a bin has no
 # value with room for the gap above it, the point is missing.
@@ -111,58 +112,71 @@ nb.figure(
     main=True,
 )
 
-# %% [markdown]
-# ## Verdicts
-#
-# We say that a seed's accuracy *rises* with the current value if its least-squares slope at gap 1
-# is positive. The paper gives two pictures of gap 1: in its Figure 3b most seeds are perfect there
-# without attention 2, while this appendix's one seed is near chance for small values. A seed of
-# the first kind has no room to rise, so we count those too. The *null control*, an untrained
-# network, is right only by luck, so any slope that it has is noise.
-
 # %%
-on, own = population.of_type(TWO_STAGE), cells[cells.type == TWO_STAGE]
-unit, widest = (own[own.gap == gap].groupby("model").without_attention_2 for gap in (1, grid[-1]))
-nulls = {"untrained": nb.no_answers(on)}
-nb.score("S23", on, fall=stats.mean(unit.mean() - widest.mean()), nulls=nulls)
-
+own = cells[cells.type == TWO_STAGE]
 rises = stats.slopes(own[own.gap == 1], "value", "without_attention_2") > 0
-nb.score("S40", on, rises=stats.share(rises), ceiling=stats.share(unit.min() >= 0.9), nulls=nulls)
-
-# %% [markdown]
-# A slope's sign says nothing of its size, so here is the mean over the seeds at gap 1.
-
-# %%
 by_value = own[own.gap == 1].groupby("value").without_attention_2.mean()
-first, last, least = by_value.head(1).mean(), by_value.tail(1).mean(), by_value.min()
-print(f"smallest values {first:.0%}, largest values {last:.0%}, lowest bin {least:.0%}")
+first, last = by_value.head(1).mean(), by_value.tail(1).mean()
+unit, widest = (own[own.gap == gap].groupby("model").without_attention_2 for gap in (1, grid[-1]))
+
+# %% tags=["hide-input"]
+nb.say(
+    f"**At gap 1, a fitted line rises in {rises.sum()} of {len(rises)} two-stage seeds.** Their "
+    f"mean accuracy is {first:.0%} on the smallest values, {last:.0%} on the largest, and "
+    f"{by_value.min():.0%} at its lowest. Over all values, the first layer alone gets "
+    f"{unit.mean().mean():.0%} of steps right at gap 1, and {widest.mean().mean():.0%} at gap "
+    f"{grid[-1]}."
+)
 
 # %% [markdown]
 # ## Answer
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "scoring"]
+on = population.of_type(TWO_STAGE)
+nulls = {"untrained": nb.no_answers(on)}
+nb.score("S23", on, fall=stats.mean(unit.mean() - widest.mean()), nulls=nulls)
+nb.score("S40", on, rises=stats.share(rises), ceiling=stats.share(unit.min() >= 0.9), nulls=nulls)
 nb.answer(
     nb.holds("S40"),
     "Yes, in most of these seeds."
     if last - first > 0.5
-    else "Yes, but only slightly: nothing like the paper's rise from near chance to near perfect.",
+    else "Yes, but far less than in the paper's model.",
     "No, not in most of these seeds.",
-    f"At gap 1, the fitted slope is positive in {rises.sum()} of {len(rises)} two-stage models.",
-    f"Their mean accuracy is {first:.0%} on the smallest values and {last:.0%} on the largest"
-    + (f", and dips to {least:.0%} between." if least < min(first, last) else "."),
-    f"Over all values, the first layer alone gets {unit.mean().mean():.0%} of steps right at gap "
-    f"1, and {widest.mean().mean():.0%} at gap {grid[-1]}.",
+    f"Where the next value is just one higher, the first layer alone gets {first:.0%} of steps "
+    f"right on the smallest values, and {last:.0%} on the largest.",
+    f"The accuracy rises with the value in {rises.mean():.0%} of two-stage models.",
 )
 
 # %% [markdown]
 # ## Things to try
 #
-# - In the steps by hand, set `removed = []`, to see what the intact model writes.
-# - Set `group = "sorting/main"`, whose vocabulary is small for its width. Is there any room to rise
-#   at gap 1?
+# 1. In the steps by hand, set `removed = []`. Which steps did attention 2 put right?
+#    <details><summary>What to expect</summary>Nearly every step is then right. The largest gap
+#    gains the most.</details>
+# 2. Set `group = "sorting/main"`, whose vocabulary is small for its width. Is there any room to
+#    rise at gap 1?
+#    <details><summary>What to expect</summary>Little. In many of these seeds, the first layer is
+#    nearly perfect at gap 1 for every value.</details>
 #
 # To [re-run](../../book/guide/rerunning.md) this chapter from a shell:
 #
 # ```bash
 # circuitbook run sorting/value_and_gap -p gaps "5, 20, 100"
 # ```
+
+# %% [markdown]
+# ## How sure is this?
+#
+# The paper's figure has sorters with N = 512 values and lists of K = 32. By default we use N = 256
+# and K = 16, with nearly the same mean gap, because [those of ours work as the paper's
+# do](../../book/guide/departures.md#sorters). Set `group = "sorting/mechanism"` for the larger
+# ones.
+#
+# We say that a seed's accuracy *rises* with the current value if its least-squares slope at gap 1
+# is positive, however slightly. The paper gives two pictures of gap 1: in its Figure 3b most seeds
+# are perfect there without attention 2, while this appendix's one seed is near chance for small
+# values. A seed of the first kind has no room to rise, so we count those too. The *null control*,
+# an untrained network, is right only by luck, so any slope that it has is noise.
+
+# %% tags=["hide-input"]
+nb.audit()

@@ -64,7 +64,6 @@ def test_a_missing_interval_is_no_miss_unless_another_condition_fails(half, verd
 
 def test_a_card_names_the_condition_that_a_good_headline_figure_hides():
     measured = {"inside": 0.991, "slope": 0.249, "spaced_slope": 0.548, "spaced_inside": 0.99}
-    measured |= {"whole_inside": 0.99, "whole_slope": 0.5}
     result = by_criteria(claim("S14"), measured)
     result.n_models = 26
     assert (result.verdict, result.measured) == (NOT_REPRODUCED, 0.991)

@@ -120,10 +120,10 @@ def test_the_shortest_run_that_is_allowed_ends_near_its_final_rate(schedule):
 
 
 def test_a_groups_settings_reach_its_start_only_if_they_shape_the_network():
-    (changed,) = conditions("sorting/loud", "laptop", None, d_model=48, length=8, steps=500)
+    (changed,) = conditions("sorting/mechanism", "laptop", None, d_model=48, length=8, steps=500)
     start = changed.recipe.start
     assert (start.model.d_model, start.task.length) == (48, 8)
     assert start.training == Training(steps=100_000, stop_at=300)
-    assert conditions("sorting/loud")[0].recipe.change(d_model=48, length=8, steps=500) == (
+    assert conditions("sorting/mechanism")[0].recipe.change(d_model=48, length=8, steps=500) == (
         changed.recipe
     )

@@ -112,10 +112,7 @@ def test_the_inventory_lists_good_files_beside_bad_ones(path):
     assert "steps=60" in good["recipe"]
 
 
-SHIPPED_GROUPS = [group for group in catalogue() if group != "sorting/loud"]
-
-
-@pytest.mark.parametrize("group", SHIPPED_GROUPS)
+@pytest.mark.parametrize("group", catalogue())
 def test_a_laptop_group_is_shipped_and_opens_whole(group):
     for condition in conditions(group):
         for seed in condition.seeds:
@@ -123,7 +120,7 @@ def test_a_laptop_group_is_shipped_and_opens_whole(group):
 
 
 def test_each_shipped_file_is_declared_and_is_the_only_copy():
-    wanted = [each for group in SHIPPED_GROUPS for each in conditions(group)]
+    wanted = [each for group in catalogue() for each in conditions(group)]
     used = {Store().find(each.recipe, seed) for each in wanted for seed in each.seeds}
     assert used == set(SHIPPED.glob("*/*/*"))
     assert {path.parent for path in used} <= {SHIPPED / each.name for each in wanted}

@@ -249,8 +249,6 @@ def test_one_condition_of_a_claim_can_be_asked_for():
         slope=0.1,
         spaced_slope=0.5,
         spaced_inside=0.99,
-        whole_inside=0.99,
-        whole_slope=0.5,
     )
     assert (nb.holds("S14"), nb.meets("S14", "inside"), nb.meets("S14", "slope")) == (
         False,
@@ -339,3 +337,13 @@ def test_an_audit_is_refused_where_the_cards_were_shown_at_once():
     start("digits/ablation")
     with pytest.raises(RuntimeError, match="audit_last=True"):
         nb.audit()
+
+
+def test_an_answer_gives_the_reason_of_the_claim_that_it_rests_on(capsys):
+    start("sorting/two_algorithms")
+    few = circuitbook.load_all("sorting/main", "0-2")
+    nb.score("S02", few[:2], highest=0.0)
+    nb.score("S01", few, clustered=1.0, smaller=0.3)
+    capsys.readouterr()
+    nb.answer(nb.holds("S01"), "Yes.", "No.")
+    assert "this run has 3" in capsys.readouterr().out

@@ -19,6 +19,7 @@ from circuitbook.notebook.paths import (
     ROOT,
     chapter_names,
     published_chapters,
+    published_notebooks,
 )
 from circuitbook.notebook.settings import Settings, recipe_settings
 from circuitbook.notebook.sources import (
@@ -49,7 +50,7 @@ def answer_of(chapter):
 
 def test_the_contents_list_every_stored_notebook():
     stored = {f"{path.parent.name}/{path.stem}" for path in BOOK.glob("*/*.ipynb")}
-    assert stored == set(published_chapters())
+    assert stored == set(published_notebooks())
 
 
 @pytest.mark.parametrize("chapter", published_chapters())
@@ -112,9 +113,9 @@ def rows():
 def test_the_scorecard_has_one_verdict_for_each_claim(capsys):
     assert main(["claims", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)
-    counts = {"D": 22, "S": 41, "M": 3, "C": 2, "X": 11}
+    counts = {"D": 22, "S": 41, "M": 3, "C": 2, "X": 14}
     numbered = [f"{k}{i + 1:02}" for k, n in counts.items() for i in range(n)]
-    assert [row["id"] for row in rows] == [*numbered, "X14"]
+    assert [row["id"] for row in rows] == numbered
     for row in rows:
         assert row["n_models"] > 0
         assert not row["changes"]
@@ -139,7 +140,7 @@ def test_each_miss_of_a_papers_claim_has_a_reason_that_fits_its_figures(rows):
 
 def test_the_papers_size_covers_the_claims_that_its_models_support(rows):
     run = [id for id, row in rows.items() if row["paper_size"]["verdict"] != verdicts.NOT_RUN]
-    assert run == [f"S{n:02}" for n in (*range(1, 24), 40, 41)]
+    assert run == [*(f"S{n:02}" for n in (*range(1, 24), 40, 41)), "X12", "X13"]
 
 
 def test_every_figure_of_both_papers_has_one_of_ours_whose_caption_names_it():
@@ -182,8 +183,8 @@ def test_the_book_stays_under_10_mib():
 
 
 def test_each_sorting_claim_rests_on_the_models_nearest_to_the_papers(rows):
-    own = {"paper-size-unsteered": (*range(1, 9), 12, 16, 41), "all-shapes": range(19, 23)}
-    own["mechanism"] = (9, 10, 11, 13, 14, 15, 17, 18, 23, 40)
+    own = {"paper-size-unsteered": (*range(1, 9), 41), "all-shapes": range(19, 23)}
+    own["paper-kind"] = (*range(9, 19), 23, 40)
     recipes = paper_size.column(BOOK).recipes
     for group, numbers in own.items():
         for row in (rows[f"S{number:02}"] for number in numbers):
@@ -232,11 +233,18 @@ def test_a_page_quotes_the_scorecards_figures(rows):
 
 def test_the_front_pages_words_rest_on_claims_that_hold(rows):
     assert all(
-        rows[id]["verdict"] == verdicts.REPRODUCED for id in ("D04", "D15", "D16", "D17", "X04")
+        rows[id]["verdict"] == verdicts.REPRODUCED
+        for id in ("D04", "D15", "D16", "D17", "S24", "S25", "X04")
     )
     for id in ("S01", "S03"):
         assert rows[id]["verdict"] == rows[id]["small"]["verdict"] == verdicts.REPRODUCED
-    assert {rows[id]["verdict"] for id in ("D18", "S04", "S10")} == {verdicts.NOT_REPRODUCED}
+    assert {rows[id]["verdict"] for id in ("D18", "S04", "X14")} == {verdicts.NOT_REPRODUCED}
+
+
+def test_the_lessons_words_rest_on_the_verdicts(rows):
+    missed = {rows[id]["verdict"] for id in ("S04", "S06", "S08", "D03", "D18")}
+    assert missed == {verdicts.NOT_REPRODUCED}
+    assert rows["D04"]["weak"]
 
 
 def test_counts_are_whole_and_notation_is_explained_on_each_chapters_first_use():

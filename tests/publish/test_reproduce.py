@@ -86,7 +86,7 @@ def test_a_paper_scale_run_replaces_its_own_claims_in_the_column(tmp_path, monke
     after = paper_size.Columns(**json.loads(paper_size.FILE.read_bytes()))
     assert after.small == before.small
     assert after.larger.results.keys() - before.larger.results.keys() == {"S17"}
-    assert after.larger.recipes["sorting/smoothness"].startswith("sorting/mechanism")
+    assert after.larger.recipes["sorting/smoothness"].startswith("sorting/paper-kind")
 
 
 def test_the_drift_check_names_what_moved(monkeypatch):

@@ -1,6 +1,6 @@
 """Scoring claims, and closing a chapter with its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from circuitbook.analysis.accuracy import accuracy
@@ -120,7 +120,7 @@ def meets(id: Claim | str, name: str) -> bool | None:
 def _unless_in_doubt(met: bool, results: Sequence[Result], weakness: str) -> bool | None:
     """Where it gives None, it leaves the reason for `answer`."""
     if not all(result.settled for result in results):
-        doubt = _why_unsettled()
+        doubt = _why_unsettled(results)
     elif met and weakness:
         doubt = f"Inconclusive: {weakness}."
     else:
@@ -129,8 +129,8 @@ def _unless_in_doubt(met: bool, results: Sequence[Result], weakness: str) -> boo
     return None
 
 
-def _why_unsettled() -> str:
-    first = next((each for each in current_run().results.values() if not each.settled), None)
+def _why_unsettled(results: Iterable[Result]) -> str:
+    first = next((each for each in results if not each.settled), None)
     if first is None:
         return "This run cannot say: it has too few models of some kind."
     opening = "Inconclusive" if first.registered else "This run cannot say"
@@ -152,7 +152,7 @@ def answer(verdict: bool | None, yes: str, no: str, *why: str, on: Models | None
     elif unfit:
         lead = f"This run cannot say: {unfit}."
     elif verdict is None:
-        lead = run.doubt or _why_unsettled()
+        lead = run.doubt or _why_unsettled(run.results.values())
     else:
         lead = yes if verdict else no
     run.doubt = ""

@@ -24,17 +24,17 @@ sorting/paper-size-unsteered:
   paper: {seeds: 0-99}
   smoke: *sorting-smoke
 
-sorting/mechanism:  # the shape behind the paper's mechanism figures
-  laptop: {seeds: 0-11, vocab: 512, length: 32, steps: 20000, batch_size: 128, learning_rate: 0.01}
-  paper: {seeds: 0-11, vocab: 512, length: 32, steps: 100000}
-  smoke: *sorting-smoke
-
-sorting/loud:  # that shape, begun as the paper's own run begins, so that MLP 1 grows loud; not shipped
+sorting/mechanism:  # the shape behind the paper's mechanism figures, begun as its own run begins
   laptop:
     {seeds: 0-11, vocab: 512, length: 32, steps: 20000, batch_size: 128, warmup_steps: 20,
      start: {steps: 100000, stop_at: 300}}
   paper: {seeds: 0-11, vocab: 512, length: 32, steps: 100000}
   smoke: {<<: *sorting-smoke, start: {steps: 1000, batch_size: 64, stop_at: 30}}
+
+sorting/paper-kind:  # the nearest to the models of those figures, whose attention 2 reads MLP 1 alone
+  laptop: {groups: [sorting/paper-size-unsteered]}
+  paper: {groups: [sorting/mechanism]}
+  smoke: {groups: [sorting/paper-size-unsteered]}
 
 sorting/paper-start:  # the paper's own run, until the type is plain
   laptop:

@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 
 from circuitbook.analysis.batch import likeliest
-from circuitbook.analysis.batches import batches, predict_each
+from circuitbook.analysis.batches import batches, predict_each, traces
 from circuitbook.interventions import EMBED, READOUT, Drop, Intervention, attn, mlp
 from circuitbook.models.file import TrainedModel
 from circuitbook.parsing import listed
@@ -40,6 +40,19 @@ def mlp1_only(
     return pd.DataFrame(
         [{"distance": distance, "restricted_accuracy": after, "accuracy_lost": before - after}]
     )
+
+
+def loudness(model: TrainedModel, n: int = 100) -> pd.DataFrame:
+    """One row: the mean norm of MLP1's output, over that of the rest of what attention 2 reads.
+
+    Both are taken on the rows that write answers, and centred, as a LayerNorm would centre them.
+    """
+    totals = {"mlp_out": 0.0, "resid_mid": 0.0}
+    for _, trace in traces(model, model.held_out(n), record=["mlp_out", "resid_mid"]):
+        for name in ("mlp_out", "resid_mid"):
+            part = trace[name, 0]
+            totals[name] += (part - part.mean(-1, keepdim=True)).norm(dim=-1).sum().item()
+    return pd.DataFrame([{"loudness": totals["mlp_out"] / totals["resid_mid"]}])
 
 
 def clean_up(
