@@ -332,6 +332,9 @@ def test_an_audit_that_comes_last_shows_the_models_and_then_each_claims_latest_c
     assert models.startswith("digits/companion at laptop scale")
     assert card.startswith("D11 in this run: reproduced, 0.300")
 
+    nb.score("D11", loaded, accuracy=0.2)
+    assert capsys.readouterr().out.startswith("D11 in this run: reproduced, 0.200")
+
 
 def test_an_audit_is_refused_where_the_cards_were_shown_at_once():
     start("digits/ablation")

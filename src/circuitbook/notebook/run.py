@@ -36,6 +36,7 @@ class Run:
     held_back: dict[str, Output] | None
     """The notes on models, and the cards, that wait for `audit`. None shows each at once."""
     results: dict[str, Result] = field(default_factory=dict)
+    is_audited: bool = False
     other_experiment: bool = False
     doubt: str = ""
     """Why `holds` or `meets` first could not tell, since the last score or answer."""
@@ -47,10 +48,10 @@ class Run:
 
     def report(self, subject: str, output: Output) -> None:
         """Show a part of the audit, now or later. A later report on a subject replaces this one."""
-        if self.held_back is None:
-            show(output)
-        else:
+        if self.held_back is not None:
             self.held_back[subject] = output
+        if self.held_back is None or self.is_audited:
+            show(output)
 
     def use_recipe_changes(self) -> dict[str, Any]:
         """The changes, for code that applies them. ``circuitbook run`` is told that some did."""

@@ -72,6 +72,7 @@ def audit() -> None:
         raise RuntimeError("Nothing was held back. Call start(globals(), audit_last=True) first.")
     for subject in sorted(run.held_back, key=lambda subject: subject in run.results):
         show(run.held_back[subject])
+    run.is_audited = True  # or a claim that a reader scores below would never be shown
 
 
 def no_answers(on: Population | Sequence[TrainedModel]) -> str:
