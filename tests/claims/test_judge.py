@@ -162,3 +162,11 @@ def test_judging_needs_no_run_and_changes_nothing():
     assert (one.verdict, one.conditions[0].met) == (NOT_RUN, None)
     assert (both.verdict, both.n_models) == (REPRODUCED, 2)
     assert judge(own, {"x": 1}, models) == both and own.model_dump() == before
+
+
+def test_a_model_whose_weights_were_changed_is_not_judged_by_its_old_curve():
+    models = circuitbook.load_all("sorting/main", "0-7", device="cpu")
+    assert judge(claim("S02"), {"highest": 0.0}, models).verdict == REPRODUCED
+    models[0].blocks[0].attn.out.weight.zero_()
+    models[1].ln_final.weight.mul_(2)  # which changes no answer
+    assert judge(claim("S02"), {"highest": 0.0}, models).finding.startswith("1 of 8 models did not")

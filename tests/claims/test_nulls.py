@@ -32,6 +32,8 @@ def text(page):
         (PASS, {}, False),
         (PASS, {"untrained": {"a": 0.7, "b": CLEAR}}, True),
         (PASS, {"untrained": {"a": 0.7, "b": UNCLEAR}}, False),
+        (PASS, {"untrained": {"a": 0.7, "b": 0.3}}, True),  # one seed gives no interval
+        (PASS, {"untrained": {"a": 0.7, "b": 0.0}}, False),
         (PASS, {"untrained": {"a": nan, "b": CLEAR}}, False),
         (PASS, {"untrained": "It has no right answers."}, False),
         (PASS, {"untrained": MISS, "shuffled": PASS}, True),

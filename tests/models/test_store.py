@@ -182,8 +182,9 @@ CHANGES = {
     "mlp.gelu was replaced": lambda block: setattr(block.mlp, "gelu", torch.nn.Identity()),
     "attn.scale was changed": lambda block: setattr(block.attn, "scale", 0),
     "ln1.eps was changed": lambda block: setattr(block.ln1, "eps", 1e-6),
-    "hook or a patched": lambda block: block.mlp.register_forward_hook(lambda *a: 0 * a[2]),
-    "a patched method": lambda block: setattr(block.ln2, "forward", lambda x: x),
+    "hook on blocks.1.mlp": lambda block: block.mlp.register_forward_hook(lambda *a: 0 * a[2]),
+    "hook on blocks.1.ln1": lambda block: block.ln1.register_forward_pre_hook(lambda *_: None),
+    "A patched method": lambda block: setattr(block.ln2, "forward", lambda x: x),
     "its card's shape": lambda block: setattr(block, "ln2", torch.nn.Identity()),
 }
 
@@ -204,8 +205,14 @@ def test_a_change_that_a_file_cannot_hold_is_refused_before_writing(cause, path,
     assert same_weights(read_model(path), model)
 
 
-def test_a_hook_that_only_watches_does_not_stop_a_model_being_written(path):
+def test_a_model_whose_hook_was_removed_is_written(path):
     model = read_model(path)
-    model.blocks[0].register_forward_hook(lambda *_: None)
+    model.blocks[0].register_forward_hook(lambda *a: 0 * a[2]).remove()
     write_model(model, path)
     assert not read_model(path).card.edited
+
+
+def test_a_card_is_not_taken_for_a_recipe(model):
+    for recipe, start in ((model.card, None), (TINY, model.card)):
+        with pytest.raises(ValueError, match=r"Give card\.recipe"):
+            circuitbook.train(recipe, start=start)

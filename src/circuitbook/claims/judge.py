@@ -22,7 +22,7 @@ from circuitbook.claims.result import (
     figure_text,
 )
 from circuitbook.model import Transformer
-from circuitbook.models.file import TrainedModel
+from circuitbook.models.file import TrainedModel, weights_changed
 from circuitbook.parsing import listed, unknown
 
 Measurement = Estimate | float | bool
@@ -101,7 +101,11 @@ def _null(claim: Claim, name: str, given: Mapping[str, Measurement] | str) -> Nu
         return Null(name=name, unscored=given)
     if not isinstance(given, Mapping):
         raise ValueError('Write nulls as {"untrained": {name: value}}, with a name for each null')
+    # With no interval, a null is judged by its value. It must not fail for want of seeds.
     checked = _checked(claim, given, claim.deciding, f"{claim.id}'s null {name!r}")
+    for value in checked.values():
+        if value.needs and value.undecided and value.measured is not None:
+            value.met = Criterion(value.needs).allows(value.measured)
     met = all(checked[condition].met for condition in claim.deciding)
     return Null(name=name, met=met, values=list(checked.values()))
 
@@ -193,7 +197,7 @@ def obstacle(models: Models, min_models: int | None = None, needs_learning: bool
 def _has_learned(model: Transformer) -> bool:
     if not isinstance(model, TrainedModel):  # it has no task to fail at
         return True
-    if curve := model.card.curve:
+    if (curve := model.card.curve) and not weights_changed(model):
         validated = curve["sample_accuracy"][curve["step"].index(model.card.kept_step)]
     else:
         validated = answered_correctly(model, model.task.validation(model.card.split)).mean()

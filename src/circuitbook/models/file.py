@@ -110,6 +110,9 @@ def _require_only_weights_changed(model: TrainedModel) -> None:
     except RuntimeError as error:
         raise ValueError(f"The model no longer has its card's shape. {advice}\n{error}") from None
     parts = dict(model.named_modules(remove_duplicate=False))
+    for name, part in parts.items():
+        if part._forward_hooks or part._forward_pre_hooks:  # no trial could show that one is idle
+            raise ValueError(f"The model has a PyTorch hook on {name or 'itself'}. {advice}")
     for name, plain in list(rebuilt.named_modules())[1:]:
         if type(parts.get(name)) is not type(plain):
             raise ValueError(f"The model's {name} was replaced. {advice}")
@@ -123,15 +126,19 @@ def _require_only_weights_changed(model: TrainedModel) -> None:
         same = torch.allclose(model.eval()(tokens), rebuilt(tokens), equal_nan=True)
     model.train(was_training)
     if not same:
-        raise ValueError(f"A hook or a patched method changes the model's logits. {advice}")
+        raise ValueError(f"A patched method changes the model's logits. {advice}")
+
+
+def weights_changed(model: TrainedModel) -> bool:
+    return digest(copied(model.state_dict())) != model.card.digest
 
 
 def current_card(model: TrainedModel) -> Card:
     """The card of a model as it is now, which says so if its weights were changed."""
     _require_only_weights_changed(model)
-    now = digest(copied(model.state_dict()))
-    if now == model.card.digest:
+    if not weights_changed(model):
         return model.card
+    now = digest(copied(model.state_dict()))
     return model.card.without_history().replace(edited=True, diverged_at=None, digest=now)
 
 

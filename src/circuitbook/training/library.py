@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from circuitbook.devices import choose_device
+from circuitbook.models.card import Card
 from circuitbook.models.file import TrainedModel
 from circuitbook.models.folders import Folder
 from circuitbook.models.recipe import Recipe
@@ -47,6 +48,8 @@ def train(
     With a model as `start`, every seed continues from its weights, on batches of its own. With a
     recipe, each continues from the same seed's model of that recipe.
     """
+    if isinstance(recipe, Card) or isinstance(start, Card):
+        raise ValueError("That is a model's card. Give card.recipe, or for start, the model itself")
     weights = None
     if isinstance(start, TrainedModel):
         recipe.require_shape_of(start.card)
