@@ -90,7 +90,7 @@ class Block(nn.Module):
 
 def _require_batch(tokens: Tokens) -> None:
     if not isinstance(tokens, Tensor):
-        raise ValueError("tokens must be a tensor: use torch.tensor(tokens)")
+        raise ValueError("tokens must be a tensor, such as torch.tensor(tokens) or examples.inputs")
     if tokens.ndim != 2 or not tokens.numel():
         advice = ". For one sequence, write tokens[None]" if tokens.ndim == 1 else ""
         shape = tuple(tokens.shape)
@@ -202,7 +202,7 @@ class Transformer(nn.Module):
         refusals.require_numbers(logits, edits)
         if decided is not None and not torch.allclose(decided, logits[:, :-1]):
             earlier = range(first, first + decided.shape[1])
-            refusals.require_no_look_ahead(self, tokens, edits, earlier)
+            refusals.require_no_look_ahead(self, tokens, edits, earlier, cuts=earlier[-1:])
 
     @property
     def device(self) -> torch.device:

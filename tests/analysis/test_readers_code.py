@@ -254,6 +254,46 @@ def test_noise_is_not_taken_for_reading_the_answer(noise):
     assert examples.accuracy(model.generate(examples.prompts, 3, edit))["token_accuracy"] > 0.9
 
 
+@dataclass(frozen=True)
+class Peek(Intervention):
+    row: int
+
+    def on_resid_pre(self, layer, x):
+        x[:, self.row] += x[:, self.row + 1]
+        return x
+
+
+GLOBAL_RNG = np.random.default_rng(0)
+
+
+class UnrepeatableNoise(Intervention):
+    def on_resid_pre(self, layer, x):
+        return x + 1e-3 * torch.as_tensor(GLOBAL_RNG.normal(size=x.shape))
+
+
+@pytest.mark.parametrize("n", [1, 3, 40])
+@pytest.mark.parametrize("noise", [[], [UnrepeatableNoise()]])
+def test_reading_one_later_row_is_refused_on_few_examples_and_under_noise(sorter, n, noise):
+    examples = sorter.task.fresh(n)
+    assert accuracy(sorter, examples, noise).token_accuracy[0] > 0.9
+    for row in (16, 21, 30):
+        with pytest.raises(ValueError, match=f"up to {row} read later tokens"):
+            accuracy(sorter, examples, [Peek(row), *noise])
+
+
+def test_a_collector_with_slots_sees_each_example_once(sorter):
+    @dataclass(frozen=True, slots=True)
+    class Collect(Intervention):
+        sizes: list
+
+        def on_mlp_out(self, layer, x):
+            self.sizes.append(len(x))
+            return 0.9 * x
+
+    accuracy(sorter, sorter.task.fresh(40), [collect := Collect([])])
+    assert collect.sizes == [40, 40]  # one for each layer
+
+
 class NoFirstKey(Intervention):
     def on_scores(self, layer, scores):
         scores[..., 0] = -torch.inf

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy, deepcopy
-from inspect import getmembers_static
+from inspect import getmembers_static, ismemberdescriptor
+from math import ceil
 
 import torch
 from torch import Tensor
@@ -15,6 +16,8 @@ from circuitbook.hooks.intervention import Edits, Intervention, footprint_of, ho
 Model = Callable[[Tokens, Edits], Logits]
 _FEED_KEYS = frozenset({"on_resid_pre", "on_read", "on_k", "on_v"})
 """Through these, an edit of one row reaches later rows within the same layer."""
+ABOVE_NOISE = 10
+"""How many times as far as its own randomness does, later tokens must move an edit's logits."""
 
 
 class LookAheadError(ValueError):
@@ -51,10 +54,11 @@ def _copy_of(edit: Intervention) -> Intervention:
     """One that counts and collects for itself."""
     twin = copy(edit)
     for name, value in getmembers_static(edit):
+        in_a_slot = ismemberdescriptor(value) and hasattr(edit, name)
         kept_on_the_class = isinstance(value, list | dict | set) and not name.startswith("__")
-        if name in vars(edit) or kept_on_the_class:
+        if name in vars(edit) or in_a_slot or kept_on_the_class:
             with suppress(TypeError, RuntimeError):  # an open file, or a tensor inside a graph
-                vars(twin)[name] = deepcopy(value)
+                object.__setattr__(twin, name, deepcopy(getattr(edit, name)))
     return twin
 
 
@@ -71,27 +75,36 @@ def _changed_after(tokens: Tokens, last_kept: Tensor) -> Tokens:
     return tokens.where(kept.to(tokens.device), (tokens == 0).to(tokens))
 
 
-def require_no_look_ahead(model: Model, tokens: Tokens, edits: Edits, rows: range) -> None:
-    """Refuse if the logits in these `rows` depend on later tokens. Only copies are called."""
+def require_no_look_ahead(
+    model: Model, tokens: Tokens, edits: Edits, rows: range, cuts: range | None = None
+) -> None:
+    """Refuse if the logits in these `rows` depend on later tokens. Only copies are called.
+
+    The tokens are changed after each of the `cuts`, which by default are all the `rows`.
+    """
     own = _logits_of_copies(model, tokens, edits)[:, rows.start : rows.stop]
 
-    def have_moved(fed: Tokens, last_kept: Tensor) -> Tensor:
-        """For each example, whether its logits up to `last_kept` differ, given those tokens."""
+    def movement(fed: Tokens, last_kept: Tensor) -> Tensor:
+        """For each example, the largest change in its logits up to `last_kept`, if so fed."""
         found = _logits_of_copies(model, fed, edits)[:, rows.start : rows.stop]
-        moved = ~torch.isclose(found, own, equal_nan=True).all(-1).cpu()
-        return (moved & (torch.tensor(rows) <= last_kept[:, None])).any(1)
+        change = (found - own).abs().masked_fill(torch.isclose(found, own, equal_nan=True), 0)
+        by_row = change.nan_to_num(torch.inf).amax(-1).cpu()
+        return by_row.where(torch.tensor(rows) <= last_kept[:, None], 0).amax(1)
 
-    # To try every row in one pass, each example has its tokens changed after another row.
-    last_kept = torch.linspace(rows[0], rows[-1], len(tokens)).round().long()
-    suspects = have_moved(_changed_after(tokens, last_kept), last_kept)
-    if not suspects.any():
-        return
-    # An edit that only mixes examples is innocent, and so is one that is only random.
-    last_kept = last_kept[suspects].min().expand(len(tokens))
-    reads_ahead = have_moved(_changed_after(tokens, last_kept), last_kept).any()
-    if reads_ahead and not have_moved(tokens, last_kept).any():
-        raise LookAheadError(
-            f"There is no fair score: {_culprit(edits)} lets a position up to {last_kept[0]} read "
-            "later tokens, which hold the answer. Let each row read only itself and earlier rows. "
-            "For the logits as they are, call model(tokens, interventions)."
-        )
+    # To try many rows in one pass, each example has its tokens changed after another row.
+    cuts, n_examples = cuts or rows, len(tokens)
+    n_passes = ceil(len(cuts) / n_examples)
+    spread = torch.linspace(cuts[0], cuts[-1], n_passes * n_examples).round().long()
+    for last_kept in spread.split(n_examples):
+        moved = movement(_changed_after(tokens, last_kept), last_kept)
+        if not moved.any():
+            continue
+        # An edit that only mixes examples is innocent, and so is one that is only random.
+        suspect = last_kept[moved.argmax()].expand(n_examples)
+        by_later_tokens = movement(_changed_after(tokens, suspect), suspect).max()
+        if by_later_tokens > 0 and by_later_tokens > ABOVE_NOISE * movement(tokens, suspect).max():
+            raise LookAheadError(
+                f"There is no fair score: {_culprit(edits)} lets a position up to {suspect[0]} "
+                "read later tokens, which hold the answer. Let each row read only itself and "
+                "earlier rows. For the logits as they are, call model(tokens, interventions)."
+            )
