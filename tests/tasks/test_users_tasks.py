@@ -223,6 +223,20 @@ def test_a_feed_that_changes_at_any_step_or_loss_never_gets_an_old_model():
     assert paths[0] == paths[-1]
 
 
+def test_a_feed_that_counts_examples_never_gets_an_old_model():
+    def path(switch):
+        class Counting(Feed):
+            def draw(self, step, n_steps):
+                column = int(step * self.batch_size >= switch)
+                return copying(column)(n_steps * self.batch_size, np.random.default_rng(step))
+
+        recipe = recipe_for(copying(0), "counted").change(steps=100, batch_size=256)
+        type(recipe.task).feed = lambda task, split, *args: Counting(task, *args)
+        return Store().path(recipe, 0)
+
+    assert path(10**6) == path(10**7) != path(5_000)
+
+
 def test_held_out_follows_a_global_that_the_task_reads():
     size = {}
 

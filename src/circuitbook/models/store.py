@@ -29,15 +29,16 @@ class Store:
 
     def __init__(self, root: Folder = None) -> None:
         self.root = store_folder(root)
-        self._digests: dict[tuple[type, str, int, int | None], list[str]] = {}
+        self._digests: dict[tuple[type, str, int, int, int | None], list[str]] = {}
 
     def _code_digests(self, recipe: Recipe, seed: int) -> list[str]:
         """Of any code of the user's that a run, or the run before it, depends on."""
-        task, steps = recipe.task, recipe.training.steps
-        key = type(task), repr(task), steps, None if type(task).split is Task.split else seed
+        task, steps, batch_size = recipe.task, recipe.training.steps, recipe.training.batch_size
+        split_seed = None if type(task).split is Task.split else seed
+        key = type(task), repr(task), steps, batch_size, split_seed
         if key not in self._digests:
             split = {} if is_built_in(task) else task.split(seed)
-            self._digests[key] = list(digests(task, split, steps).values())
+            self._digests[key] = list(digests(task, split, steps, batch_size).values())
         earlier = self._code_digests(recipe.start, seed) if isinstance(recipe.start, Recipe) else []
         return self._digests[key] + earlier
 

@@ -22,7 +22,7 @@ def _hashes(examples: Examples) -> Array:
 
 def _code_digests(card: Card) -> dict[str, str]:
     """Of the task's code as it is now, which must be as it was in training."""
-    now = digests(card.task, card.split, card.training.steps)
+    now = digests(card.task, card.split, card.training.steps, card.training.batch_size)
     if any(card.provenance.versions.get(name, digest) != digest for name, digest in now.items()):
         raise ValueError(
             f"{type(card.task).__name__} has changed since this model was trained, so what it "

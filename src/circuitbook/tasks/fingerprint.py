@@ -10,7 +10,7 @@ from circuitbook.tasks.base import CHUNK, IGNORE, Examples, Feed, Split, Task
 from circuitbook.tasks.finite import FiniteTask
 
 BATCH, MOST_BATCHES, MOST_TOKENS = 256, 256, 2_000_000
-FEED_BATCH, MOST_CHUNKS = 32, 5_000
+FEED_BATCH, MOST_CHUNKS, WHOLE_BATCHES = 32, 5_000, 64
 
 
 def is_built_in(part: Task | Feed) -> bool:
@@ -59,25 +59,28 @@ def fingerprint(task: Task, split: Split) -> str:
     return hashlib.sha256(b"%a" % ((task.n_tokens, split),) + _digest(*parts)).hexdigest()[:12]
 
 
-def _feed_fingerprint(feed: Feed, steps: int) -> str:
-    """From small batches all through a run, in which the feed hears of a falling loss."""
+def _feed_digest(feed: Feed, steps: int, most_draws: int, steps_a_draw: int) -> bytes:
+    """Of draws from all through a run, in which the feed hears of a falling loss."""
     starts = range(0, steps, CHUNK)
-    chosen = np.linspace(0, len(starts) - 1, min(len(starts), MOST_CHUNKS)).round().astype(int)
+    chosen = np.linspace(0, len(starts) - 1, min(len(starts), most_draws)).round().astype(int)
     hashed = hashlib.sha256(feed.layout.positions.numpy().tobytes())
     hashed.update(feed.layout.allowed.numpy().tobytes())
     for index, loss in zip(chosen, np.geomspace(10, 1e-4, len(chosen)), strict=True):
-        examples = feed.draw(starts[index], min(CHUNK, steps - starts[index]))
+        examples = feed.draw(starts[index], min(steps_a_draw, steps - starts[index]))
         hashed.update(_digest(examples))
         uneven = 1 + examples.inputs.sum(1, keepdim=True) % 3  # for a feed that weighs examples
         feed.observe(torch.full(examples.targets.shape, loss) * uneven)
-    return hashed.hexdigest()[:12]
+    return hashed.digest()
 
 
-def digests(task: Task, split: Split, steps: int) -> dict[str, str]:
+def digests(task: Task, split: Split, steps: int, batch_size: int) -> dict[str, str]:
     """Of a user's task, and of a feed of their own, which can change as a run goes on."""
     if is_built_in(task):
         return {}
     found, feed = {"task": fingerprint(task, split)}, task.feed(split, FEED_BATCH, 0)
     if not is_built_in(feed):
-        found["feed"] = _feed_fingerprint(feed, steps)
+        small = _feed_digest(feed, steps, MOST_CHUNKS, CHUNK)
+        # A feed may count examples, and not steps, so some batches have the run's own size.
+        whole = _feed_digest(task.feed(split, batch_size, 0), steps, WHOLE_BATCHES, 1)
+        found["feed"] = hashlib.sha256(small + whole).hexdigest()[:12]
     return found

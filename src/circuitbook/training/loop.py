@@ -129,6 +129,7 @@ class Run:
     def result(self) -> TrainedModel:
         device = self.model.device
         versions = {"circuitbook": __version__} | {n: version(n) for n in ("torch", "numpy")}
+        code = digests(self.recipe.task, self.split, self.plan.steps, self.plan.batch_size)
         card = Card(
             **dict(self.recipe),
             seed=self.seed,
@@ -138,7 +139,7 @@ class Run:
             diverged_at=self.diverged_at,
             parent=self.parent,
             provenance=Provenance(
-                versions=versions | digests(self.recipe.task, self.split, self.plan.steps),
+                versions=versions | code,
                 device=device.type,
                 hardware=hardware_name(device),
                 precision="bfloat16" if self.stepper.in_bfloat16 else "float32",
