@@ -146,6 +146,21 @@ def test_row_labels_are_kept_in_a_table_and_in_a_figures_data(
     assert (tmp_path / "own.csv").read_text().split() == rows
 
 
+def test_a_figures_data_may_be_grouped_in_any_way(tmp_path, monkeypatch):
+    monkeypatch.setenv(EXPORT_VARIABLE, str(tmp_path))
+    frame = pd.DataFrame({"seed": [7, 7], "x": [1, 3]})
+    panels = {
+        "summary": frame.groupby("seed").agg({"x": ["min", "max"]}),
+        "counts": frame.groupby("seed").agg({"seed": "count"}),
+    }
+    for panel in panels.values():
+        nb.table(panel)
+    nb.figure("own", style.panels()[0], panels, "A caption.")
+    summary, counts = (row.dropna() for _, row in pd.read_csv(tmp_path / "own.csv").iterrows())
+    assert dict(summary) == {"panel": "summary", "seed": 7, "x min": 1, "x max": 3}
+    assert dict(counts) == {"panel": "counts", "seed (row)": 7, "seed": 2}
+
+
 @pytest.mark.parametrize(
     ("chapter", "changes", "cause"),
     [

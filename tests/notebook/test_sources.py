@@ -58,5 +58,5 @@ def test_the_labs_server_reads_and_writes_comments_in_the_same_way(monkeypatch):
 
 
 def test_each_way_of_setting_a_variable_declares_it():
-    code = "a, b = 1, [2]\nc = d = 'x'\ne: int = 1 / 3\nf.g = 4"
-    assert assigned(code) == {"a": 1, "b": [2], "c": "x", "d": "x", "e": None}
+    code = "a, b = 1, [2]\nc = d = 'x'\ne: int = 2**3\nf.g = 4\nh = exit()\ni = ''.join('a')"
+    assert assigned(code) == {"a": 1, "b": [2], "c": "x", "d": "x", "e": 8, "h": None, "i": None}

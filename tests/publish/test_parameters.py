@@ -54,10 +54,28 @@ def arrives(default, text, name="mine"):
         ("1", "1.125", 1.125),
         ("1", "None", None),
         ("True", "FALSE", False),
+        ("range(2)", "0-3", [0, 1, 2, 3]),
+        ("list(range(2))", "5", [5]),
+        ("10**4", "1e3", 1000),
+        ("[1]", "1e3, 2.5", [1000, 2.5]),
+        ("1 / 3", "1", 1.0),
+        ("len('abc')", "4", 4),
     ],
 )
 def test_a_value_of_a_readers_own(default, text, value):
     assert repr(arrives(default, text)) == repr(value)
+
+
+@pytest.mark.parametrize("default", ["10000", "10**4", "None", "len('abc')"])
+@pytest.mark.parametrize("text", ["5.000", "1,000", "2.500", "1,000,000"])
+def test_thousands_with_a_separator_are_not_read_as_something_else(default, text):
+    with pytest.raises(ValueError, match="ambiguous"):
+        arrives(default, text)
+
+
+def test_a_decimal_comma_is_not_a_list_where_the_default_is_a_fraction():
+    with pytest.raises(ValueError, match="0,5"):
+        arrives("1 / 3", "0,5")
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,15 @@ def _with_labels(frame: pd.DataFrame) -> pd.DataFrame:
     """Its row labels as columns, unless they have no name and only count the rows."""
     named = any(name is not None for name in frame.index.names)
     counts_rows = frame.index.equals(pd.RangeIndex(len(frame)))
-    return frame.reset_index(drop=counts_rows and not named)
+    names = [f"{name} (row)" if name in frame.columns else name for name in frame.index.names]
+    return frame.rename_axis(names).reset_index(drop=counts_rows and not named)
+
+
+def _with_flat_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """A CSV has one line of headings, so ``("accuracy", "mean")`` becomes "accuracy mean"."""
+    if frame.columns.nlevels == 1:
+        return frame
+    return frame.set_axis([" ".join(map(str, parts)).strip() for parts in frame.columns], axis=1)
 
 
 def table(frame: pd.DataFrame, digits: int = 3) -> None:
@@ -91,7 +99,7 @@ def _inert(cell: Any) -> Any:
 
 
 def _csv(panels: Mapping[str, pd.DataFrame], **options: Any) -> bytes:
-    flat = {name: _with_labels(panel) for name, panel in panels.items()}
+    flat = {name: _with_labels(_with_flat_columns(panel)) for name, panel in panels.items()}
     whole = pd.concat(flat, names=["panel"]).droplevel(1).rename(index=_inert, columns=_inert)
     whole = whole.apply(lambda own: own if own.dtype.kind in "biuf" else own.map(_inert))
     return str(whole.to_csv(index=len(panels) > 1, lineterminator="\n", **options)).encode()

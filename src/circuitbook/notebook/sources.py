@@ -20,6 +20,18 @@ if "google.colab" in sys.modules:  # anywhere else, this cell does nothing
     %pip install --quiet """
 """How the cell begins that the site adds to its downloads. The package's address ends it."""
 Notebook = Any
+_LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict)
+_PLAIN = (
+    *_LITERALS,
+    ast.UnaryOp,
+    ast.unaryop,
+    ast.BinOp,
+    ast.operator,
+    ast.Call,
+    ast.Name,
+    ast.Load,
+)
+_BUILDERS = {kind.__name__: kind for kind in (range, list, tuple, set, int, float)}
 
 
 @cache
@@ -77,7 +89,7 @@ def imports_anything(code: str) -> bool:
 
 
 def assigned(code: str) -> dict[str, Any]:
-    """The variables that some code sets, with their values where those are literals."""
+    """The variables that some code sets, with their values where those are plain to see."""
     found: dict[str, Any] = {}
     for node in _statements(code):
         if not isinstance(node, ast.Assign | ast.AnnAssign) or not node.value:
@@ -94,9 +106,15 @@ def _unpacked(target: ast.expr, value: ast.expr) -> dict[str, Any]:
         return {name: own for pair in pairs for name, own in _unpacked(*pair).items()}
     if not isinstance(target, ast.Name):
         return {}
-    with suppress(ValueError, TypeError):
-        return {target.id: ast.literal_eval(value)}
-    return {target.id: None}
+    return {target.id: _value(value)}
+
+
+def _value(code: ast.expr) -> Any:
+    """That of a literal, or of arithmetic and ranges over literals. Other code gives None."""
+    if all(isinstance(node, _PLAIN) for node in ast.walk(code)):
+        with suppress(NameError, ArithmeticError, ValueError, TypeError):
+            return eval(ast.unparse(code), {"__builtins__": _BUILDERS})
+    return None
 
 
 def declared_parameters(notebook: Notebook) -> dict[str, Any]:

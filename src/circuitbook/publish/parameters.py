@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 import nbformat
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from circuitbook.notebook.settings import Settings, is_unset, read_parameters, recipe_settings
@@ -23,10 +23,11 @@ from circuitbook.notebook.sources import (
 )
 from circuitbook.parsing import AMBIGUOUS, Bool, Float, Int, Listed, Ranges, unknown
 
-_SCALARS: dict[type, Any] = {bool: Bool, int: Int | Float, float: Float}
+_WholeIfItCanBe = Annotated[Int | Float, Field(union_mode="left_to_right")]
+_SCALARS: dict[type, Any] = {bool: Bool, int: _WholeIfItCanBe, float: Float}
 _LISTS: dict[type, Any] = {
     bool: Annotated[list[Bool], Listed],
-    int: Annotated[list[Int | Float], Ranges],
+    int: Annotated[list[_WholeIfItCanBe], Ranges],
     float: Annotated[list[Float], Listed],
 }
 _WORDS = {"true": True, "false": False}
@@ -76,10 +77,18 @@ def _kits_number(name: str, text: str) -> int | float | None:
     return value if isinstance(value, int | float) else None
 
 
+def _refuse_round_thousands(name: str, text: str) -> None:
+    """Where a decimal or a list is allowed too, ``1.125`` and ``1,256`` are taken as such."""
+    if re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})*[.,]\d\d0", text.strip()):
+        _checked(Int, name, text)
+
+
 def _without_default(name: str, text: str) -> Any:
     if (number := _kits_number(name, text)) is not None:
         return number
     value = _WORDS.get(text.strip().lower(), _literal(text))
+    if not _kits_field(name):
+        _refuse_round_thousands(name, text)
     return list(value) if isinstance(value, tuple) else value
 
 
@@ -91,6 +100,10 @@ def as_code(default: Any, name: str, text: str) -> str:
         return "None"
     if type(default) is int and "." in text and (number := _kits_number(name, text)) is not None:
         return repr(number)
+    if type(default) is int:
+        _refuse_round_thousands(name, text)
+    if isinstance(default, range):
+        default = [0]
     if type(default) in _SCALARS:
         return repr(_checked(_SCALARS[type(default)], name, text))
     bracketed = text.strip().startswith(("[", "(", "{"))
