@@ -34,7 +34,8 @@ def test_a_chapter_at_smoke_scale(chapter, run, tmp_path):
     drawn = [output["metadata"]["name"] for output in shown if is_figure(output)]
     files = {path.name for path in (tmp_path / f"{chapter}-figures").iterdir()}
     assert drawn
-    assert files == {f"{name}.{kind}" for name in drawn for kind in ("svg", "pdf", "csv")}
+    wanted = {f"{name}.{kind}" for name in drawn for kind in ("svg", "pdf", "csv")}
+    assert files == wanted - {"path.csv", "route.csv"}  # a diagram has no data
     page = (tmp_path / f"{chapter}.html").read_text("utf-8")
     assert page.count('src="data:image/svg') == page.count("src=") == len(drawn) + 1
     assert page.index('class="answer"') < page.index("<figure") < page.index("<pre")

@@ -115,17 +115,19 @@ def figure(
 ) -> None:
     """Show a figure and its caption. ``circuitbook run`` and the site also save it, with its data.
 
-    `data` is one table, or one for each named panel. A page opens with its `main` figure.
+    `data` is one table, or one for each named panel, and is empty for a diagram. A page opens with
+    its `main` figure.
     """
     if not re.fullmatch(r"[\w-]+", name):
         raise ValueError(f"A figure's name becomes a file's, so {name!r} needs letters and digits")
     panels = {name: data} if isinstance(data, pd.DataFrame) else data
     if folder := os.environ.get(EXPORT_VARIABLE):
-        if Path(folder, f"{name}.csv").exists():
+        if Path(folder, f"{name}.svg").exists():
             raise ValueError(f"Two figures are named {name!r}, and one would replace the other")
         for kind, date in (("svg", "Date"), ("pdf", "CreationDate")):  # or no two runs are equal
             drawing.savefig(Path(folder, f"{name}.{kind}"), metadata={date: None})
-        Path(folder, f"{name}.csv").write_bytes(_csv(panels))
+        if any(len(panel.columns) for panel in panels.values()):
+            Path(folder, f"{name}.csv").write_bytes(_csv(panels))
     packed = base64.b64encode(gzip.compress(_csv(panels, float_format="%.5g"), 6, mtime=0))
     about = {"name": name, "alt": alt or caption, "main": main, "csv.gz": packed.decode()}
     display(Output({SVG: style.svg(drawing), "text/plain": f"<figure {name}>"}, about))

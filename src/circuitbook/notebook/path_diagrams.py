@@ -90,10 +90,7 @@ def _show(name: str, axes: Any, experiments: Experiments, caption: str, alt: str
     for ax, title in zip(axes, experiments, strict=True):
         ax.set_title(title, fontsize=10, pad=0)
     plots.legend(axes[0].figure)
-    rows = [(title, repr(edit)) for title, own in experiments.items() for edit in own]
-    # A page knows a diagram by these columns, and offers no data for it.
-    data = pd.DataFrame(rows, columns=["experiment", "intervention"])
-    cell_outputs.figure(name, axes[0].figure, data, caption, alt)
+    cell_outputs.figure(name, axes[0].figure, pd.DataFrame(), caption, alt)
 
 
 def draw_routes(

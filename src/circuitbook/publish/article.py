@@ -20,8 +20,6 @@ from circuitbook.templates import render
 
 BRIEF = 80
 """The opening has as many of the answer's sentences as fit in this many words."""
-_DIAGRAM = b"experiment,intervention"
-"""The heading of a path diagram's table, which names what was drawn, and measures nothing."""
 
 
 def dress(notebook: Notebook, name: str, site_links: str = "") -> None:
@@ -113,8 +111,7 @@ def _tested_at(anchor: str, results: Sequence[Result]) -> list[Result]:
 
 
 def _figure(figure: Figure, results: Sequence[Result], again: bool = False) -> str:
-    columns, *rows = figure.csv.splitlines() or [b""]
-    has_data = bool(rows) and columns != _DIAGRAM
+    has_data = len(figure.csv.splitlines()) > 1
     tested = _tested_at(f"figure-{figure.name}", results)
     return render("article", "figure", figure, tested, has_data, again)
 
