@@ -54,6 +54,8 @@ class ModelConfig(Checked):
     def allowed(self, positions: Tensor) -> Tensor:
         """For each query and key at these positions, whether the one may attend to the other."""
         query, key = positions[:, None], positions
+        if not self.bottleneck:
+            return key <= query
         return (key <= query) & ((query <= self.bottleneck) | (key >= self.bottleneck))
 
     def require_size(self, n_tokens: int) -> None:

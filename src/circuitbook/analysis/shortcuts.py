@@ -52,8 +52,8 @@ class _QuickTanhGelu(nn.GELU):
         return super().forward(x) if x.requires_grad else gelu_gate(x).mul_(x)
 
 
-def _in_float32(model: Transformer) -> Transformer:
-    twin, config = _copy(model, torch.float32), model.config
+def _quick_copy(model: Transformer, dtype: torch.dtype) -> Transformer:
+    twin, config = _copy(model, dtype), model.config
     if config.tied:  # so that the unembedding is a linear layer too
         twin.config = config.replace(tied=False)
         twin.unembed = nn.Linear(config.d_model, model.n_tokens, bias=False, device="meta")
@@ -92,17 +92,19 @@ def _passes_trial(runner: Transformer, tokens: Tokens, expected: Tensor) -> bool
 
 @torch.no_grad()
 def runner_for(model: Transformer, tokens: Tokens, exact: bool) -> Transformer | None:
-    """The model or a float32 copy, whose cached passes over such `tokens` give the plain results.
+    """The model or a quicker copy, whose cached passes over such `tokens` give the plain results.
 
     With `exact`, it has the model's own precision. None means that there is no such model.
     """
     if has_pytorch_hooks(model):
         return None
     expected = model(tokens[[0, -1]])[:1]
-    rounded = model.dtype == torch.float64 and not exact and _float32_is_whole(model.device)
-    for in_float32 in (True, False) if rounded or model.dtype == torch.float32 else (False,):
+    precisions = [model.dtype] if model.dtype in (torch.float32, torch.float64) else []
+    if model.dtype == torch.float64 and not exact and _float32_is_whole(model.device):
+        precisions.insert(0, torch.float32)
+    for precision in (*precisions, None):
         try:
-            runner = _in_float32(model) if in_float32 else model
+            runner = _quick_copy(model, precision) if precision else model
             if _passes_trial(runner, tokens[:1], expected):
                 return runner
         except Exception:  # a reader's module may take only whole sequences, or only float64

@@ -42,7 +42,7 @@ def _draw_again(card: Card) -> Array:
         )
     starts = range(0, plan.last_step, CHUNK)
     chunks = (feed.draw(step, min(CHUNK, plan.steps - step)) for step in starts)
-    return np.sort(np.concatenate([np.unique(_hashes(chunk)) for chunk in chunks]))
+    return np.sort(np.concatenate([_hashes(chunk) for chunk in chunks]))
 
 
 def _trained_on(card: Card) -> Array:

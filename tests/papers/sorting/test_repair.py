@@ -59,3 +59,16 @@ def test_loudness_against_one_list_at_a_time(model):
         norms.append([part[16:].std(-1).mean().item() for part in parts])
     loud, quiet = np.mean(norms, 0)
     assert loudness(model, 10).loudness.item() == pytest.approx(loud / quiet)
+
+
+def test_both_follow_a_readers_hook(model):
+    hooked = circuitbook.load("sorting/paper-size-unsteered", seed=0, device="cpu")
+    hooked.blocks[0].mlp.register_forward_hook(lambda module, inputs, out: out / 100)
+    scaled = circuitbook.load("sorting/paper-size-unsteered", seed=0, device="cpu")
+    for weight in scaled.blocks[0].mlp.down.parameters():
+        weight /= 100
+    found = wrong_hints(hooked, [0, 1], n=40)
+    assert found.equals(wrong_hints(scaled, [0, 1], n=40))
+    assert not found.equals(wrong_hints(model, [0, 1], n=40))
+    quieter = loudness(model, 10).loudness.item() / 100
+    assert loudness(hooked, 10).loudness.item() == pytest.approx(quieter)

@@ -11,6 +11,7 @@ from circuitbook.interventions import ForceAttention
 from circuitbook.models.file import TrainedModel
 from circuitbook.papers.sorting.gaps import sorting_task
 from circuitbook.parsing import listed
+from circuitbook.tasks import Examples
 
 
 @torch.no_grad()
@@ -27,13 +28,15 @@ def wrong_hints(model: TrainedModel, too_far: Iterable[int], n: int = 1000) -> p
         raise ValueError(
             f"In lists of {length}, a hint can be {-middle} to {length - 1 - middle} values too far"
         )
-    examples, step = model.held_out(n), length + middle
+    whole, step = model.held_out(n), length + middle
+    examples = Examples(whole.inputs[:, : step + 1], whole.targets[:, : middle + 1])
     places = examples.inputs[:, :length].argsort(1)
     forces = [ForceAttention(0, [step], places[:, [middle + distance]]) for distance in distances]
 
     rows = []
     for _, batch, edits in batches(model, examples, forces, range(step, step + 1), exact=True):
-        values, answers = batch.examples.inputs[:, :length], batch.examples.targets
+        values = batch.examples.inputs[:, :length]
+        answers = values.sort().values
         batch.run()  # whose keys and values each forced pass reuses
         for distance, force in zip(distances, edits, strict=True):
             trace = batch.run([force], ["pattern"])
