@@ -42,7 +42,7 @@ sorting/paper-start:  # the paper's own run, until the type is plain
     stop_at: 400
     conditions:
       - &first-larger {layer_scales: [0.012, 0.01]}
-      - {layer_scales: [0.01, 0.01], seeds: 0-7}
+      - {layer_scales: [0.01, 0.01], seeds: 0-15}
       - &second-larger {layer_scales: [0.01, 0.013]}
   paper: {seeds: 0-11, conditions: [*first-larger, {layer_scales: [0.01, 0.01]}, *second-larger]}
   smoke:
