@@ -139,9 +139,9 @@ nb.table(pd.DataFrame(left.items(), columns=["layers cut", "answers right"]))
 # quotient there too. The paper finds the same in its ten-layer models, where cutting the whole
 # route leaves 32% of answers right.
 #
-# But an ablation cannot say *what* the route carries. The outputs would miss a quotient, and they
-# would equally miss plain D, which they also need. And a cut puts the model in a state that
-# training never showed it, which can do harm by itself.
+# But an ablation cannot say *what* the route carries. The cut would hurt whether it carried a
+# quotient or only D, which the outputs also need. And a cut puts the model in a state that training
+# never showed it, which can do harm by itself.
 #
 # ## Patching: what does the route carry?
 #
@@ -496,8 +496,8 @@ nb.say(
 # ablation](../digits/ablation.ipynb) and [the patch](../digits/patch_route.ipynb) reproduce both
 # results on every seed. **One of the paper's claims does not hold in our models**: the small set of
 # routes that its [search](../digits/circuit.ipynb) keeps is enough for 93% of answers in its
-# models, and for too few in ours, as that chapter shows. The two sweeps are this lesson's own, and
-# are not in the paper.
+# models, and for far fewer in ours, as the chapter on that search shows. The two sweeps are this
+# lesson's own, and are not in the paper.
 #
 # ## Test yourself
 #

@@ -255,7 +255,7 @@ nb.table(by_place.rename(index={3: "3 or more"}).rename_axis("place D"), digits=
 # ### Exercise 5: shortcut
 #
 # Find **one** feature that gives an R² above 0.95 for the quotient, and needs no division. It may
-# use N and D, but not B. Return it as one number for each query.
+# use N and whether D is 0, but not B. Return it as one number for each query.
 #
 # <details><summary>Hint</summary>What is the quotient when D is 0? And how large is it otherwise,
 # beside that? In arithmetic, an array such as <code>D == 2</code> counts as ones and

@@ -364,8 +364,8 @@ nb.table(repairs, digits=2)
 nb.say(
     "With a hint that is one value too far, attention 2 still finds the successor in "
     f"{repairs['attention 2 on successor'][1]:.0%} of the lists, and the model writes it in "
-    f"{repairs['writes successor'][1]:.0%}. That is the repair. The second figure "
-    "is the lower, since the wrong hint also reaches the readout by paths that go around attention "
+    f"{repairs['writes successor'][1]:.0%}. That is the repair. It writes it less often than it "
+    "finds it, since the wrong hint also reaches the readout by paths that go around attention "
     "2. With a hint three values too far, attention 2 finds it in only "
     f"{repairs['attention 2 on successor'][3]:.0%}, and the model often writes neither it nor the "
     "hint. So attention 2 does depend on the hint, and can mend only a near miss."

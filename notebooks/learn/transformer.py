@@ -90,7 +90,7 @@ print(tokens.tolist())
 # | Write | To get |
 # |---|---|
 # | `a @ b`, `a.T` | a matrix product; a transpose |
-# | `a + b`, `a * b`, `a ** 2`, `a.sqrt()` | the same for each entry. One row or column serves all |
+# | `a + b`, `a * b`, `a ** 2`, `a.sqrt()` | entry by entry. A lone row or column is repeated |
 # | `a[[3, 0, 3]]` | rows 3, 0 and 3, stacked. A tensor of whole numbers can index too |
 # | `a.mean(-1, keepdim=True)` | each row's mean, as a column. `-1` names the last axis |
 # | `a.shape[-1]`, `len(a)` | the length of a row; the number of rows |

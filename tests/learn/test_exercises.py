@@ -49,6 +49,7 @@ MISTAKES = {
         ("r_squared", "1 - ", "", "Subtract it from 1"),
         ("r_squared", "true - true.mean()", "predicted - predicted.mean()", "the true values"),
         ("shortcut", "N * (D == 0)", "N", "treats D = 0 apart"),
+        ("shortcut", "N * (D == 0)", "N / 10.0**D", "still shrinks N"),
         ("shortcut", "N * (D == 0)", "quotient(queries)", "changes with B"),
     ],
     "learn/patching": [

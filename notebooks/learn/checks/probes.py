@@ -76,6 +76,9 @@ def check_shortcut(shortcut):
     in_base_ten[:, 1] = 10
     if not np.array_equal(found, shortcut(in_base_ten)):
         raise Mistake("It changes with B. The point is to do well without dividing by the base.")
+    at_one, at_two = (shortcut(np.array([[700, 2, place]]))[0] for place in (1, 2))
+    if at_one != at_two:
+        raise Mistake("It still shrinks N by the place. Give the same at every place above 0.")
     target = digits.quantities(queries)["⌊N/B^D⌋"]
     fit = np.corrcoef(found, target)[0, 1] ** 2 if np.std(found) else 0
     if not fit > 0.95:

@@ -5,6 +5,7 @@ check is handed the student's function or class, and raises `Mistake` if that is
 """
 
 import linecache
+import re
 import runpy
 from collections.abc import Callable, Mapping
 from traceback import walk_tb
@@ -20,8 +21,8 @@ from circuitbook.notebook.sources import SOLUTION, read_source, tags
 from circuitbook.parsing import unknown
 
 _OWN_INPUTS = (
-    "The check has small inputs of its own, so use the arguments, and no fixed size or variable of "
-    "the notebook."
+    "If the formula looks right, see that it uses no fixed size or variable of the notebook: the "
+    "check has small inputs of its own."
 )
 
 
@@ -85,7 +86,8 @@ class Checker:
                 line = linecache.getline(own[-1][0].co_filename, own[-1][1]).strip() if own else ""
                 at = f", at `{line}`" if line else ""
                 problem = f"`{place}` stopped{at}, with {type(error).__name__}: {error}"
-                problem = f"{problem.rstrip('.')}. {_OWN_INPUTS}"
+                if isinstance(error, NameError) or re.search("shape|size", str(error)):
+                    problem = f"{problem.rstrip('.')}. {_OWN_INPUTS}"
             elif place != name and place in self.checks:
                 problem = f"It calls `{place}`, which is not written yet. Do that one first."
             else:
