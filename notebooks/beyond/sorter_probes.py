@@ -199,7 +199,7 @@ used = readable(TWO_STAGE, "attn(1)").r2.mean()
 nb.answer(
     nb.holds("X03"),
     "Yes. Here too, represented is not computed.",
-    "No sign of it, but our probe misses the gap even where the part is used."
+    "Inconclusive. Our probe finds no gap there, but misses it even where the part is used."
     if used < 0.25
     else "No. We found no sign of it, though a linear probe could miss it.",
     f"A probe reads the gap from the idle attention with an R² of {idle.r2.mean():z.2f}, and from "

@@ -192,19 +192,22 @@ for name, rates in (("a vocabulary of", at_vocab), ("width", at_width)):
 # %% [markdown]
 # ## Answer
 
+
 # %% tags=["hide-input", "scoring"]
+def moves(change):
+    return f"{'falls' if change < 0 else 'rises'} by {100 * abs(change):.0f} percentage points"
+
+
 nb.score("S29", ends(by_width, "d_model"), fall=fall)
 nb.answer(
     nb.holds("S28", "S29"),
     "Yes. A larger vocabulary favours two stages, and a wider model a single stage.",
     "No, not clearly, in at least one of the two sweeps.",
-    "From our smallest vocabulary to our largest, the share of two-stage models changes by "
-    f"{100 * rise.value:+z.0f} percentage points among those that learned to sort, and by "
-    f"{100 * of_all.value:+z.0f} among all."
+    f"Among models that learn to sort, the two-stage share {moves(rise.value)} from our smallest "
+    f"vocabulary to our largest, which {last.isin(TYPES).mean():.0%} of seeds learn."
     if not math.isnan(rise.value)
     else "",
-    f"From our narrowest model to our widest, that share changes by {-100 * fall.value:+z.0f} "
-    "points."
+    f"From our narrowest model to our widest, it {moves(-fall.value)}."
     if not math.isnan(fall.value)
     else "",
 )

@@ -162,10 +162,9 @@ nb.answer(
         None: "Only in part. Attention 1's can, but untrained networks also pass the MLP's test.",
     }[nb.holds("S22")],
     "No. Some models still need attention 1's output after the first MLP has read it.",
-    f"With attention 1's output dropped once it is read, "
-    f"{(two_stage.no_a1 >= AGREES).mean():.0%} of our two-stage models keep nearly all their "
-    f"predictions, and the worst keeps {two_stage.no_a1.min():.0%}.",
-    f"Without the first MLP's output at the readout, {agrees.mean():.0%} of them keep nearly all.",
+    f"Of our two-stage models, {(two_stage.no_a1 < AGREES).mean():.0%} need that output later on, "
+    f"and without it the worst keeps only {two_stage.no_a1.min():.0%} of its predictions.",
+    f"The readout needs the first MLP's output in {1 - agrees.mean():.0%} of the models.",
 )
 
 # %% [markdown]

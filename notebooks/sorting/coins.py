@@ -130,7 +130,7 @@ nb.figure(
     "**Reliance on attention 2, and accuracy with more coins.** Each line or point is a model that "
     "learned the task, coloured by its reliance. Left: accuracy as the set of coins grows. A "
     "model writes what is left to pay after each coin, and the dashed line is the score for always "
-    "writing that nothing is, which is right whenever the amount is a coin. Middle: accuracy on "
+    "answering “nothing left”, which is right if the amount is a coin. Middle: accuracy on "
     "the largest sets, against reliance. Right: the same, on amounts that are not a coin.",
     alt="Accuracy against the number of coins, and against reliance with and without easy amounts.",
     main=True,

@@ -350,8 +350,8 @@ nb.answer(
     f"{papers_pair.prefix.mean():.0%} of those whose weights start at the paper's scales."
     if len(papers_pair)
     else "",
-    f"That last share becomes {papers_halves.mean():.0%} if layers count as enough once they sort "
-    "over half of the lists."
+    "If we ask only which layers suffice to sort half of the lists, that last share is "
+    f"{papers_halves.mean():.0%}."
     if len(papers_pair)
     else "",
 )

@@ -214,6 +214,9 @@ nb.answer(
     f"the lists perfectly, and single-stage models {single.sample_accuracy.mean():.0%}."
     if has_both_types
     else "",
+    "The paper's two-stage models are nearly perfect there, so its claim as a whole is not met."
+    if nb.holds("S06") is False and lead.clearly_above(0)
+    else "",
 )
 
 # %% [markdown]

@@ -236,11 +236,11 @@ nb.answer(
     "Only in part. Unsteered models need every head, but steered ones can often spare one."
     if len(spare) and spare.steered.all()
     else "No, not always, even with two or three heads.",
-    f"Of the layers in use that have two or three heads, {few.removable.mean():.0%} can lose one "
-    "at almost no cost, over all our models. With four or eight heads, "
-    f"{many.removable.mean():.0%} can."
-    if len(few) and len(many)
-    else "",
+    *(
+        f"In {'steered' if steered else 'unsteered'} models, {own.mean():.0%} of the layers in use "
+        "with two or three heads can lose one at almost no cost."
+        for steered, own in few.groupby("steered").removable
+    ),
 )
 
 # %% [markdown]

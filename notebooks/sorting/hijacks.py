@@ -246,6 +246,7 @@ nb.score(
 smaller = at_one[["direct", "second"]].min(axis=1).groupby(at_one.model).mean()
 nb.score("S11", on, joint=stats.mean(by_seed("both", 1)), smaller=stats.mean(smaller))
 
+gains = by_seed("second", largest).mean() > by_seed("second", 1).mean()
 nb.answer(
     nb.holds("S09"),
     {
@@ -256,8 +257,8 @@ nb.answer(
     "No. Attention 1's direct control does not clearly fade as the gap grows.",
     f"Hijacking attention 1's direct path succeeds {by_seed('direct', 1).mean():.0%} of the time "
     f"at the smallest gap, and {by_seed('direct', largest).mean():.0%} at the largest.",
-    f"Hijacking attention 2 succeeds {weakest(two_stage)['worst'].value:.0%} of the time at its "
-    "own worst gap.",
+    f"Hijacking attention 2 works {'better' if gains else 'no better'} at the largest gap, and "
+    f"succeeds {weakest(two_stage)['worst'].value:.0%} of the time at its worst one.",
 )
 
 # %% [markdown]

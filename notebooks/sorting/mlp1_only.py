@@ -221,17 +221,18 @@ nb.answer(
     nb.holds("X13"),
     "Yes. The louder that MLP is, the less attention 2 misses the rest."
     if nb.holds("S19")
-    else "Only in part. It does where that MLP's output is large, or “loud”, but many are quiet.",
+    else "Only in part. The larger, or “louder”, that MLP's output is, the less the rest matters, "
+    "but most of our models are not loud enough.",
     "Only in part. Louder models miss the rest less, but our rule for how much does not hold."
     if logs.distance.corr(logs.loudness) < -0.5
     else "No. Loudness does not predict how much attention 2 misses the rest.",
     *(
-        f"In our loudest group of models, that output is {row.loudness:.0f} times the size of the "
-        f"rest, and hiding the rest redirects {row.distance / 2:.0%} of the second attention."
+        f"In our loudest group of models, hiding the rest redirects {row.distance / 2:.1%} of the "
+        f"second attention, where the paper allows {CLOSE / 2:.1%}."
         for row in typical.tail(1).itertuples()
     ),
     *(
-        f"In our quietest group, it redirects {row.distance / 2:.0%}."
+        f"In our quietest group, it redirects {row.distance / 2:.1%}."
         for row in typical[:-1].head(1).itertuples()
     ),
 )

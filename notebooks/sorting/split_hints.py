@@ -231,10 +231,9 @@ nb.answer(
     "No. A split acts more like its mean than like its smallest value."
     if nearer.high < 0.5
     else "No. A split does not clearly act more like its smallest value than like its mean.",
-    f"In {nearer.value:.0%} of splits, the best key is nearer to the smallest value's own best key "
-    "than to the mean's.",
-    "The paper asks only whether it is nearer to the smallest value than to the mean. That holds "
-    f"in {naive.value:.0%}, but it must for any key below both.",
+    "We give attention 2 the smallest value alone, and then the mean alone. Its choice under the "
+    f"split is nearer to its first choice than to its second in {nearer.value:.0%} of splits.",
+    f"The paper's looser test passes {naive.value:.0%}, but any low enough choice passes that.",
 )
 
 # %% [markdown]
