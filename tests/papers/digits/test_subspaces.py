@@ -57,12 +57,13 @@ def test_a_changed_model_neither_reads_nor_writes_the_store(model, monkeypatch):
 
 
 def test_a_damaged_or_misplaced_file_is_named(model):
-    searches = [QUICK, QUICK.replace(layer=2)]
+    searches = [QUICK.replace(layer=layer) for layer in (0, 1, 2)]
     keeping.subspaces(model, searches)
-    first, second = stored()
-    shutil.copyfile(first, second)
-    first.write_bytes(first.read_bytes()[:50])
-    for search, path in zip(searches, (first, second), strict=True):
+    cut_short, misplaced, zeroed = stored()
+    shutil.copyfile(cut_short, misplaced)
+    cut_short.write_bytes(cut_short.read_bytes()[:50])
+    zeroed.write_bytes(zeroed.read_bytes()[:-100] + bytes(100))
+    for search, path in zip(searches, stored(), strict=True):
         with pytest.raises(ModelFileError, match=path.name):
             keeping.subspaces(model, [search])
 

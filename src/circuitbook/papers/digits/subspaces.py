@@ -19,6 +19,7 @@ from circuitbook.models.file import TrainedModel
 from circuitbook.models.folders import SHIPPED, Folder
 from circuitbook.models.header import METADATA_KEY, name_in_errors
 from circuitbook.models.store import Store
+from circuitbook.models.tensors import digest, require_digest
 from circuitbook.papers.digits.alignment import Aligner, Basis, Search
 
 FOLDER, FORMAT = "subspaces", 1
@@ -27,10 +28,10 @@ FOLDER, FORMAT = "subspaces", 1
 def _weights_digest(model: TrainedModel) -> str:
     """A recipe and seed give other weights on another processor, which a subspace would not fit."""
     weights = {name: weight.float().cpu() for name, weight in model.state_dict().items()}
-    digest = hashlib.sha256(model.card.recipe.key.encode())
+    hashed = hashlib.sha256(model.card.recipe.key.encode())
     for name in sorted(weights):
-        digest.update(weights[name].numpy().tobytes())
-    return digest.hexdigest()[:16]
+        hashed.update(weights[name].numpy().tobytes())
+    return hashed.hexdigest()[:16]
 
 
 @torch.no_grad()
@@ -48,10 +49,13 @@ def _is_as_stored(model: TrainedModel) -> bool:
 
 def _read(path: Path, card: dict[str, object]) -> Basis:
     with name_in_errors(path, "subspace"), safetensors.safe_open(path, "pt") as file:
-        if json.loads((file.metadata() or {}).get(METADATA_KEY, "null")) != card:
+        metadata = file.metadata() or {}
+        if json.loads(metadata.get(METADATA_KEY, "null")) != card:
             raise ValueError("it is not the search or the model that its name says")
-        basis: Basis = file.get_tensor("basis").double()
-        return basis
+        basis: Basis = file.get_tensor("basis")
+        if "digest" in metadata:
+            require_digest({"basis": basis}, metadata["digest"])
+        return basis.double()
 
 
 def subspaces(
@@ -70,14 +74,14 @@ def subspaces(
         return {search: aligner(search.pool).learn(search).double() for search in searches}
     for search in with_progress(searches, "subspace"):
         card = {"format": FORMAT, "weights": weights, "search": search.model_dump()}
-        digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode()).hexdigest()[:16]
-        path = SHIPPED / FOLDER / f"{search.variable}-layer-{search.layer}-{digest}.safetensors"
+        key = hashlib.sha256(json.dumps(card, sort_keys=True).encode()).hexdigest()[:16]
+        path = SHIPPED / FOLDER / f"{search.variable}-layer-{search.layer}-{key}.safetensors"
         if not path.exists():
             path = own / path.name
             with FileLock(path.with_suffix(".lock")):
                 if not path.exists():
                     tensors = {"basis": aligner(search.pool).learn(search).half().contiguous()}
-                    metadata = {METADATA_KEY: json.dumps(card)}
+                    metadata = {METADATA_KEY: json.dumps(card), "digest": digest(tensors)}
                     write_atomically(path, safetensors.torch.save(tensors, metadata))
         found[search] = _read(path, card)
     return found
