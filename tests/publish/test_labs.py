@@ -493,6 +493,17 @@ def test_a_broken_link_gets_a_message_and_no_answer(name, query, lab):
     assert page.locator("[aria-invalid]").count() == 1
 
 
+def test_a_link_to_a_seed_that_is_not_held_opens_no_other(lab):
+    page = lab("sorting", "?group=sorting%2Fpaper-size-unsteered&seeds=0,2")
+    held = {kind: page.input_value(f"#seed-{kind}") for kind in ("single-stage", "two-stage")}
+    assert set(held.values()) == {"0", "2"}
+    page = lab("sorting", f"?group=sorting%2Fpaper-size-unsteered&seeds={held['two-stage']}+7")
+    assert "The link asks for “7”" in page.inner_text("#readout")
+    page.select_option("#seed-single-stage", held["single-stage"])
+    ready(page)
+    assert "No answer" not in page.inner_text("#readout")
+
+
 def test_a_list_typed_key_by_key_is_as_when_pasted(lab):
     page = lab("sorting", "?experiment=hijack-direct")
     page.fill("#list", "70 5 33 90 12 48")

@@ -128,10 +128,11 @@ function follow(id, text) {
   return byId("aimed").hidden ? { decoy: null } : { after: byId("after").value, decoy: byId("decoy").value };
 }
 
-// A chapter's link names its `seeds`, without their types.
+// A chapter's link names its `seeds`, without their types. One that is not held is left for `read` to refuse.
 function defaults(given) {
-  const [own, named] = [groupIn(given), given.seeds?.split(" ") ?? []];
-  const seedOf = (held) => held.find((seed) => named.includes(seed)) ?? held[0] ?? "";
+  const [own, named] = [groupIn(given), given.seeds?.match(/[^\s,]+/g) ?? []];
+  const unheld = named.find((text) => !own.models.some(({ seed }) => String(seed) === text));
+  const seedOf = (held) => held.find((seed) => named.includes(seed)) ?? unheld ?? held[0] ?? "";
   const seeds = LAB_DATA.types.map((type) => [`seed-${type}`, seedOf(seedsOf(own, type))]);
   return { group: FIRST_GROUP, list: own.long_list.join(" "), experiment: "none", ...Object.fromEntries(seeds) };
 }
