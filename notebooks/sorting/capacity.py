@@ -204,7 +204,7 @@ nb.answer(
     "Yes. A larger vocabulary favours two stages, and a wider model a single stage.",
     "No, not clearly, in at least one of the two sweeps.",
     f"Among models that learn to sort, the two-stage share {moves(rise.value)} from our smallest "
-    f"vocabulary to our largest, which {last.isin(TYPES).mean():.0%} of seeds learn."
+    f"vocabulary to our largest, at which {last.isin(TYPES).mean():.0%} of seeds learn."
     if not math.isnan(rise.value)
     else "",
     f"From our narrowest model to our widest, it {moves(-fall.value)}."

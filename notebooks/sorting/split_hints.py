@@ -231,8 +231,8 @@ nb.answer(
     "No. A split acts more like its mean than like its smallest value."
     if nearer.high < 0.5
     else "No. A split does not clearly act more like its smallest value than like its mean.",
-    "We give attention 2 the smallest value alone, and then the mean alone. Its choice under the "
-    f"split is nearer to its first choice than to its second in {nearer.value:.0%} of splits.",
+    f"In {nearer.value:.0%} of splits, attention 2 looks nearer to where a hint of the smallest "
+    "value sends it than to where a hint of the mean does.",
     f"The paper's looser test passes {naive.value:.0%}, but any low enough choice passes that.",
 )
 
