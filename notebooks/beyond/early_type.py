@@ -314,6 +314,8 @@ saved = forecast.saving(tested.guess, tested.two_stage, spent)
 nb.say(
     f"The rule stops {len(tested) - tested.guess.sum()} of {len(tested)} runs, which saves "
     f"{saved.value:.0%} of the steps for each two-stage model."
+    if (tested.guess & tested.two_stage).any()
+    else "No run that the rule lets go on is two-stage, so there is no saving to measure."
 )
 nb.source(forecast.saving)
 

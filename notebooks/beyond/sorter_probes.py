@@ -176,11 +176,15 @@ nb.say(
     f"{easy['EMBED']:z.2f}. Given the current value, the gap reads from attention 2 with "
     f"{given[SINGLE_STAGE]:z.2f} where it is idle, and with {given[TWO_STAGE]:z.2f} where it is "
     "used."
+    if all(len(readable(kind, "attn(1)")) for kind in TYPES)
+    else "This run lacks one of the two types, so it cannot compare them."
 )
-nb.say(
-    f"Patching the idle attention changes {moved.mean():.1%} of the single-stage models' answers, "
-    f"and patching their first MLP changes {changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}."
-)
+if len(moved):
+    nb.say(
+        f"Patching the idle attention changes {moved.mean():.1%} of the single-stage models' "
+        "answers, and patching their first MLP changes "
+        f"{changed(SINGLE_STAGE, 'mlp(0)').mean():.0%}."
+    )
 
 # %% [markdown]
 # ## Answer

@@ -192,12 +192,15 @@ def hosts(kind, k="N", name="our main models"):
     return accuracy[(accuracy.group == name) & (accuracy.type == kind) & (k == accuracy.K)]
 
 
+ONE_TYPE = "this run lacks one of the two types, so it cannot compare them."
 for name, k in product(sizes, ("N", "N/2")):
     weak, strong = hosts(SINGLE_STAGE, k, name), hosts(TWO_STAGE, k, name)
     nb.say(
         f"For {name}, at K = {k}, a two-stage pattern takes single-stage hosts from "
         f"{weak.own.mean():.2f} to {weak[TWO_STAGE].mean():.2f}. The reverse takes two-stage hosts "
         f"from {strong.own.mean():.2f} to {strong[SINGLE_STAGE].mean():.2f}."
+        if len(weak) and len(strong)
+        else f"For {name}, at K = {k}, {ONE_TYPE}"
     )
 
 # %% [markdown]
@@ -271,6 +274,8 @@ nb.say(
     f"At the paper's size, {typical[TWO_STAGE]:.0%} of a typical two-stage model's rows peak at "
     f"z + 1, and {typical[SINGLE_STAGE]:.0%} of a single-stage model's. That fits what each "
     "type is good at, though we have not changed the peak alone."
+    if typical.notna().all()
+    else f"At the paper's size, {ONE_TYPE}"
 )
 
 # %% [markdown]
@@ -314,6 +319,8 @@ nb.say(
     f"**{'Accuracy on short lists' if costly else 'Little'}.** "
     "At the training length, a two-stage pattern takes single-stage hosts from "
     f"{at_home.own.mean():.2f} to {at_home[TWO_STAGE].mean():.2f} of steps right."
+    if at_home[TWO_STAGE].notna().any()
+    else f"At the paper's size, {ONE_TYPE}"
 )
 widest = binned[(binned.type == SINGLE_STAGE) & (binned.pattern == TWO_STAGE)]
 ends = widest.groupby("gaps_from").accuracy.mean()
@@ -431,5 +438,7 @@ nb.say(
     f"{weak[SINGLE_STAGE].mean():.2f} of steps right, and two-stage hosts with "
     f"{strong[TWO_STAGE].mean():.2f}. In the later comparison, two-stage donors lead by "
     f"{contrasts[0]:z.2f} and {contrasts[1]:z.2f}."
+    if min(len(weak), len(strong)) > 1
+    else "A donor of the host's own type needs two models of each type, which this run lacks."
 )
 nb.audit()

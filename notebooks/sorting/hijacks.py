@@ -216,6 +216,8 @@ nb.say(
         f"the time at gap 1, and {by_seed(name, largest).mean():.0%} at gap {largest}."
         for name in experiments
     )
+    if len(two_stage)
+    else "This run has no two-stage model to measure."
 )
 
 # %% [markdown]

@@ -151,6 +151,7 @@ def repaired(kind, distance=1):
 
 
 one_off, furthest = repaired(TWO_STAGE), repaired(TWO_STAGE, too_far[-1])
+NO_MODEL = "This run has no two-stage model to measure."
 usually = (one_off.writes_successor > 0.5).sum()
 nb.say(
     f"**{usually} of {len(one_off)} do, on most lists,** if it is one value too far. With a hint "
@@ -158,6 +159,8 @@ nb.say(
     f"{furthest.writes_successor.mean():.0%} of lists. An attention 2 that ignored attention 1 "
     "would find the successor equally often under both hints, but it does so in "
     f"{one_off.finds_successor.mean():.0%} and {furthest.finds_successor.mean():.0%} of lists."
+    if len(one_off)
+    else NO_MODEL
 )
 
 # %% [markdown]
@@ -236,6 +239,8 @@ nb.say(
     f"seeds,** at a mean slope of {summary.near_slope.mean():z.2f} over the nearest quarter of the "
     f"hints, and of {summary.far_slope.mean():z.2f} over the far half. It lies between z and the "
     f"hint for {summary.in_window.mean():.0%} of hints."
+    if len(summary)
+    else NO_MODEL
 )
 
 # %% [markdown]
@@ -287,6 +292,8 @@ first, second = (measured("finds_successor", TWO_STAGE, layer) for layer in (0, 
 nb.say(
     f"**It is, in {(second > first).sum()} of {len(first)} two-stage seeds.** Their attention 1 "
     f"finds the successor at {first.mean():.0%} of steps, and attention 2 at {second.mean():.0%}."
+    if len(first)
+    else NO_MODEL
 )
 
 # %% [markdown]

@@ -183,6 +183,8 @@ nb.say(
     f"**{fits(every).sum()} of these {len(every)} models lie in the band.** On these axes, the "
     f"slope is {logs.distance.cov(logs.loudness) / logs.loudness.var():.2f}, and the correlation "
     f"{logs.distance.corr(logs.loudness):.2f}."
+    if len(every) > 1
+    else "This run has too few two-stage models for a line."
 )
 
 # %% [markdown]

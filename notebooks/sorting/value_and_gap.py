@@ -126,6 +126,8 @@ nb.say(
     f"{by_value.min():.0%} at its lowest. Over all values, the first layer alone gets "
     f"{unit.mean().mean():.0%} of steps right at gap 1, and {widest.mean().mean():.0%} at gap "
     f"{grid[-1]}."
+    if len(own)
+    else "This run has no two-stage model to measure."
 )
 
 # %% [markdown]

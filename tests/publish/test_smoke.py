@@ -40,4 +40,6 @@ def test_a_chapter_at_smoke_scale(chapter, run, tmp_path):
     assert page.count('src="data:image/svg') == page.count("src=") == len(drawn) + 1
     assert page.index('class="answer"') < page.index("<figure") < page.index("<pre")
     assert "\\lfloor" not in re.sub(r"(?s)<pre.*?</pre>", "", page)
+    said = ["".join(output.get("data", {}).get("text/markdown", "")) for output in shown]
+    assert not [sentence for sentence in said if re.search(r"\bnan\b", sentence)]
     assert {result.verdict for result in scorecard.results(tmp_path)} == {NOT_RUN}
