@@ -114,8 +114,9 @@ nb.figure(
 
 # %%
 own = cells[cells.type == TWO_STAGE]
-rises = stats.slopes(own[own.gap == 1], "value", "without_attention_2") > 0
-by_value = own[own.gap == 1].groupby("value").without_attention_2.mean()
+at_gap_1 = own[own.gap == 1]
+rises = stats.slopes(at_gap_1, "value", "without_attention_2") > 0
+by_value = at_gap_1.groupby("value").without_attention_2.mean()
 first, last = by_value.head(1).mean(), by_value.tail(1).mean()
 unit, widest = (own[own.gap == gap].groupby("model").without_attention_2 for gap in (1, grid[-1]))
 
