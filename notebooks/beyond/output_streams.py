@@ -281,7 +281,7 @@ nb.answer(
     if too_weak
     else "No. Our search found nothing there that acts like the quotient, but could miss it.",
     "The best directions that it found give the answer that the donor's quotient predicts for "
-    f"{match.learned.mean():.0%} of pairs of prompts.",
+    f"{match.learned.mean():.0%} of test pairs of prompts.",
     f"The model must use D, and the same search for that works for {control.value:.0%}"
     + (", too few for us to trust the search." if too_weak else "."),
     on=loaded,

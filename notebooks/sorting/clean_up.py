@@ -34,6 +34,7 @@ learning_rate = None
 # %% tags=["hide-input"]
 from circuitbook import notebook as nb
 from circuitbook.analysis import statistics as stats
+from circuitbook.claims.claim import Criterion
 from circuitbook.interventions import READOUT, Drop, attn, mlp
 from circuitbook.notebook import plots, style
 from circuitbook.papers.sorting.pathways import REMOVALS, clean_up
@@ -154,6 +155,7 @@ on = learned.where(needs_second)
 blank = on.untrained().measure(clean_up, 20, removals)
 nb.score("S21", on, **without_a1(two_stage), nulls={"untrained": without_a1(blank)})
 nb.score("S22", on, **without_m1(two_stage), nulls={"untrained": without_m1(blank)})
+spares_a1 = two_stage.no_a1.map(Criterion(nb.claim("S21").values["lowest"][1]).allows)
 nb.answer(
     nb.holds("S21"),
     {
@@ -162,7 +164,7 @@ nb.answer(
         None: "Only in part. Attention 1's can, but untrained networks also pass the MLP's test.",
     }[nb.holds("S22")],
     "No. Some models still need attention 1's output after the first MLP has read it.",
-    f"Of our two-stage models, {(two_stage.no_a1 < AGREES).mean():.0%} need that output later on, "
+    f"Of our two-stage models, {1 - spares_a1.mean():.0%} need that output later on, "
     f"and without it the worst keeps only {two_stage.no_a1.min():.0%} of its predictions.",
     f"The readout needs the first MLP's output in {1 - agrees.mean():.0%} of the models.",
 )

@@ -18,8 +18,8 @@
 # paper blames the gaps: it finds that single-stage models fail even on a short *run* of consecutive
 # values, such as `7 5 8 6`.
 #
-# It also proposes that a two-stage model divides the work. Its first layer takes the small gaps,
-# and its second attention layer, *attention 2*, the large ones.
+# The paper also proposes that a two-stage model divides the work. Its first layer takes the small
+# gaps, and its second attention layer, *attention 2*, the large ones.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

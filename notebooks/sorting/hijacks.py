@@ -260,7 +260,7 @@ nb.answer(
     f"Hijacking attention 1's direct path succeeds {by_seed('direct', 1).mean():.0%} of the time "
     f"at the smallest gap, and {by_seed('direct', largest).mean():.0%} at the largest.",
     f"Hijacking attention 2 works {'better' if gains else 'no better'} at the largest gap, and "
-    f"succeeds {weakest(two_stage)['worst'].value:.0%} of the time at its worst one.",
+    f"succeeds {weakest(two_stage)['worst'].value:.0%} of the time at its worst gap.",
 )
 
 # %% [markdown]

@@ -17,8 +17,8 @@
 # *seed*, whose standard deviation σ is the *initial scale*. The paper finds an even split between
 # the two types at tiny scales, single-stage models at large ones, and no simple rule between.
 #
-# It also warns against [steering](steering.ipynb) too far, by starting the second layer much larger
-# than the first. The second half of this chapter tests that.
+# The paper also warns against [steering](steering.ipynb) too far, by starting the second layer much
+# larger than the first. The second half of this chapter tests that.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

@@ -17,9 +17,9 @@
 # longer than those that they were trained on. The paper finds both types again when the task is
 # just to name the smallest value, but with that ranking reversed.
 #
-# It explains this by the lists that defeat each type. Two-stage models suffer more when the minimum
-# is *crowded* by near values, as it is in a long list. Single-stage models suffer more when its
-# nearest *rival*, the second-smallest value, has many copies.
+# The paper explains this by the lists that defeat each type. Two-stage models suffer more when the
+# minimum is *crowded* by near values, as it is in a long list. Single-stage models suffer more when
+# its nearest *rival*, the second-smallest value, has many copies.
 
 # %% tags=["parameters"]
 scale = "laptop"  # the shipped models; "paper" trains the paper's own recipe

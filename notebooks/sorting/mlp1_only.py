@@ -165,8 +165,9 @@ nb.figure(
     {"the shapes": measured[columns], "the sweeps": others[columns]},
     "**The louder the first MLP, the less attention 2 misses the rest.** Each point is a two-stage "
     "model. Loudness is the size of that MLP's output over the rest of the stream, and the "
-    "distance is how far attention 2's weights move when the rest is hidden. The line is our "
-    f"rule for it, and the band reaches a factor of {FACTOR:g} to either side.",
+    "distance is how far attention 2's weights move when the rest is hidden: twice the share "
+    "of them that is redirected. Colours are the groups that the answer compares, by their "
+    f"medians. The line is our rule, and the band reaches a factor of {FACTOR:g} to either side.",
     alt="Distance against loudness, on logarithmic axes, with the models along a falling line.",
     main=True,
 )

@@ -55,10 +55,10 @@ nb.require_length(plan.recipes, N)
 # %% [markdown]
 # ## One seed by hand
 #
-# One layer's matrices start at the base standard deviation, and the other's at that plus |Δ|. The
-# embedding keeps the base scale, and a seed has the same starting weights at every Δ, but for that
-# factor. Here is one seed under each tilt: the size of its starting weights, and how many lists it
-# sorts after training with its second attention layer, *attention 2*, removed.
+# One layer's matrices start at the base standard deviation, and the other's is larger by the size
+# of Δ. The embedding keeps the base scale, and a seed has the same starting weights at every Δ, but
+# for that factor. Here is one seed under each tilt: the size of its starting weights, and how many
+# lists it sorts after training with its second attention layer, *attention 2*, removed.
 
 # %%
 population = nb.sweep(plan)
